@@ -1,0 +1,50 @@
+"""A plan's real data dependencies, as a graph of steps and files."""
+
+import os
+from typing import Literal, NamedTuple
+
+from tidegate.plan.graph import STANDARD_STREAM, Plan
+
+
+class FlowNode(NamedTuple):
+    id: str
+    kind: Literal["step", "file"]
+    label: str
+    detail: str = ""
+
+
+class Flow(NamedTuple):
+    # Every edge leads from an earlier node to a later one.
+    nodes: list[FlowNode]
+    edges: list[tuple[str, str]]
+
+
+def flow_of(plan: Plan) -> Flow:
+    nodes: list[FlowNode] = []
+    edges: list[tuple[str, str]] = []
+    # A file that is written again gets a new node, so the graph has no cycle.
+    files: dict[str, str] = {}
+    results: dict[str, str] = {}
+
+    def add(kind: Literal["step", "file"], label: str, detail: str = "") -> str:
+        nodes.append(FlowNode(f"{kind}{len(nodes) + 1}", kind, plan.secrets.hide(label), detail))
+        return nodes[-1].id
+
+    def file_read(path: str) -> str:
+        key = os.path.normpath(path)
+        if key not in files:
+            files[key] = add("file", "standard input" if path == STANDARD_STREAM else path)
+        return files[key]
+
+    for step in plan.steps:
+        sources = [results[item.step] if item.step else file_read(item.path or "") for item in step.inputs]
+        sources += [file_read(path) for path in step.other_files]
+        results[step.name] = node = add("step", step.name, step.command)
+        edges += [(source, node) for source in dict.fromkeys(sources)]
+        path = step.output.path if step.output else step.unresolved.get("output")
+        if path == STANDARD_STREAM:
+            edges.append((node, add("file", "standard output")))
+        elif path:
+            results[step.name] = files[os.path.normpath(path)] = add("file", path)
+            edges.append((node, results[step.name]))
+    return Flow(nodes, edges)

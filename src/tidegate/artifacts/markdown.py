@@ -1,0 +1,30 @@
+"""A pipeline's page: a Mermaid diagram and a table for each step."""
+
+import re
+
+from tidegate.artifacts.flow import FlowNode, flow_of
+from tidegate.artifacts.resolved import resolved_arguments
+from tidegate.document.markup import markdown_text
+from tidegate.plan.graph import Plan
+
+
+def as_markdown(plan: Plan) -> str:
+    flow = flow_of(plan)
+    lines = [f"# {markdown_text(plan.name)}", ""]
+    lines += [markdown_text(plan.description), ""] if plan.description else []
+    lines += ["```mermaid", "flowchart LR", *map(_node, flow.nodes)]
+    lines += [f"    {source} --> {target}" for source, target in flow.edges]
+    lines += ["```"]
+    for number, step in enumerate(plan.steps, 1):
+        lines += ["", f"## {number}. {markdown_text(step.name)}", "", f"Command: `{step.command}`", ""]
+        lines += ["| Argument | Value |", "|---|---|"]
+        lines += [
+            f"| `{name}` | {markdown_text(plan.secrets.hide(value))} |"
+            for name, value in resolved_arguments(step).items()
+        ]
+    return "\n".join(lines) + "\n"
+
+
+def _node(node: FlowNode) -> str:
+    label = re.sub(r"[^\w ./,:=+-]", lambda found: f"#{ord(found[0])};", node.label)
+    return f'    {node.id}["{label}<br>{node.detail}"]' if node.kind == "step" else f'    {node.id}[("{label}")]'

@@ -1,0 +1,120 @@
+"""Makes a CLI command from each data command's declaration, when it is first needed."""
+
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from tidegate import api
+from tidegate.cli.printing import engine_options, run_and_print
+from tidegate.commands.declaration import Command, Kind, Parameter
+from tidegate.commands.registry import GROUPS, find_command, subcommands, top_level_names
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.nodes import node_from
+from tidegate.document.wording import nearest
+from tidegate.steps.values import value_of
+
+_METAVARS = {
+    Kind.PATH: "PATH",
+    Kind.INPUT: "PATH",
+    Kind.COUNT: "N",
+    Kind.NUMBER: "NUMBER",
+    Kind.FIELDS: "A,B",
+    Kind.PAIRS: "A:B",
+}
+_REPEATABLE = (Kind.FIELDS, Kind.TEXTS, Kind.PAIRS)
+
+
+class DataCommands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [*self.commands, *top_level_names()]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in GROUPS:
+            members = filter(None, (find_command(f"{cmd_name} {name}") for name in subcommands(cmd_name)))
+            return click.Group(cmd_name, list(map(_cli_command, members)), help=GROUPS[cmd_name])
+        if cmd_name in self.commands:
+            return self.commands[cmd_name]
+        if command := find_command(cmd_name):
+            return _cli_command(command)
+        if not ctx.resilient_parsing and (near := nearest(cmd_name, self.list_commands(ctx))):
+            ctx.fail(f"No such command {cmd_name!r}. Did you mean {near!r}?")
+        return None
+
+
+def _cli_command(command: Command) -> click.Command:
+    @click.pass_context
+    def run(context: click.Context, /, **settings: Any) -> None:
+        arguments = {}
+        for name, parameter in command.parameters.items():
+            for key in (name, f"{name}_option"):
+                if context.get_parameter_source(key) is ParameterSource.COMMANDLINE:
+                    arguments[name] = _checked(parameter, settings[key])
+        run_and_print(
+            lambda options: api.run_command(command.name, options, **arguments), settings, always_sum_up=False
+        )
+
+    parameters = [made for parameter in command.parameters.values() for made in _cli_parameters(command, parameter)]
+    return click.Command(
+        command.name.rpartition(" ")[2],
+        callback=run,
+        params=parameters + engine_options(),
+        help=command.description,
+        short_help=command.summary,
+        epilog=f"\b\nExample: tidegate {command.name} {command.example}",
+    )
+
+
+def _checked(parameter: Parameter, value: Any) -> Any:
+    """A bad value on the command line is wrong usage, so it is refused here and not in the run."""
+    value = ",".join(value) if parameter.kind is Kind.FIELDS else value
+    try:
+        if not parameter.is_input:
+            value_of(parameter, node_from(value), lambda node: node.text)
+    except Mistake as mistake:
+        raise click.BadParameter(f"{mistake.message}; {mistake.hint}", param_hint=_flag(parameter.name)) from None
+    return value
+
+
+def _flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _cli_parameters(command: Command, parameter: Parameter) -> list[click.Parameter]:
+    arg, kind = parameter.arg, parameter.kind
+    paths = click.Path(readable=False) if parameter.is_input or kind is Kind.PATH else None
+    made: list[click.Parameter] = []
+    if arg.positional:
+        count = -1 if kind is Kind.INPUTS else 1
+        made.append(click.Argument([parameter.name], type=paths, nargs=count, required=parameter.is_required))
+        if parameter.name != "output":
+            return made
+    aliases = [alias for alias in arg.aliases if command.parameter(alias) is parameter and parameter.name != "output"]
+    flags = [*map(_flag, [parameter.name, *aliases]), *([f"-{arg.short}"] if arg.short else [])]
+    is_plain_default = isinstance(parameter.default, str | int) and parameter.default not in ("", False)
+    text = (
+        f"{arg.help} Default: {str(parameter.default).lower() if kind is Kind.FLAG else parameter.default}."
+        if is_plain_default
+        else arg.help
+    )
+    if kind is Kind.FLAG:
+        flags[0] += f"/--no-{flags[0][2:]}"
+        return [click.Option([*flags, parameter.name], default=parameter.default, help=text)]
+    bare: dict[str, Any] = {"is_flag": False, "flag_value": arg.when_bare} if arg.when_bare else {}
+    option = click.Option(
+        [*flags, f"{parameter.name}_option" if made else parameter.name],
+        type=paths or (_Choices(arg.choices) if arg.choices else None),
+        metavar=f"[{'|'.join(arg.choices)}]" if arg.choices else _METAVARS.get(kind, "TEXT"),
+        multiple=kind in _REPEATABLE,
+        required=parameter.is_required,
+        help=text,
+        **bare,
+    )
+    return [*made, option]
+
+
+class _Choices(click.Choice[str]):
+    """Offers its choices to the shell, and leaves checking them to the code that steps use."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return str(value)

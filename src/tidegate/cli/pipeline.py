@@ -1,0 +1,111 @@
+"""`tidegate pipeline ...`"""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from tidegate import api
+from tidegate.cli.printing import engine_options, run_and_print
+from tidegate.document.render import RENDERERS, as_text
+from tidegate.document.wording import counted
+
+
+def _assignments(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
+    if any("=" not in text[1:] for text in texts):
+        raise click.BadParameter("write it as name=value")
+    return {name: value for name, _, value in (text.partition("=") for text in texts)}
+
+
+_file = click.argument("file", type=click.Path(readable=False))
+_variables = click.option(
+    "--var",
+    "variables",
+    multiple=True,
+    metavar="NAME=VALUE",
+    callback=_assignments,
+    help="Set a variable; repeatable.",
+)
+
+
+@contextlib.contextmanager
+def _exit_if_invalid() -> Iterator[None]:
+    try:
+        yield
+    except api.PipelineError as error:
+        click.echo(as_text(error.diagnostics), err=True, nl=False)
+        raise click.exceptions.Exit(1) from None
+
+
+@click.group()
+def pipeline() -> None:
+    """Validate, run and document pipeline files."""
+
+
+@pipeline.command()
+@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
+@_variables
+@click.option(
+    "--format",
+    "format_name",
+    type=click.Choice(list(RENDERERS)),
+    default="text",
+    help="How to print the findings.",
+)
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+def validate(files: tuple[str, ...], variables: dict[str, str], format_name: str, strict: bool) -> None:
+    """Find every mistake without running anything."""
+    result = api.validate_all(files, variables)
+    errors, warnings = (sum(item.severity == level for item in result.diagnostics) for level in ("error", "warning"))
+    is_valid = not (errors or (strict and warnings))
+    click.echo(RENDERERS[format_name](result.diagnostics, is_valid), err=format_name == "text", nl=False)
+    if format_name == "text":
+        subject = click.format_filename(files[0]) if len(files) == 1 else counted(len(files), "file")
+        counts = [counted(count, noun) for count, noun in ((errors, "error"), (warnings, "warning")) if count]
+        click.echo(f"{subject}: {', '.join(['valid'] * is_valid + counts)}", err=True)
+    raise click.exceptions.Exit(0 if is_valid else 1)
+
+
+@pipeline.command()
+@_file
+@_variables
+@click.option("--dry-run", is_flag=True, help="Validate, print each resolved step, and touch nothing.")
+@click.option(
+    "--engine",
+    type=click.Choice(["duckdb"]),
+    default="duckdb",
+    expose_value=False,
+    help="What runs the plan.",
+)
+def run(file: str, variables: dict[str, str], dry_run: bool, **settings: Any) -> None:
+    """Validate a pipeline, then run it."""
+    if not dry_run:
+        return run_and_print(lambda options: api.run(file, variables, options), settings, always_sum_up=True)
+    result = api.validate(file, variables)
+    click.echo(as_text(result.diagnostics), err=True, nl=False)
+    if not result.valid:
+        raise click.exceptions.Exit(1)
+    return click.echo(api.dry_run(file, variables), nl=False)
+
+
+run.params += engine_options()
+
+
+@pipeline.command()
+@_file
+@_variables
+@click.option("--output", "-o", type=click.Path(readable=False), help="The file to write. Default: standard output.")
+def doc(file: str, variables: dict[str, str], output: str | None) -> None:
+    """Describe a pipeline in Markdown, with a diagram."""
+    with _exit_if_invalid():
+        page = api.doc(file, variables, None if output == "-" else output)
+    if output in (None, "-"):
+        click.echo(page.encode(), nl=False)
+
+
+@pipeline.command()
+def schema() -> None:
+    """Print the JSON Schema of pipeline files, for editors."""
+    click.echo(json.dumps(api.schema(), indent=2))

@@ -1,0 +1,73 @@
+"""Runs a call of the API with a progress bar, and prints how it went."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from tidegate.api import RunOptions
+from tidegate.cli.progress import ProgressBar
+from tidegate.document.render import as_text
+from tidegate.document.wording import counted
+from tidegate.plan.graph import STANDARD_STREAM
+from tidegate.plan.results import RunResult, Written
+
+PIPE_CLOSED = 141
+
+
+def _memory_size(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not re.fullmatch(r"\d+(\.\d+)? ?[KMGT]i?B", text, re.IGNORECASE):
+        raise click.BadParameter("write a size such as 500MB or 4GB")
+    return text
+
+
+def engine_options() -> list[click.Parameter]:
+    return [
+        click.Option(
+            ["--memory-limit"],
+            metavar="SIZE",
+            callback=_memory_size,
+            help="Spill to disk beyond this, such as 1GB.",
+        ),
+        click.Option(["--threads"], type=click.IntRange(1, 1024), metavar="N", help="Default: one for each core."),
+        click.Option(["--quiet", "-q"], is_flag=True, help="Print no progress bar, notes or summary."),
+    ]
+
+
+def run_and_print(call: Callable[[RunOptions], RunResult], settings: dict[str, Any], always_sum_up: bool) -> None:
+    """Takes the engine options out of `settings`, and exits with the run's status."""
+    is_quiet = settings.pop("quiet")
+    bar = ProgressBar() if sys.stderr.isatty() and not is_quiet else None
+    options = RunOptions(
+        settings.pop("memory_limit"),
+        settings.pop("threads"),
+        sys.stdin.buffer if sys.stdin else None,
+        bar.before_writing(sys.stdout.buffer) if bar else sys.stdout.buffer,
+        bar.show if bar else None,
+    )
+    try:
+        result = call(options)
+    except BrokenPipeError:
+        raise click.exceptions.Exit(PIPE_CLOSED) from None
+    finally:
+        if bar:
+            bar.close()
+    say = functools.partial(click.echo, err=True, nl=False)
+    say(as_text([item for item in result.diagnostics if item.severity != "note" or not is_quiet]))
+    wrote_file = any(item.path != STANDARD_STREAM for item in result.outputs)
+    if not is_quiet and (wrote_file or (always_sum_up and result.ok)):
+        say(_summary(result))
+    raise click.exceptions.Exit(0 if result.ok else 1)
+
+
+def _summary(result: RunResult) -> str:
+    def line(item: Written) -> str:
+        rows = "" if item.rows is None else f"{counted(item.rows, 'row')} to "
+        return f"{item.step}: wrote {rows}{'standard output' if item.path == STANDARD_STREAM else item.path}\n"
+
+    verdict = "Done in" if result.ok else "Failed after"
+    ending = f"{verdict} {result.seconds:.2f} s, {counted(len(result.outputs), 'output')}.\n"
+    return "".join(map(line, result.outputs)) + ending

@@ -1,0 +1,1 @@
+"""Data commands. Each is declared once; see `declaration`."""

@@ -1,0 +1,111 @@
+"""The kinds of check, and how they are counted."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from tidegate.commands.scope import Scope
+from tidegate.document.diagnostic import Severity
+from tidegate.document.wording import counted, shown
+from tidegate.formats.cells import as_text
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Slot, Sql, joined, literal, sql
+from tidegate.plan.stages import Select, Stage
+
+EXAMPLES = 5
+
+
+class Check(NamedTuple):
+    # What must hold, such as "unique" or "at most 5".
+    rule: str
+    columns: tuple[Column, ...]
+    offends: Sql
+    severity: Severity = "error"
+    name: str = ""
+    # Other rows that the condition looks into.
+    looks_into: Stage | None = None
+
+    @property
+    def field(self) -> str:
+        return ", ".join(column.name for column in self.columns)
+
+
+class Example(NamedTuple):
+    # Counts the rows of data from 1.
+    row: int
+    value: str | None
+
+
+class Outcome(NamedTuple):
+    check: Check
+    violations: int
+    examples: list[Example]
+
+    def __str__(self) -> str:
+        rows = ", ".join(f"row {row}" + ("" if value is None else f" ({shown(value)})") for row, value in self.examples)
+        more = ", ..." * (self.violations > len(self.examples))
+        subject = f"{self.check.field} must be" if self.check.columns else "must be"
+        return f"{subject} {self.check.rule}: {counted(self.violations, 'violation')}, in {rows}{more}"
+
+
+def required(column: Column) -> Check:
+    return Check("present", (column,), sql("coalesce({}, '') = ''", as_text(column).relying_on(column.value.guesses)))
+
+
+def unique(rows: Relation, columns: Sequence[Column]) -> Check:
+    """Every row but the first of a key offends. A key with a null in it is no key."""
+    _, position = rows.numbered()
+    key = joined(column.value for column in columns)
+    repeats = sql("{0} NOT IN (SELECT min({0}) FROM {1} GROUP BY {2})", position, rows.stage.table, key)
+    return Check("unique", tuple(columns), sql("{} AND {}", _is_complete(columns), repeats))
+
+
+def bounded(column: Column, measure: Sql, operator: str, bound: Sql, rule: str) -> Check:
+    return Check(rule, (column,), sql("NOT ({} {} {})", measure, Sql(operator), bound))
+
+
+def one_of(column: Column, values: Iterable[Sql], rule: str) -> Check:
+    return Check(rule, (column,), sql("NOT list_contains([{}], {})", joined(values), column.value))
+
+
+def matches(column: Column, pattern: str, rule: str = "") -> Check:
+    offends = sql("NOT regexp_full_match(nullif({}, ''), {})", as_text(column), literal(pattern))
+    return Check(rule or f"like {shown(pattern)}", (column,), offends)
+
+
+def references(columns: Sequence[Column], other: Relation, keys: Sequence[Column], rule: str) -> Check:
+    """`other` must be kept. Its keys get slots of their own, so it may be the rows being checked."""
+    slots = {Slot(): key.value for key in keys}
+    lookup = other.defining(slots).stage
+    same = joined((sql("{} = {}", slot.sql, c.value) for slot, c in zip(slots, columns, strict=True)), " AND ")
+    offends = sql("{} AND NOT EXISTS (SELECT 1 FROM {} WHERE {})", _is_complete(columns), _only(lookup, slots), same)
+    return Check(rule, tuple(columns), offends, looks_into=lookup)
+
+
+def _only(stage: Stage, slots: Iterable[Slot]) -> Sql:
+    return sql("(SELECT {} FROM {})", joined(slot.sql for slot in slots), stage.table)
+
+
+def _is_complete(columns: Sequence[Column]) -> Sql:
+    return joined((sql("{} IS NOT NULL", column.value) for column in columns), " AND ")
+
+
+def count_violations(scope: Scope, rows: Relation, checks: Sequence[Check]) -> list[Outcome]:
+    """Evaluate every check in one pass over kept rows."""
+    if not checks:
+        return []
+    _, position = rows.numbered()
+    flags = {Slot(): check.offends for check in checks}
+    parents = (rows.stage, *(check.looks_into for check in checks if check.looks_into))
+    flagged = rows._replace(stage=Select(parents, sql("FROM {}", rows.stage.table), flags))
+    tallies = []
+    for flag, check in zip(flags, checks, strict=True):
+        cells = [as_text(column) for column in check.columns] or [Sql("NULL")]
+        value = cells[0] if len(cells) == 1 else sql("concat_ws(', ', {})", joined(cells))
+        tallies.append(sql("count(*) FILTER ({})", flag.sql))
+        first = sql("min(row({} + 1, CAST({} AS VARCHAR)), {})", position, value, Sql(str(EXAMPLES)))
+        tallies.append(sql("{} FILTER ({})", first, flag.sql))
+    [found] = scope.database.rows(scope.database.query(flagged, tallies))
+    return [
+        Outcome(check, violations, [Example(*example) for example in examples or ()])
+        for check, violations, examples in zip(checks, found[::2], found[1::2], strict=True)
+    ]

@@ -1,0 +1,162 @@
+"""A command is one annotated function. Its CLI, step arguments, editor schema and reference derive from it."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from enum import Enum
+from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
+
+from tidegate.commands.scope import Report, Table
+from tidegate.document.variables import Syntax
+from tidegate.plan.relation import Relation
+
+
+class Kind(Enum):
+    TEXT = "text"
+    PATH = "path"
+    FLAG = "true or false"
+    COUNT = "whole number"
+    NUMBER = "number"
+    CHOICE = "choice"
+    FIELDS = "field list"
+    TEXTS = "list"
+    PAIRS = "mapping"
+    INPUT = "input"
+    INPUTS = "inputs"
+
+
+class Arg(NamedTuple):
+    help: str
+    # The name that users see, where it differs from the parameter's.
+    name: str = ""
+    aliases: tuple[str, ...] = ()
+    short: str = ""
+    positional: bool = False
+    syntax: Syntax = "text"
+    # Checks one given text, and returns it in its usual spelling.
+    check: Callable[[str], str] | None = None
+    choices: tuple[str, ...] = ()
+    synonyms: tuple[tuple[str, str], ...] = ()
+    # On the command line, the value that the option has when it is given alone.
+    when_bare: str = ""
+    minimum: int = 0
+    # Whether it names a file that the command reads.
+    is_read: bool = False
+
+
+Fields = Annotated[tuple[str, ...], Kind.FIELDS]
+Texts = Annotated[tuple[str, ...], Kind.TEXTS]
+Pairs = Annotated[Mapping[str, str], Kind.PAIRS]
+Path = Annotated[str, Kind.PATH]
+
+_INPUT_ALIASES = ("input_file", "fromfile", "input_files")
+Rows = Annotated[Relation, Arg("The data file.", "input", _INPUT_ALIASES, positional=True)]
+Tables = Annotated[list[Table], Arg("The data files.", "input", _INPUT_ALIASES, positional=True)]
+
+REQUIRED: Any = inspect.Parameter.empty
+_KINDS: dict[object, Kind] = {
+    str: Kind.TEXT,
+    bool: Kind.FLAG,
+    int: Kind.COUNT,
+    float: Kind.NUMBER,
+    Relation: Kind.INPUT,
+    Table: Kind.INPUT,
+    list[Table]: Kind.INPUTS,
+}
+
+
+class Parameter(NamedTuple):
+    name: str
+    kind: Kind
+    default: Any
+    arg: Arg
+    # The function's name for it; empty for the reader's and writer's arguments, which the engine takes.
+    keyword: str = ""
+    wants_table: bool = False
+
+    @property
+    def is_input(self) -> bool:
+        return self.kind in (Kind.INPUT, Kind.INPUTS)
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is REQUIRED
+
+
+Function = Callable[..., Relation | Report]
+
+
+class Command(NamedTuple):
+    name: str
+    function: Function
+    parameters: dict[str, Parameter]
+    gives_rows: bool
+    # Lets validation go on to later steps when this one has a mistake.
+    keeps_columns: bool
+    example: str
+    # Where the result goes if the user names no output, given the other arguments.
+    default_output: Callable[[Mapping[str, Any]], str | None] | None
+    prints_input_format: bool
+
+    @property
+    def description(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def summary(self) -> str:
+        return self.description.partition("\n")[0]
+
+    def parameter(self, written: str) -> Parameter | None:
+        name = written.replace("-", "_")
+        by_alias = (parameter for parameter in self.parameters.values() if name in parameter.arg.aliases)
+        return self.parameters.get(name) or next(by_alias, None)
+
+
+def command(
+    name: str,
+    *,
+    example: str,
+    keeps_columns: bool = False,
+    positional_output: bool = False,
+    takes_output: bool = True,
+    default_output: Callable[[Mapping[str, Any]], str | None] | None = None,
+    prints_input_format: bool = True,
+) -> Callable[[Function], Command]:
+    """Declare `function(scope, ...)`, which returns a Relation or a Report."""
+
+    def declare(function: Function) -> Command:
+        from tidegate.commands import shared_arguments
+
+        hints = get_type_hints(function, include_extras=True)
+        own = [_parameter(p, hints[p.name]) for p in list(inspect.signature(function).parameters.values())[1:]]
+        gives_rows = hints["return"] is Relation
+        shared = [shared_arguments.output(positional_output)] * takes_output
+        shared += shared_arguments.WRITER * gives_rows
+        shared += shared_arguments.READER * any(parameter.is_input for parameter in own)
+        parameters = {parameter.name: parameter for parameter in own}
+        parameters |= {parameter.name: parameter for parameter in shared if parameter.name not in parameters}
+        return Command(
+            name,
+            function,
+            parameters,
+            gives_rows,
+            keeps_columns,
+            example,
+            default_output,
+            prints_input_format,
+        )
+
+    return declare
+
+
+def _parameter(declared: inspect.Parameter, hint: Any) -> Parameter:
+    base, *notes = get_args(hint)
+    if type(None) in get_args(base):
+        [base] = [choice for choice in get_args(base) if choice is not type(None)]
+    if get_origin(base) is Annotated:
+        base, *notes = (*get_args(base), *notes)
+    arg = next(note for note in reversed(notes) if isinstance(note, Arg))
+    if get_origin(base) is Literal:
+        kind, arg = Kind.CHOICE, arg._replace(choices=get_args(base))
+    else:
+        kind = next((note for note in notes if isinstance(note, Kind)), None) or _KINDS[base]
+    return Parameter(arg.name or declared.name, kind, declared.default, arg, declared.name, base is not Relation)

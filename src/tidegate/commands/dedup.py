@@ -1,0 +1,32 @@
+from typing import Annotated, Literal
+
+from tidegate.commands.columns import find_all
+from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.scope import Scope
+from tidegate.plan.relation import Relation
+from tidegate.plan.sql import Slot, Sql, joined, sql
+from tidegate.plan.stages import Select
+
+
+@command("dedup", example="orders.csv --keys user_id --keep last", keeps_columns=True)
+def dedup(
+    scope: Scope,
+    rows: Rows,
+    keys: Annotated[Fields, Arg("The columns that identify a row. Default: all.", aliases=("key_fields",))] = (),
+    keep: Annotated[Literal["first", "last"], Arg("Which of the rows with one key to keep.")] = "first",
+) -> Relation:
+    """Drop repeated rows.
+
+    Keys are compared by value, and null equals null. The row that is kept stands where its key first stood.
+    """
+    rows, position = rows.numbered()
+    table = rows.stage.table
+    key = joined(column.value for column in find_all(scope, rows, keys, "keys"))
+    groups = sql("FROM {} GROUP BY {}", table, key if key.text else rows.record or Sql("()"))
+    if keep == "first":
+        return rows.where(sql("{0} IN (SELECT min({0}) {1})", position, groups))
+    first = Slot()
+    clauses = sql(
+        "FROM {0} JOIN (SELECT min({1}) AS head, max({1}) AS tail {2}) ON {1} = tail", table, position, groups
+    )
+    return rows._replace(stage=Select((rows.stage,), clauses, {first: Sql("head")}), order=(first.sql,), is_whole=False)

@@ -1,0 +1,124 @@
+from typing import Annotated, Literal
+
+from tidegate.commands.columns import find_all, replacing
+from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.scope import Scope
+from tidegate.document.wording import shown
+from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.typer import Typer
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Doubt, Relation, Spelling
+from tidegate.plan.sql import Guess, Sql, cast, joined, literal, sql
+
+_FRAMES = {
+    "forward": "last_value({} IGNORE NULLS) OVER (ORDER BY {} ROWS UNBOUNDED PRECEDING)",
+    "backward": "last_value({} IGNORE NULLS) OVER (ORDER BY {} DESC ROWS UNBOUNDED PRECEDING)",
+}
+
+
+@command("fill", example="orders.csv --fields status --value unknown", keeps_columns=True)
+def fill(
+    scope: Scope,
+    rows: Rows,
+    fields: Annotated[Fields, Arg("The columns to fill. Default: all.", short="f")] = (),
+    value: Annotated[str, Arg("What to fill with; after forward or backward, for the blanks that are left.")] = "",
+    strategy: Annotated[
+        Literal["constant", "forward", "backward"],
+        Arg("Fill with the value, the cell above, or the cell below."),
+    ] = "constant",
+) -> Relation:
+    """Fill null and empty cells.
+
+    A column that gets a value of another type becomes text, except that a number widens a column of numbers.
+    A column with no blanks stays as it is.
+    """
+    names = {column.name for column in find_all(scope, rows, fields, "fields", nested=False)}
+    if strategy != "constant":
+        rows, position = rows.numbered()
+        frame = _FRAMES[strategy]
+        rows = replacing(rows, [_carried(c, frame, position) for c in rows.columns if c.name in names]).computed()
+    if value:
+        return _with_constant(scope, rows, names, value).computed()
+    if strategy == "constant":
+        # Only text can hold an empty value.
+        texts = [column for column in rows.columns if column.name in names and column.type == types.TEXT]
+        return replacing(rows, [_filled(c, Column("", types.TEXT, literal("")), types.TEXT) for c in texts]).computed()
+    return rows
+
+
+def _is_blank(column: Column) -> Sql:
+    if column.type in (types.TEXT, types.JSON):
+        return sql("coalesce({}, '') = ''", as_text(column).relying_on(column.value.guesses))
+    return sql("{} IS NULL", column.value)
+
+
+def _carried(column: Column, frame: str, position: Sql) -> Column:
+    if column.type == types.EMPTY:
+        return column._replace(text=column.text and column.text.relying_on(column.value.guesses))
+
+    def carried(cell: Sql) -> Sql:
+        neighbour = sql(frame, sql("CASE WHEN NOT ({}) THEN {} END", _is_blank(column), cell), position)
+        return sql("coalesce({}, {})", neighbour, cell)
+
+    return column._replace(value=carried(column.value), text=column.text and carried(column.text))
+
+
+def _with_constant(scope: Scope, rows: Relation, names: set[str], value: str) -> Relation:
+    # The filler is a column of one cell, named after it.
+    typer = Typer(value, None)
+    typer.learn([value])
+    filler = typer.column(literal(value), Guess(None, ""))
+    targets = {column.name: _type_holding(scope, column, filler) for column in rows.columns if column.name in names}
+    retyped = [column for column in rows.columns if column.name in names and targets[column.name] != column.type]
+    if retyped and not scope.is_running:
+        rows = replacing(rows, [Column(column.name, types.EMPTY, Sql("NULL")) for column in retyped])
+        names = names - {column.name for column in retyped}
+    elif retyped:
+        rows = scope.keep(rows)
+        retyped = [column for column in rows.columns if column.name in names and targets[column.name] != column.type]
+        tests = [sql("bool_or({})", _is_blank(column)) for column in retyped]
+        [has_blanks] = scope.database.rows(scope.database.query(rows, [joined(tests)]))
+        names = names - {column.name for column, found in zip(retyped, has_blanks, strict=True) if not found}
+    return replacing(rows, [_filled(c, filler, targets[c.name]) for c in rows.columns if c.name in names])
+
+
+def _type_holding(scope: Scope, column: Column, filler: Column) -> str:
+    """The type of the column once it holds the filler."""
+    if column.type in (types.TEXT, types.JSON, filler.type):
+        return column.type
+    if column.type == types.EMPTY:
+        return filler.type
+    if types.is_nested(column.type):
+        return types.JSON
+    kinds = (types.kind_of(column.type), types.kind_of(filler.type))
+    are_numbers = types.is_number(column.type) and types.is_number(filler.type)
+    if not (are_numbers or kinds in (("timestamp", "timestamp"), ("timestamp", "date"))):
+        return types.TEXT
+    [(fits,)] = scope.database.rows(sql("SELECT TRY_CAST({0} AS {1}) = {0}", filler.value, Sql(column.type)).text)
+    if fits:
+        return column.type
+    [(_, wider)] = scope.database.describe(f"SELECT coalesce(NULL::{column.type}, NULL::{filler.type})")
+    return wider
+
+
+def _filled(column: Column, filler: Column, type_name: str) -> Column:
+    def either(instead: Sql, cell: Sql) -> Sql:
+        return sql("CASE WHEN {} THEN {} ELSE {} END", _is_blank(column), instead, cell)
+
+    if type_name == types.JSON:
+        token = either(as_json(filler), as_json(column))
+        return Column(column.name, type_name, cast(token, type_name), token, Spelling.TOKEN, doubt=column.doubt)
+    if type_name == types.TEXT:
+        text = either(as_text(filler), as_text(column))
+        doubt = column.doubt
+        if types.is_number(column.type) or types.kind_of(column.type) in ("date", "timestamp"):
+            cause = f"fill put {shown(filler.name)} among its {types.kind_of(column.type)} values"
+            doubt = Doubt(cause, "order the rows before the fill, or fill with a value of the column's type")
+        return Column(column.name, type_name, text, doubt=doubt, is_guessed_text=column.is_guessed_text)
+    value = either(cast(filler.value, type_name), cast(column.value, type_name))
+    if not column.text:
+        return Column(column.name, type_name, value)
+    spelling = filler.spelling if column.type == types.EMPTY else column.spelling
+    typed = filler if spelling in (Spelling.CSV, filler.spelling) else filler._replace(text=None)
+    spelled = as_json(typed) if spelling is Spelling.TOKEN else as_text(typed)
+    return Column(column.name, type_name, value, either(spelled, column.text), spelling)

@@ -1,0 +1,84 @@
+"""Describes one data file as a Frictionless resource."""
+
+import hashlib
+import os
+import re
+import unicodedata
+
+from tidegate.commands.package.descriptor import Descriptor
+from tidegate.commands.scope import Table
+from tidegate.formats.csv_source import CsvSource
+from tidegate.formats.files import split_compression
+from tidegate.formats.reading import Reading
+from tidegate.formats.registry import stem_of
+from tidegate.plan import types
+from tidegate.plan.relation import Column
+
+_FIELD_TYPES = {
+    "text": "string",
+    "integer": "integer",
+    "decimal": "number",
+    "float": "number",
+    "boolean": "boolean",
+    "date": "date",
+    "timestamp": "datetime",
+    "object": "object",
+    "list": "array",
+}
+
+
+def slug(text: str) -> str:
+    plain = unicodedata.normalize("NFKD", text).encode("ascii", "ignore").decode().lower()
+    return re.sub(r"[^a-z0-9._]+", "-", plain).strip("-") or "data"
+
+
+def digest(path: str, algorithm: str) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, algorithm).hexdigest()
+
+
+def describe(table: Table, path: str, content: str) -> Descriptor:
+    source = table.source
+    resource: Descriptor = {
+        "name": slug(stem_of(path)),
+        "type": "table",
+        "path": path,
+        "format": source.format if source else "jsonl",
+    }
+    if compression := split_compression(path)[1]:
+        resource["compression"] = compression[1:]
+    if resource["format"] != "parquet":
+        resource["encoding"] = (source and source.options.encoding) or "utf-8"
+    resource |= {"bytes": os.path.getsize(content), "hash": f"sha256:{digest(content, 'sha256')}"}
+    if isinstance(source, CsvSource):
+        resource["dialect"] = _dialect(source)
+    resource["schema"] = {"fields": [_field(column) for column in table.rows.columns]}
+    if source and source.options.null_values:
+        resource["schema"]["missingValues"] = ["", *source.options.null_values]
+    return resource
+
+
+def _dialect(source: CsvSource) -> Descriptor:
+    layout = source.parts[0].layout
+    dialect: Descriptor = {"delimiter": layout.dialect.delimiter, "doubleQuote": True}
+    if layout.dialect.quote != '"':
+        dialect["quoteChar"] = layout.dialect.quote
+    if layout.dialect.is_spaced:
+        dialect["skipInitialSpace"] = True
+    if not source.options.header:
+        dialect["header"] = False
+    elif layout.header_line > 1:
+        dialect["headerRows"] = [layout.header_line]
+    return dialect
+
+
+def _field(column: Column) -> Descriptor:
+    field: Descriptor = {"name": column.name, "type": _FIELD_TYPES.get(types.kind_of(column.type), "any")}
+    locale = dict(column.reading.locale) if isinstance(column.reading, Reading) else {}
+    if field["type"] == "integer" and locale:
+        # Only numbers have marks in version 1 of Table Schema.
+        field["type"] = "number"
+    if field["type"] == "datetime":
+        # The default format allows only a T, and seconds.
+        field["format"] = "any"
+    return field | locale

@@ -1,0 +1,62 @@
+"""What a command is given, and what it can give back."""
+
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+from tidegate.document.diagnostic import Mistake, Severity
+from tidegate.formats.options import ReadOptions
+from tidegate.plan.database import Database
+from tidegate.plan.relation import Relation
+
+if TYPE_CHECKING:
+    from tidegate.formats.source import Source
+
+
+class Table(NamedTuple):
+    """An input, for commands that need more than its rows."""
+
+    rows: Relation
+    # Its step's name and its file's stem, where it has them.
+    names: tuple[str, ...]
+    path: str | None
+    source: "Source | None"
+
+
+class Report(NamedTuple):
+    """A result that is not rows. It is written even if it comes with a failure."""
+
+    content: str | bytes
+    failure: Mistake | None = None
+
+
+class Unchecked(Exception):
+    """Raised by a step that cannot be taken further: before the run, or after a reported error."""
+
+
+class Scope(Protocol):
+    database: Database
+    # False while validating: then a command reads no rows in bulk and writes nothing.
+    is_running: bool
+
+    @property
+    def step_name(self) -> str: ...
+
+    @property
+    def output_path(self) -> str | None: ...
+
+    def report(self, mistake: Mistake, severity: Severity = "error") -> None:
+        """Record a mistake and go on, so that one pass finds them all. After an error nothing runs."""
+
+    def read(self, path: str, options: ReadOptions | None = None) -> Table:
+        """Open a data file, with the step's own reader arguments unless others are given."""
+
+    def keep(self, relation: Relation) -> Relation:
+        """Compute the rows now. Only rows that were kept may be queried by a command, or more than once."""
+
+    def stage(self, path: str) -> str:
+        """A temporary path whose content appears at `path` once the step has succeeded."""
+
+    def scratch_path(self) -> str:
+        """A path for a file that lasts until the run ends."""
+
+    def require_file(self, path: str, argument: str) -> None:
+        """Raise unless the file can be read now: Unchecked if it may still appear, or else a Mistake."""

@@ -1,0 +1,113 @@
+"""The arguments that commands get for having an input or an output."""
+
+import codecs
+
+from tidegate.commands.declaration import Arg, Kind, Parameter
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.registry import FORMATS, SYNONYMS, WRITABLE
+from tidegate.formats.type_names import TYPE_NAMES, declared_type
+
+# Steps written for undatum may tune its engines. Ours needs none of it.
+IGNORED = (
+    *("engine", "threads", "low_memory", "batch_size", "atomic"),
+    *("checkdates", "progress", "verbose", "scan_limit"),
+)
+
+
+def one_character(text: str) -> str:
+    character = "\t" if text.lower() in ("tab", "\\t") else text
+    if len(character) != 1 or character in "\r\n\0" or not character.isascii():
+        raise Mistake("bad-value", f"expected one ASCII character, found {shown(text)}", "for a tab, write 'tab'")
+    return character
+
+
+def _encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except (LookupError, ValueError):
+        raise Mistake("bad-value", f"unknown encoding {shown(text)}", "try utf-8, cp1252, latin-1 or utf-16") from None
+    return codecs.lookup(text).name
+
+
+def output(positional: bool) -> Parameter:
+    text = "The file to write. A path that ends in / is a folder. Default: standard output."
+    return Parameter("output", Kind.PATH, None, Arg(text, "", ("output_file", "to"), "o", positional))
+
+
+def _reader(name: str, kind: Kind, arg: Arg) -> Parameter:
+    return Parameter(name, kind, ReadOptions._field_defaults.get(name), arg)
+
+
+_FORMAT_SYNONYMS = tuple(SYNONYMS.items())
+_COMPRESSIONS = tuple(dict.fromkeys(name for entry in FORMATS.values() for name in entry.compressions))
+
+WRITER = [
+    Parameter(
+        "format_out",
+        Kind.CHOICE,
+        None,
+        Arg(
+            "The output's format. Default: by its extension.",
+            "",
+            ("format",),
+            "O",
+            choices=WRITABLE,
+            synonyms=_FORMAT_SYNONYMS,
+        ),
+    ),
+    Parameter(
+        "compression",
+        Kind.CHOICE,
+        None,
+        Arg("The output's compression. Default: by its extension; snappy for Parquet.", choices=_COMPRESSIONS),
+    ),
+]
+
+READER = [
+    _reader(
+        "format_in",
+        Kind.CHOICE,
+        Arg(
+            "The input's format. Default: by its extension.",
+            short="F",
+            choices=tuple(FORMATS),
+            synonyms=_FORMAT_SYNONYMS,
+        ),
+    ),
+    _reader(
+        "delimiter",
+        Kind.TEXT,
+        Arg("The input's CSV separator. Default: found in the file.", short="d", check=one_character),
+    ),
+    _reader("quotechar", Kind.TEXT, Arg("The input's CSV quote.", check=one_character)),
+    _reader("encoding", Kind.TEXT, Arg("The input's text encoding. Default: UTF-8.", check=_encoding)),
+    _reader(
+        "header",
+        Kind.FLAG,
+        Arg("Whether the first row names the columns. If not, they are column_1 and so on."),
+    ),
+    _reader("skip_rows", Kind.COUNT, Arg("How many lines stand above the header. Default: found in the file.")),
+    _reader("infer", Kind.FLAG, Arg("Whether to type columns from their cells. If not, CSV cells are all text.")),
+    _reader(
+        "types",
+        Kind.PAIRS,
+        Arg(f"Columns' types, as zip:text. The types are {', '.join(TYPE_NAMES)}.", check=declared_type),
+    ),
+    _reader("null_values", Kind.FIELDS, Arg("Cells to read as null, such as N/A.")),
+    _reader(
+        "on_error",
+        Kind.CHOICE,
+        Arg(
+            "What to do with a malformed row: stop, or set it aside in the rejects file.",
+            choices=("fail", "skip"),
+            synonyms=(("raise", "fail"),),
+        ),
+    ),
+    _reader(
+        "rejects",
+        Kind.PATH,
+        Arg("Where skipped rows go. Default: the output's path plus .rejects.", aliases=("error_log",)),
+    ),
+]

@@ -1,0 +1,85 @@
+"""Parse trees and bound plans, as DuckDB gives them in JSON."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.plan.database import Database
+from tidegate.plan.sql import string
+
+Tree = dict[str, Any]
+
+MAX_LENGTH = 1_000_000
+# These make rows from their arguments. The others read files or the engine's own state.
+TABLE_FUNCTIONS = ("range", "generate_series", "unnest", "json_each", "json_tree", "repeat", "repeat_row")
+
+
+def walk(tree: Any) -> Iterator[Tree]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            pending += reversed(node.values())
+        elif isinstance(node, list):
+            pending += reversed(node)
+
+
+def of_class(tree: Any, *classes: str) -> list[Tree]:
+    return [node for node in walk(tree) if node.get("class") in classes]
+
+
+def of_type(tree: Any, *kinds: str) -> list[Tree]:
+    return [node for node in walk(tree) if node.get("type") in kinds]
+
+
+def serialized(database: Database, function: str, query: str, argument: str) -> Tree:
+    if len(query) > MAX_LENGTH * 4:
+        raise _too_large(argument)
+    [(text,)] = database.rows(f"SELECT {function}({string(query)})")
+    try:
+        tree: Tree = json.loads(text)
+    except RecursionError:
+        raise _too_large(argument) from None
+    return tree
+
+
+def _too_large(argument: str) -> Mistake:
+    return Mistake("too-large", "the SQL is too long or too deeply nested", "split it into steps", argument=argument)
+
+
+def parse(database: Database, query: str, argument: str) -> Tree:
+    """The tree of one SELECT that reads nothing but tables."""
+    if len(query) > MAX_LENGTH:
+        raise _too_large(argument)
+    tree = serialized(database, "json_serialize_sql", query, argument)
+    if tree.get("error_type") == "parser":
+        near = re.search(r'near "(.*)"', tree["error_message"])
+        hint = "check the spelling, the quotes and the brackets"
+        raise Mistake("sql-syntax", tree["error_message"], hint, argument=argument, word=near[1] if near else "")
+    if tree["error"] or len(tree["statements"]) != 1 or not tree["statements"][0]["node"]["type"].endswith(_QUERIES):
+        hint = "write one query; give a PIVOT its values with IN (...)"
+        raise Mistake("sql-syntax", "the SQL must be a single SELECT", hint, argument=argument)
+    for call in of_type(tree, "TABLE_FUNCTION"):
+        if (name := call["function"]["function_name"]).lower() not in TABLE_FUNCTIONS:
+            hint = "name the file as an input, or write FROM 'file', so that it is checked and typed"
+            raise Mistake("sql-table", f"{shown(name)} cannot be used here", hint, argument=argument, word=name)
+    root: Tree = tree["statements"][0]["node"]
+    return root
+
+
+_QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "CTE_NODE")
+
+
+def unparse(database: Database, root: Tree) -> str:
+    document = json.dumps({"error": False, "statements": [{"node": root, "named_param_map": []}]})
+    [(query,)] = database.rows(f"SELECT json_deserialize_sql({string(document)})")
+    return str(query)
+
+
+def defined_tables(root: Tree) -> set[str]:
+    """The lower-cased names of a query's own WITH tables."""
+    return {entry["key"].lower() for node in walk(root) for entry in node.get("cte_map", {}).get("map", ())}

@@ -1,0 +1,1 @@
+"""Pipeline files: values with positions, variables, and diagnostics."""

@@ -1,0 +1,52 @@
+"""The one record for everything that we tell a user about a mistake."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Span(NamedTuple):
+    """A stretch of a file. Lines and columns count from 1, and the end is exclusive."""
+
+    file: str
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+class Diagnostic(NamedTuple):
+    severity: Severity
+    rule: str
+    message: str
+    hint: str = ""
+    span: Span | None = None
+    path: str = ""
+    source_line: str = ""
+
+
+class Mistake(Exception):
+    """A fault in the user's pipeline or data, raised by code that does not know its place in the file.
+
+    `argument` and `word` let the caller find that place.
+    """
+
+    def __init__(self, rule: str, message: str, hint: str = "", *, argument: str = "", word: str = "") -> None:
+        super().__init__(message)
+        self.rule = rule
+        self.message = message
+        self.hint = hint
+        self.argument = argument
+        self.word = word
+
+
+def has_errors(diagnostics: Iterable[Diagnostic]) -> bool:
+    return any(diagnostic.severity == "error" for diagnostic in diagnostics)
+
+
+def in_file_order(diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:
+    def position(diagnostic: Diagnostic) -> tuple[int, int]:
+        return (diagnostic.span.line, diagnostic.span.column) if diagnostic.span else (0, 0)
+
+    return tuple(sorted(dict.fromkeys(diagnostics), key=position))

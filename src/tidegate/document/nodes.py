@@ -1,0 +1,79 @@
+"""A document as a tree whose values keep their position and the text that was typed."""
+
+import re
+from dataclasses import dataclass, field
+
+from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, Span
+
+
+@dataclass(frozen=True)
+class Scalar:
+    text: str
+    span: Span | None = None
+    is_null: bool = False
+
+
+@dataclass(frozen=True)
+class Sequence:
+    items: "list[Node]" = field(default_factory=list)
+    span: Span | None = None
+
+
+@dataclass(frozen=True)
+class Mapping:
+    entries: "dict[str, tuple[Scalar, Node]]" = field(default_factory=dict)
+    span: Span | None = None
+
+
+Node = Scalar | Sequence | Mapping
+
+
+def is_empty(node: Node) -> bool:
+    return isinstance(node, Scalar) and (node.is_null or not node.text)
+
+
+def node_from(value: object) -> Node:
+    """The tree for arguments that come from Python or the command line, and so have no position."""
+    if isinstance(value, dict):
+        return Mapping({str(key): (Scalar(str(key)), node_from(item)) for key, item in value.items()})
+    if isinstance(value, list | tuple):
+        return Sequence([node_from(item) for item in value])
+    if isinstance(value, bool):
+        return Scalar(str(value).lower())
+    return Scalar("", is_null=True) if value is None else Scalar(str(value))
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a value stands: its path, such as `steps[1].args.keys`, and its stretch of the file."""
+
+    path: str = ""
+    span: Span | None = None
+    lines: tuple[str, ...] = field(default=(), repr=False, compare=False)
+
+    def key(self, name: str, node: Node) -> "Place":
+        return Place(f"{self.path}.{name}" if self.path else name, node.span, self.lines)
+
+    def item(self, index: int, node: Node) -> "Place":
+        return Place(f"{self.path}[{index}]", node.span, self.lines)
+
+    def at(self, node: Node) -> "Place":
+        return Place(self.path, node.span, self.lines)
+
+    def report(self, mistake: Mistake, severity: Severity = "error") -> Diagnostic:
+        span = self._narrowed_to(mistake.word)
+        line = self.lines[span.line - 1] if span and span.line <= len(self.lines) else ""
+        return Diagnostic(severity, mistake.rule, mistake.message, mistake.hint, span, self.path, line)
+
+    def _narrowed_to(self, word: str) -> Span | None:
+        span = self.span
+        if not (span and word):
+            return span
+        whole_word = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+        for number in range(span.line, min(span.end_line, len(self.lines)) + 1):
+            line = self.lines[number - 1]
+            start = span.column - 1 if number == span.line else 0
+            end = span.end_column - 1 if number == span.end_line else len(line)
+            if found := whole_word.search(line, start, end):
+                return Span(span.file, number, found.start() + 1, number, found.end() + 1)
+        return span

@@ -1,0 +1,45 @@
+"""Keeps secrets out of everything that we print."""
+
+import re
+from collections.abc import Iterable
+
+from tidegate.document.diagnostic import Diagnostic
+
+_SECRET_NAME = (
+    r"passw(?:or)?d|secret|token|credential|(?:api|access|private)_?key|(?<![a-z])(?:pass|pwd?|salt)(?![a-z])"
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/]+(?=@)")
+_ASSIGNED_SECRET = re.compile(rf"""((?:{_SECRET_NAME})["']?:\s+)(?!["']?\$)[^\s,}}]+""", re.IGNORECASE)
+# Hiding a value such as "1" would garble every message and protect nothing.
+_SHORTEST_SECRET = 4
+
+
+def is_secret_name(name: str) -> bool:
+    # PWD is the shell's working directory.
+    return name not in ("PWD", "OLDPWD") and bool(re.search(_SECRET_NAME, name, re.IGNORECASE))
+
+
+class Secrets:
+    def __init__(self, values: Iterable[str] = ()) -> None:
+        spellings = {
+            spelling
+            for value in values
+            if len(value) >= _SHORTEST_SECRET
+            for spelling in (value, value.replace("'", "''"), value.replace('"', '""'), repr(value)[1:-1])
+        }
+        self._spellings = sorted(spellings, key=len, reverse=True)
+
+    def hide(self, text: str) -> str:
+        for spelling in self._spellings:
+            text = text.replace(spelling, "***")
+        return _URL_PASSWORD.sub(r"\1***", text)
+
+    def hide_in(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
+        return [
+            diagnostic._replace(
+                message=self.hide(diagnostic.message),
+                hint=self.hide(diagnostic.hint),
+                source_line=_ASSIGNED_SECRET.sub(r"\1***", self.hide(diagnostic.source_line)),
+            )
+            for diagnostic in diagnostics
+        ]

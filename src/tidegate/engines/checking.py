@@ -1,0 +1,99 @@
+"""Binds every step against the real columns. It writes nothing, and samples rather than reads its inputs."""
+
+import fnmatch
+import os
+
+from tidegate.commands.registry import find_command
+from tidegate.commands.scope import Table, Unchecked
+from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
+from tidegate.document.wording import listed
+from tidegate.engines.inputs import Inputs, is_glob, is_stream, matching_paths, missing_file
+from tidegate.engines.lowering import Lowering, read_options
+from tidegate.engines.outputs import refuse_unwritable
+from tidegate.engines.session import Session
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.registry import FORMATS, stem_of
+from tidegate.plan import types
+from tidegate.plan.graph import Plan, Step
+from tidegate.plan.relation import Column, Relation, Spelling
+
+
+class Check(Lowering):
+    is_running = False
+
+    def __init__(self, session: Session, inputs: Inputs, before_run: bool) -> None:
+        super().__init__(session, inputs)
+        # A file that is missing now may be there when the pipeline runs, unless that is now.
+        self.before_run = before_run
+        self.writers: dict[str, Step] = {}
+
+    def check(self, plan: Plan) -> list[Diagnostic]:
+        while True:
+            self.diagnostics, self.writers = [], {}
+            unchecked = [step for step in plan.steps if not self._check_step(step)]
+            errors = [item for item in self.diagnostics if item.severity == "error"]
+            if not (self.may_be_wrong_guess(errors) and self.settle()):
+                break
+        if unchecked and not self.before_run:
+            message = f"columns were not checked in: {listed(step.name for step in unchecked)}"
+            hint = "they are checked once the inputs exist and the steps before are valid, at the latest in the run"
+            self.diagnostics.append(unchecked[0].report(Mistake("unchecked", message, hint), "note"))
+        return self.diagnostics
+
+    def _check_step(self, step: Step) -> bool:
+        """Whether the step was bound, or else is known to be wrong."""
+        before = len(self.diagnostics)
+        result, _ = self.lower(step)
+        if step.output:
+            self.writers[os.path.realpath(step.output.path)] = step
+            try:
+                refuse_unwritable(step.output.path)
+            except Mistake as mistake:
+                self.report(mistake, "error" if self.before_run else "warning")
+        is_bound = result is not None and not step.unresolved.keys() - {"output"}
+        return is_bound or has_errors(self.diagnostics[before:]) or not find_command(step.command)
+
+    def read(self, path: str, options: ReadOptions | None = None) -> Table:
+        writer = self.writers.get(os.path.realpath(path))
+        if writer and writer.output and writer.output.format and (rows := self.results[writer.name]):
+            read_back = _as_read_back(rows, writer.output.format, options or read_options(self.step))
+            return Table(read_back, (stem_of(path),), path, None)
+        self.require_file(path, "input")
+        if is_stream(path) and not self.before_run:
+            raise Unchecked
+        return super().read(path, options)
+
+    def require_file(self, path: str, argument: str) -> None:
+        real = os.path.realpath(path)
+        if any(
+            written == real or real.startswith(written + os.sep) or (is_glob(path) and fnmatch.fnmatch(written, real))
+            for written in self.writers
+        ):
+            raise Unchecked
+        if not matching_paths(path):
+            self.report(missing_file(path, argument), "error" if self.before_run else "warning")
+            raise Unchecked
+
+    def keep(self, relation: Relation) -> Relation:
+        raise Unchecked
+
+    def stage(self, path: str) -> str:
+        raise Unchecked
+
+
+def _as_read_back(rows: Relation, format_name: str, options: ReadOptions) -> Relation:
+    """What a later step will find in a file that is not written yet. A type that depends on the rows is left open."""
+    is_retyped = options != ReadOptions()
+    if not options.header or options.skip_rows or options.delimiter not in (None, ",", "\t"):
+        raise Unchecked
+
+    def read_back(column: Column) -> Column:
+        kind = types.kind_of(column.type)
+        if FORMATS[format_name].has_types and not is_retyped:
+            return Column(column.name, column.type, column.value)
+        is_certain = kind in ("integer", "decimal", "boolean", "date", "timestamp") or (
+            rows.is_whole and column.is_guessed_text and column.reading is not None and column.spelling is Spelling.CSV
+        )
+        return column if is_certain and not is_retyped else Column(column.name, types.EMPTY, column.value)
+
+    return rows.with_columns(map(read_back, rows.columns))

@@ -1,0 +1,161 @@
+"""Lowers steps to relations. Checking and running both go through here, so they cannot disagree."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from tidegate.commands.declaration import Command, Kind
+from tidegate.commands.registry import find_command
+from tidegate.commands.scope import Report, Table, Unchecked
+from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
+from tidegate.document.wording import shown
+from tidegate.engines.inputs import Inputs
+from tidegate.engines.outputs import as_mistake
+from tidegate.engines.session import Session
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.registry import stem_of
+from tidegate.formats.source import Source
+from tidegate.plan.database import Database
+from tidegate.plan.graph import STANDARD_STREAM, Input, Step
+from tidegate.plan.relation import Relation
+
+# Longer chains are cut by storing their rows: the engine's planning time grows faster than the chain.
+MAX_FUSED_STAGES = 60
+# Mistakes that may come from a wrong guess about types, and so go away once the whole input is read.
+_GUESSABLE = ("type-mismatch", "mixed-column")
+
+
+def read_options(step: Step) -> ReadOptions:
+    command = find_command(step.command)
+    shared = {name for name, parameter in command.parameters.items() if not parameter.keyword} if command else set()
+    return ReadOptions(
+        **{name: step.arguments[name] for name in ReadOptions._fields if name in shared and name in step.arguments}
+    )
+
+
+class Lowering(ABC):
+    """The scope that commands see."""
+
+    is_running: bool
+    step: Step
+
+    def __init__(self, session: Session, inputs: Inputs) -> None:
+        self.session = session
+        self.database: Database = session
+        self.inputs = inputs
+        # None for a step whose rows are not known.
+        self.results: dict[str, Relation | None] = {}
+        self.diagnostics: list[Diagnostic] = []
+        # The files opened since the last fresh start, each with the step and the argument that named it.
+        self.sources: dict[Source, tuple[Step, Input | None]] = {}
+        self._input: Input | None = None
+
+    @property
+    def step_name(self) -> str:
+        return self.step.name
+
+    @property
+    def output_path(self) -> str | None:
+        return self.step.output.path if self.step.output else None
+
+    def report(self, mistake: Mistake, severity: Severity = "error") -> None:
+        self._report_at(self.step, self._input, mistake, severity)
+
+    def _report_at(self, step: Step, item: Input | None, mistake: Mistake, severity: Severity = "error") -> None:
+        is_about_input = item is not None and mistake.argument == "input"
+        self.diagnostics.append(
+            item.place.report(mistake, severity) if item and is_about_input else step.report(mistake, severity)
+        )
+
+    def read(self, path: str, options: ReadOptions | None = None) -> Table:
+        source = self.inputs.open(path, options or read_options(self.step))
+        self.sources.setdefault(source, (self.step, self._input))
+        return Table(source.relation(), () if path == STANDARD_STREAM else (stem_of(path),), path, source)
+
+    def scratch_path(self) -> str:
+        return self.session.scratch_path()
+
+    @abstractmethod
+    def keep(self, relation: Relation) -> Relation: ...
+
+    @abstractmethod
+    def stage(self, path: str) -> str: ...
+
+    @abstractmethod
+    def require_file(self, path: str, argument: str) -> None: ...
+
+    def lower(self, step: Step) -> tuple[Relation | Report | None, list[Table]]:
+        """A step's result and inputs. Its mistakes are reported, and its rows are recorded for later steps."""
+        self.step = step
+        command = find_command(step.command)
+        tables = [self._table(item) for item in step.inputs]
+        known = [table for table in tables if table]
+        result = None
+        if command and len(known) == len(tables) and not any(item.argument in step.unresolved for item in step.inputs):
+            result = self._call(command, step, known)
+            if result is None and command.keeps_columns and known:
+                result = known[0].rows._replace(is_whole=False)
+        if isinstance(result, Relation):
+            result = result.stored() if result.stage.depth > MAX_FUSED_STAGES else result
+            result = result._replace(origin=f"step {shown(step.name)}")
+        self.results[step.name] = result if isinstance(result, Relation) else None
+        return result, known
+
+    def _table(self, item: Input) -> Table | None:
+        self._input = item
+        try:
+            if item.path is not None and not self.step.unresolved.keys() & ReadOptions._fields:
+                table = self.read(item.path)
+                return table._replace(names=(*table.names, *filter(None, [item.step])))
+            if item.path is None and item.step and (rows := self.results[item.step]):
+                return Table(rows, (item.step,), None, None)
+        except Mistake as mistake:
+            self.report(mistake)
+        except OSError as error:
+            self.report(as_mistake(error))
+        except Unchecked:
+            pass
+        finally:
+            self._input = None
+        return None
+
+    def _call(self, command: Command, step: Step, tables: list[Table]) -> Relation | Report | None:
+        arguments: dict[str, Any] = {}
+        for parameter in command.parameters.values():
+            if parameter.is_input:
+                mine = [
+                    table for table, item in zip(tables, step.inputs, strict=True) if item.argument == parameter.name
+                ]
+                values = mine if parameter.wants_table else [table.rows for table in mine]
+                if values:
+                    arguments[parameter.keyword] = values if parameter.kind is Kind.INPUTS else values[0]
+            elif parameter.keyword and parameter.name in step.arguments:
+                arguments[parameter.keyword] = step.arguments[parameter.name]
+            is_missing = parameter.is_required and parameter.keyword not in arguments
+            if parameter.keyword and (is_missing or parameter.name in step.unresolved):
+                return None
+        try:
+            return command.function(self, **arguments)
+        except Mistake as mistake:
+            self.report(mistake)
+        except Unchecked:
+            pass
+        return None
+
+    def may_be_wrong_guess(self, errors: Sequence[Diagnostic]) -> bool:
+        finds_more = any(source.finds_columns_late for source in self.sources)
+        return any(
+            error.rule in _GUESSABLE or (finds_more and error.rule in ("unknown-column", "no-columns"))
+            for error in errors
+        )
+
+    def settle(self) -> bool | None:
+        """Read the open files in full. True if that changed a guess, None if it found bad data."""
+        changed = False
+        for source, (step, item) in self.sources.items():
+            try:
+                changed |= source.settle()
+            except Mistake as mistake:
+                self._report_at(step, item, mistake)
+                return None
+        return changed

@@ -1,0 +1,47 @@
+"""Temporary folders that only one run uses, and that the next run removes if this one is killed."""
+
+import contextlib
+import fcntl
+import itertools
+import os
+import shutil
+
+PREFIX = ".tidegate-tmp-"
+
+
+class PrivateFolder:
+    """A run holds a lock on its folder, and the system drops the lock when the run ends in any way."""
+
+    def __init__(self, parent: str) -> None:
+        _remove_abandoned(parent)
+        self._numbers = itertools.count()
+        while True:
+            self.path = os.path.join(parent, PREFIX + os.urandom(8).hex())
+            os.mkdir(self.path, 0o700)
+            # Another run may take the folder for an abandoned one before the lock is ours.
+            with contextlib.suppress(FileNotFoundError):
+                self._lock = os.open(self.path, os.O_RDONLY)
+                with contextlib.suppress(OSError):  # Some network file systems have no locks.
+                    fcntl.flock(self._lock, fcntl.LOCK_EX)
+                if os.path.isdir(self.path):
+                    break
+                os.close(self._lock)
+
+    def new_path(self) -> str:
+        return os.path.join(self.path, str(next(self._numbers)))
+
+    def remove(self) -> None:
+        shutil.rmtree(self.path, ignore_errors=True)
+        os.close(self._lock)
+
+
+def _remove_abandoned(parent: str) -> None:
+    with contextlib.suppress(OSError):
+        for path in [os.path.join(parent, name) for name in os.listdir(parent) if name.startswith(PREFIX)]:
+            with contextlib.suppress(OSError):
+                lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+                try:
+                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    shutil.rmtree(path)
+                finally:
+                    os.close(lock)

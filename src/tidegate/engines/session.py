@@ -1,0 +1,128 @@
+"""One DuckDB connection, with the tables that a run has stored in it."""
+
+import contextlib
+import json
+import os
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import duckdb
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.engines.private_folder import PrivateFolder
+from tidegate.engines.queries import Program
+from tidegate.plan.database import QueryFailed
+from tidegate.plan.relation import Relation
+from tidegate.plan.sql import Slot, Sql, string
+from tidegate.plan.stages import Stored
+
+
+class Session:
+    def __init__(self, memory_limit: str | None = None, threads: int | None = None) -> None:
+        self._scratch: PrivateFolder | None = None
+        self._filled: dict[Stored, frozenset[Slot]] = {}
+        self._kept: set[Stored] = set()
+        self._described: dict[str, list[tuple[str, str]]] = {}
+        settings: dict[str, Any] = {
+            "autoinstall_known_extensions": False,
+            "autoload_known_extensions": False,
+            "python_enable_replacements": False,
+            "errors_as_json": True,
+            "temp_directory": "",
+        }
+        self.connection = duckdb.connect(config=settings)
+        self.rows("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        for name, value in (("memory_limit", memory_limit), ("threads", threads)):
+            try:
+                if value is not None:
+                    self.rows(f"SET {name} = {string(str(value))}")
+            except QueryFailed as error:
+                raise Mistake("bad-value", f"invalid {name}: {error.message}", "write it as 1GB, or as 4") from None
+
+    def scratch_path(self) -> str:
+        if not self._scratch:
+            self._scratch = PrivateFolder(os.environ.get("TMPDIR") or "/tmp")
+        return self._scratch.new_path()
+
+    def allow_spilling(self) -> None:
+        self.rows(f"SET temp_directory = {string(self.scratch_path())}")
+
+    def track_progress(self) -> None:
+        self.rows("SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET progress_bar_time = 0")
+
+    def progress(self) -> float | None:
+        """How much of the running query is done. Safe to call from another thread."""
+        percent = self.connection.query_progress()
+        return percent / 100 if percent >= 0 else None
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with _translated_errors():
+            return self.connection.execute(query).fetchall()
+
+    def describe(self, query: str) -> list[tuple[str, str]]:
+        # A file may change during a run; the types of an expression cannot.
+        if query not in self._described or "read_" in query:
+            self._described[query] = [(name, type_name) for name, type_name, *_ in self.rows(f"DESCRIBE {query}")]
+        return self._described[query]
+
+    def query(self, relation: Relation, outputs: Sequence[Sql]) -> str:
+        program = Program(relation.stage, list(outputs), relation.order, self._filled)
+        last_reader = {stage: fill for fill in program.fills for stage in fill.query.reads}
+        for fill in program.fills:
+            self.rows(f"CREATE OR REPLACE TEMP TABLE {fill.stage.storage} AS {fill.query.text}")
+            self._filled[fill.stage] = fill.slots
+            if fill.stage.inspection:
+                fill.stage.inspection(self.rows, fill.stage.storage)
+            spent = {stage for stage in fill.query.reads if last_reader[stage] is fill}
+            self._drop(spent - self._kept - set(program.result.reads))
+        return program.result.text
+
+    def keep(self, relation: Relation) -> Relation:
+        if relation.stage in self._kept and not relation.order:
+            return relation
+        # A stage of its own, because one that is already stored may hold only some of the slots.
+        stored = relation.defining({}).stored()
+        assert isinstance(stored.stage, Stored)
+        self._kept.add(stored.stage)
+        self.query(stored, stored.expressions())
+        return stored
+
+    def release(self, still_needed: Collection[Relation]) -> None:
+        """Free every table but those of these kept relations."""
+        self._kept &= {relation.stage for relation in still_needed}
+        self._drop(self._filled.keys() - self._kept)
+
+    def _drop(self, stages: Collection[Stored]) -> None:
+        for stage in stages:
+            self.rows(f"DROP TABLE {stage.storage}")
+            del self._filled[stage]
+
+    def close(self) -> None:
+        self.connection.close()
+        if self._scratch:
+            self._scratch.remove()
+
+
+@contextlib.contextmanager
+def _translated_errors() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
+    except duckdb.Error as error:
+        text = str(error)
+        details = {"exception_type": text.partition(" Error: ")[0], "exception_message": text}
+        with contextlib.suppress(ValueError):
+            details = (
+                json.JSONDecoder(strict=False).raw_decode(text[text.index("{") :])[0]
+                if '"exception_type"' in text
+                else details
+            )
+        raise QueryFailed(details["exception_message"], details) from None
+    except UnicodeDecodeError:
+        # DuckDB quotes the bytes that it could not read in its message.
+        raise QueryFailed("the input holds bytes that are not text", {}) from None
+    except RuntimeError as error:
+        if "interrupted" in str(error):
+            raise KeyboardInterrupt from None
+        raise

@@ -1,0 +1,1 @@
+"""Reading and writing data files under the rules in docs/values.md."""

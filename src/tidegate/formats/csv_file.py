@@ -1,0 +1,176 @@
+"""One CSV file: its first rows, and a way for the engine to read the rest."""
+
+import itertools
+from collections.abc import Iterator
+
+from tidegate.document.wording import counted, shown
+from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, find_layout, fits
+from tidegate.formats.csv_records import TOO_LONG, Record, Splitter, lines_of
+from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject
+from tidegate.plan.sql import string
+
+# The engine reads fastest with this buffer, which must hold several of the longest lines.
+_BUFFER_BYTES = 8_000_000
+_USUAL_LONGEST_LINE = 2_000_000
+
+
+class CsvFile:
+    def __init__(self, file: DataFile, options: ReadOptions, usual_delimiter: str, sample_rows: int) -> None:
+        self.file = file
+        self.options = options
+        self.rejects: list[Reject] = []
+        self.blank_rows = 0
+        self._mended_path: str | None = None
+        self._longest_line = 0
+        with file.open_text(options.encoding) as stream:
+            lines = lines_of(stream)
+            head = _first_lines(lines, (options.skip_rows or 0) + MAX_TITLE_ROWS + JUDGED_ROWS)
+            if head and "\0" in head[0]:
+                raise file.wrong_encoding(options.encoding, 1)
+            self.layout = find_layout(file.name, head, options, usual_delimiter)
+            self.splitter = Splitter(self.layout.dialect)
+            above = self.layout.lines_above
+            records = _first_records(
+                self.splitter.records(itertools.chain(head[above:], lines), above + 1), sample_rows
+            )
+        header = self.layout.header
+        self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
+        self.sample = [record.cells for record in records if self._is_row(record)]
+        self.rejects, self.blank_rows = [], 0
+        endings = {text[len(text.rstrip("\r\n")) :] for text in (*head[:above], *(r.text for r in records))} - {""}
+        self._line_end = min(endings, default="\n")
+        # The engine counts the lines to skip in its own way, so it gets only those with nothing odd in them.
+        is_odd_above = any(line.count(options.quotechar) % 2 for line in head[:above]) or bool(
+            options.skip_rows and options.quotechar in "".join(head[: options.skip_rows])
+        )
+        self.needs_mending = (
+            len(self.sample) < len(records) or len(endings) > 1 or is_odd_above or self.layout.dialect.is_spaced
+        )
+
+    @property
+    def names(self) -> list[str]:
+        taken = set(self.layout.header)
+
+        def unnamed(position: int) -> str:
+            return next(name for n in itertools.count() if (name := f"column_{position}" + "_" * n) not in taken)
+
+        return [name or unnamed(index + 1) for index, name in enumerate(self.layout.header[: self.width])]
+
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if titles := self.layout.titles:
+            text = next((" ".join(record.filled) for record in titles if record.filled), "")
+            skipped = f"skipped {counted(len(titles), 'row')} above the header"
+            notes.append(f"{skipped}: {shown(text)}" if text else f"{skipped}, blank")
+        if self.options.header and all(name.replace(".", "").isdigit() for name in self.names):
+            notes.append("the header holds only numbers; if it is a row of data, use header: false")
+        if self.blank_rows:
+            notes.append(f"skipped {counted(self.blank_rows, 'blank row')}")
+        return [f"{self.file.name}: {note}" for note in notes]
+
+    def engine_input(self) -> tuple[str, str]:
+        """The path for the engine to read, and its settings."""
+        if self.needs_mending:
+            self.mend()
+        dialect, is_mended = self.layout.dialect, self._mended_path is not None
+        longest = max(_USUAL_LONGEST_LINE, self._longest_line * 4)
+        line_end = ("\n" if is_mended else self._line_end).replace("\r", "\\r").replace("\n", "\\n")
+        settings = (
+            f"delim={string(dialect.delimiter)}, quote={string(dialect.quote)}, escape={string(dialect.quote)}, "
+            f"new_line='{line_end}', skip={0 if is_mended else self.layout.lines_above}, "
+            f"max_line_size={longest}, buffer_size={max(_BUFFER_BYTES, longest * 2)}"
+        )
+        return self._mended_path or self.file.plain_path(self.options.encoding), settings
+
+    def mend(self) -> bool:
+        """Copy the rows without blank rows, rejects or mixed line ends, or name the first bad row."""
+        if self._mended_path:
+            return False
+        path = self.file.scratch_path()
+        while not self._copy_rows(path):
+            pass
+        self._mended_path, self.needs_mending = path, False
+        return True
+
+    def line_of(self, column: str, cell: str) -> int | None:
+        if column not in self.names:
+            return None
+        index, wanted = self.names.index(column), cell.strip(" ")
+        with self.file.open_text(self.options.encoding) as stream:
+            lines = itertools.islice(lines_of(stream), self.layout.lines_above, None)
+            records = self.splitter.records(lines, self.layout.lines_above + 1)
+            return next(
+                (r.line for r in records if fits(r, self.width) and (r.cells[index] or "").strip(" ") == wanted),
+                None,
+            )
+
+    def _copy_rows(self, path: str) -> bool:
+        """False if a row showed that a column with no name has values after all."""
+        self.rejects, self.blank_rows = [], 0
+        is_clean = self.splitter.clean_line_test(self.width)
+        with (
+            self.file.open_text(self.options.encoding) as stream,
+            open(path, "w", encoding="utf-8", newline="") as copy,
+        ):
+
+            def keep(text: str) -> None:
+                if len(text) > self._longest_line:
+                    self._longest_line = len(text)
+                copy.write(text + "\n")
+
+            def take_clean(line: str) -> bool:
+                if clean := is_clean(line):
+                    keep(line.rstrip("\r\n"))
+                return clean
+
+            lines = itertools.islice(lines_of(stream), self.layout.lines_above, None)
+            for record in self.splitter.records(lines, self.layout.lines_above + 1, take_clean):
+                if self._extent(record) > self.width:
+                    self.width = self._extent(record)
+                    return False
+                if self._is_row(record):
+                    keep(self.layout.dialect.line(record.cells[: self.width]))
+        return True
+
+    def _extent(self, record: Record) -> int:
+        """How many of the header's cells a row puts to use."""
+        if self.layout.header[-1] or record.fault or any(record.cells[len(self.layout.header) :]):
+            return 0
+        return max((index + 1 for index, cell in enumerate(record.cells) if cell), default=0)
+
+    def _is_row(self, record: Record) -> bool:
+        if record.is_blank and self.width > 1:
+            self.blank_rows += 1
+            return False
+        if fits(record, self.width):
+            return True
+        cause = record.fault or f"expected {counted(self.width, 'cell')}, found {len(record.cells)}"
+        if cause == TOO_LONG:
+            raise bad_data(self.file.name, record.line, cause, "check the format and the line ends", "too-large")
+        if self.options.on_error == "fail":
+            raise bad_data(self.file.name, record.line, f"{cause}: {shown(record.text.strip())}", SKIP_HINT)
+        self.rejects.append(Reject(self.file.name, record.line, cause, record.text.rstrip("\r\n")))
+        return False
+
+
+def _first_lines(lines: Iterator[str], count: int) -> list[str]:
+    head, size = [], 0
+    for line in itertools.islice(lines, count):
+        head.append(line)
+        size += len(line)
+        if size > SAMPLE_CHARACTERS * 16:
+            break
+    return head
+
+
+def _first_records(records: Iterator[Record], count: int) -> list[Record]:
+    head, size = [], 0
+    for record in itertools.islice(records, count):
+        head.append(record)
+        size += len(record.text)
+        if size > SAMPLE_CHARACTERS:
+            break
+    return head

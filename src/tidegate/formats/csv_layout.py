@@ -1,0 +1,152 @@
+"""Finds a CSV file's separator and header from its first lines, or says why it cannot."""
+
+import itertools
+import re
+from collections import Counter
+from typing import NamedTuple
+
+from tidegate.document.wording import shown
+from tidegate.formats.csv_records import Dialect, Record, Splitter
+from tidegate.formats.files import bad_data
+from tidegate.formats.options import ReadOptions
+
+SEPARATORS = ",;\t|"
+MAX_TITLE_ROWS = 20
+JUDGED_ROWS = 60
+
+_STARTS_AS_NUMBER = re.compile(r" *[-+]?[.,]?\d[-\d.,:/ TZ+]*").fullmatch
+
+
+class Layout(NamedTuple):
+    dialect: Dialect
+    # One for each header cell; an empty string where the cell has no name.
+    header: list[str]
+    header_line: int
+    # The lines above the first row of data.
+    lines_above: int
+    titles: list[Record]
+
+
+class _Table(NamedTuple):
+    """How the first lines look under one separator."""
+
+    delimiter: str
+    records: list[Record]
+    start: int
+    is_sure: bool = True
+
+    @property
+    def header(self) -> Record:
+        return self.records[self.start]
+
+    @property
+    def score(self) -> tuple[bool, float, bool, int]:
+        width = len(self.header.cells)
+        body = [record for record in self.records[self.start + 1 :] if not record.is_blank]
+        fitting = sum(fits(record, width) for record in body) / len(body) if body else 1.0
+        return (
+            width > 1 and not self.header.fault,
+            fitting,
+            not any(r.filled for r in self.records[: self.start]),
+            width,
+        )
+
+
+def fits(record: Record, width: int) -> bool:
+    """Empty cells past the last column are only trailing separators."""
+    return not record.fault and len(record.cells) >= width and not any(record.cells[width:])
+
+
+def find_layout(file: str, lines: list[str], options: ReadOptions, usual: str) -> Layout:
+    skipped = options.skip_rows or 0
+    delimiters = options.delimiter or usual + SEPARATORS.replace(usual, "")
+    if lines[skipped:] and (named := re.fullmatch(r'"?sep=(.)"?\s*', lines[skipped], re.IGNORECASE)):
+        delimiters, skipped = options.delimiter or named[1], skipped + 1
+    tables = []
+    for delimiter in delimiters:
+        splitter = Splitter(Dialect(delimiter, options.quotechar))
+        records = list(itertools.islice(splitter.records(iter(lines[skipped:]), skipped + 1), JUDGED_ROWS))
+        first = next((index for index, record in enumerate(records) if not record.is_blank), None)
+        if first is None:
+            raise bad_data(file, None, "the file is empty", "it needs at least a header row", "empty-input")
+        table = _Table(delimiter, records, first)
+        tables.append(_below_titles(table) if options.header and options.skip_rows is None else table)
+    return _layout(file, _best(file, tables, usual), options)
+
+
+def _best(file: str, tables: list[_Table], usual: str) -> _Table:
+    best, *others = sorted(tables, key=lambda table: table.score, reverse=True)
+    if not best.score[0]:
+        return tables[0]
+    if others and others[0].score == best.score and usual != "\t":
+        cause = f"the separator could be {shown(best.delimiter)} or {shown(others[0].delimiter)}"
+        raise bad_data(file, best.header.line, cause, "say which with delimiter", "ambiguous-layout")
+    if not best.is_sure:
+        cause = f"this line could be the header below a title, or a row with too many {shown(best.delimiter)}"
+        hint = f"use skip_rows: {best.header.line - 1} for a title; for a single column, name another delimiter"
+        raise bad_data(file, best.header.line, cause, hint, "ambiguous-layout")
+    return best
+
+
+def _below_titles(table: _Table) -> _Table:
+    """Move the start to a later header, if the rows above it are a title or export details."""
+    records = table.records
+    widest = len(table.header.filled)
+    for index in range(table.start + 1, min(len(records), table.start + MAX_TITLE_ROWS + 1)):
+        record = records[index]
+        if record.fault:
+            break
+        if len(record.filled) > widest:
+            return _as_header(table, index, widest) or table
+    return table
+
+
+def _as_header(table: _Table, index: int, widest_above: int) -> _Table | None:
+    header, title = table.records[index], table.header
+    names, width = header.filled, len(header.cells)
+    body = [record for record in table.records[index + 1 :] if not record.is_blank]
+    has_gap = table.records[index - 1].is_blank
+    if _STARTS_AS_NUMBER(names[0]) or len(set(names)) < len(names) or (widest_above > 1 and not has_gap):
+        return None
+    if sum(fits(record, width) for record in body) * 2 < len(body) or not (body or has_gap):
+        return None
+    # Words above numbers are a header; words above words could be one more row.
+    stands_above_numbers = not any(map(_STARTS_AS_NUMBER, names)) and any(
+        cell and _STARTS_AS_NUMBER(cell) for record in body for cell in record.cells
+    )
+    is_only_title = not any(record.filled for record in table.records[table.start + 1 : index])
+    is_prose = " " in title.filled[0].strip() and not names[1].startswith(" ") if title.filled else True
+    if stands_above_numbers or (is_only_title and (has_gap or (is_prose and (width > 2 or table.delimiter == ",")))):
+        return table._replace(start=index)
+    # With a fit for the first row, or with plain rows between, nothing says that this is a header.
+    if not is_only_title or len(title.cells) == width:
+        return table._replace(start=index) if has_gap and widest_above > 1 else None
+    return table._replace(start=index, is_sure=False)
+
+
+def _layout(file: str, table: _Table, options: ReadOptions) -> Layout:
+    header = table.header
+    if header.fault:
+        raise bad_data(file, header.line, header.fault, "mend the header row")
+    rows = [record for record in table.records[table.start :] if not record.is_blank]
+    dialect = Dialect(table.delimiter, options.quotechar, _is_spaced(rows, table.delimiter))
+    titles = table.records[: table.start]
+    if not options.header:
+        numbered = [f"column_{index + 1}" for index in range(len(header.cells))]
+        return Layout(dialect, numbered, header.line, header.line - 1, titles)
+    names = [(cell or "").strip().removeprefix("\ufeff") for cell in header.cells]
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            cause = f"the header has the name {shown(name)} {count} times"
+            raise bad_data(file, header.line, cause, "rename one, or use skip_rows if this is not the header")
+    breaks_inside = len(re.findall(r"\r\n?|\n", header.text.rstrip("\r\n")))
+    return Layout(dialect, names, header.line, header.line + breaks_inside, titles)
+
+
+def _is_spaced(rows: list[Record], delimiter: str) -> bool:
+    """Whether a space follows every separator, in the header too."""
+    if delimiter == " " or len(rows[0].cells) < 2:
+        return False
+    unspaced = re.compile(rf"{re.escape(delimiter)}(?![ \r\n]|$)")
+    outside_quotes = [re.sub(r'"[^"]*"', "q", record.text) for record in rows]
+    return f"{delimiter} " in outside_quotes[0] and not any(map(unspaced.search, outside_quotes))

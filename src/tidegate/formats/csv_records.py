@@ -1,0 +1,133 @@
+"""Splits CSV text into records as the engine does, but with exact line numbers and a cause for each fault.
+
+The standard `csv` module cannot tell `""` from an empty cell, and disagrees with the engine on a space
+beside a quote.
+"""
+
+import functools
+import re
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
+
+from tidegate.formats.source import MAX_RECORD_CHARACTERS
+
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str = '"'
+    # Whether a space follows each delimiter, as people type it.
+    is_spaced: bool = False
+
+    def line(self, cells: list[str | None]) -> str:
+        quote = self.quote
+        spelled = ("" if cell is None else quote + cell.replace(quote, quote * 2) + quote for cell in cells)
+        return self.delimiter.join(spelled)
+
+
+class Record(NamedTuple):
+    line: int
+    text: str
+    cells: list[str | None]
+    fault: str = ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell and not cell.isspace()]
+
+    @property
+    def is_blank(self) -> bool:
+        """Empty, only spaces, or only separators."""
+        return not self.fault and (not self.text.strip() or all(cell is None for cell in self.cells))
+
+
+def lines_of(stream: IO[str]) -> Iterator[str]:
+    return iter(functools.partial(stream.readline, MAX_RECORD_CHARACTERS + 1), "")
+
+
+class Splitter:
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        delimiter, quote = re.escape(dialect.delimiter), re.escape(dialect.quote)
+        inside = f"[^{quote}]*+(?:{quote}{quote}[^{quote}]*+)*+"
+        space = "" if dialect.delimiter == " " else " "
+        before, after = (" ?", " *") if space else ("", "")
+        self._cell = re.compile(
+            f"(?:{before}{quote}({inside})({quote})?{after}|([^{delimiter}\r\n]*+))({delimiter}|[\r\n]*\\Z)?"
+        )
+        self._closes = re.compile(inside + quote).match
+        self._plain_cell = f"(?:{quote}{inside}{quote}|(?!{before}{quote})[^{delimiter}\r\n]*+)"
+
+    def clean_line_test(self, width: int) -> Callable[[str], bool]:
+        """A quick test for a line that is one whole row of this width, needing no repair."""
+        delimiter, quote = self.dialect.delimiter, self.dialect.quote
+        cell = self._plain_cell
+        is_whole = re.compile(f"{cell}(?:{re.escape(delimiter)}{cell}){{{width - 1}}}\r?\n").fullmatch
+        blank = delimiter + " \t\r\n"
+
+        def is_clean(line: str) -> bool:
+            if quote in line:
+                return is_whole(line) is not None
+            return line.count(delimiter) == width - 1 and bool(line.lstrip(blank))
+
+        return (lambda line: False) if self.dialect.is_spaced else is_clean
+
+    def records(
+        self, lines: Iterator[str], first_line: int = 1, take_clean: Callable[[str], bool] | None = None
+    ) -> Iterator[Record]:
+        """Every record, except the lines that `take_clean` says it has dealt with."""
+        number = first_line - 1
+        put_back: list[str] = []
+        while line := (put_back.pop() if put_back else next(lines, "")):
+            number += 1
+            if len(line) > MAX_RECORD_CHARACTERS:
+                yield Record(number, line[:200], [], TOO_LONG)
+                return
+            if take_clean and take_clean(line):
+                continue
+            read = [line]
+            cells, fault = self._split(read, lambda: put_back.pop() if put_back else next(lines, ""))
+            if fault:
+                # Only the first line is lost: a stray quote must not swallow the good rows below it.
+                put_back.extend(reversed(read[1:]))
+                read = [line]
+            yield Record(number, "".join(read), cells, fault)
+            number += len(read) - 1
+
+    def _split(self, read: list[str], next_line: Callable[[], str]) -> tuple[list[str | None], str]:
+        text = read[0]
+        delimiter, quote, is_spaced = self.dialect
+        if quote not in text and not is_spaced:
+            return [cell or None for cell in text.rstrip("\r\n").split(delimiter)], ""
+        cells: list[str | None] = []
+        position = 0
+        while found := self._cell.match(text, position):
+            inside, closing, bare, end = found.groups()
+            if inside is not None and not closing:
+                rest = self._up_to_closing_quote(next_line)
+                read += rest
+                if not (rest and self._closes(rest[-1])):
+                    return cells, "a quote is opened and never closed"
+                text, position = text[position:] + "".join(rest), 0
+                continue
+            if end is None:
+                break
+            if inside is None:
+                cells.append((bare.removeprefix(" ") if is_spaced else bare) or None)
+            else:
+                cells.append(inside.replace(quote * 2, quote))
+            if end != delimiter:
+                return cells, ""
+            position = found.end()
+        return cells, "a quote is not closed where its cell ends"
+
+    def _up_to_closing_quote(self, next_line: Callable[[], str]) -> list[str]:
+        lines, length = [], 0
+        while length <= MAX_RECORD_CHARACTERS and (line := next_line()):
+            lines.append(line)
+            length += len(line)
+            if self._closes(line):
+                break
+        return lines
+
+
+TOO_LONG = f"a row is longer than {MAX_RECORD_CHARACTERS:,} characters"

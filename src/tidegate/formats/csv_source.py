@@ -1,0 +1,124 @@
+"""Reads CSV and TSV. Every cell arrives as text, and is typed only where a result needs its value."""
+
+import itertools
+from collections.abc import Collection
+
+from tidegate.formats.csv_file import CsvFile
+from tidegate.formats.files import as_pattern
+from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, Source, guarded
+from tidegate.formats.typer import Misfit, Typer, learn_from_all_rows
+from tidegate.plan.database import QueryFailed
+from tidegate.plan.names import folded
+from tidegate.plan.relation import Relation
+from tidegate.plan.sql import Guess, Slot, string
+from tidegate.plan.stages import Scan
+
+
+class CsvSource(Source):
+    usual_delimiter = ","
+
+    def _sample(self) -> None:
+        self.parts = [
+            CsvFile(file, self.options, self.usual_delimiter, SAMPLE_ROWS if index < SAMPLE_FILES else 1)
+            for index, file in enumerate(self.files)
+        ]
+        self.typers: dict[str, Typer] = {}
+        self.slots: dict[str, Slot] = {}
+        self._gather()
+
+    def _gather(self) -> None:
+        """Unite the files' columns by name, and take in what reading them has shown so far."""
+        self.headers: list[list[str]] = []
+        known: dict[str, str] = {}
+        for part in self.parts:
+            own = part.names
+            header = (
+                [name if name in known.values() else known.get(folded(name), name) for name in own] if known else own
+            )
+            self.headers.append(header if len(set(header)) == len(header) else own)
+            known = {folded(name): name for name in self.headers[-1]} | known
+        names = dict.fromkeys(itertools.chain.from_iterable(self.headers))
+        self.refuse_too_wide(len(names))
+        declared = self.declared_types(names)
+        for name in [name for name in names if name not in self.typers]:
+            self.slots[name] = Slot()
+            self.typers[name] = Typer(name, declared.get(name), self.options.null_values)
+        self.sparse = {name for header in self.headers for name in names.keys() - set(header)}
+        for part, header in zip(self.parts, self.headers, strict=True):
+            for name, cells in zip(header, zip(*part.sample, strict=False), strict=False):
+                distinct = dict.fromkeys(cells)
+                if None in distinct:
+                    self.sparse.add(name)
+                if not distinct.keys() <= self.typers[name].cells.keys():
+                    self.typers[name].learn(distinct)
+        self._collect_findings()
+
+    def _collect_findings(self) -> None:
+        self.notes = [note for part in self.parts for note in part.notes]
+        self.rejects = [reject for part in self.parts for reject in part.rejects]
+
+    def relation(self) -> Relation:
+        self.refuse_unknown_types(self.typers)
+        for typer in self.typers.values():
+            typer.refuse_if_undecided()
+        columns = tuple(typer.column(self.slots[name].sql, Guess(self, name)) for name, typer in self.typers.items())
+        return Relation(Scan(self, self.slots.values()), columns, origin=self.name)
+
+    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
+        read = [name for name, slot in self.slots.items() if slot in slots or name in guessed]
+        misfits = [self.typers[name].misfits(self.slots[name].name) for name in read if name in guessed]
+        if len(self.typers) > 1 and not self.is_settled:
+            # A row of bare separators has nothing in a column that is never empty, so one column can stand for all.
+            dense = [name for name in (*read, *self.typers) if name not in self.sparse]
+            misfits.append(self._all_null(dict.fromkeys([dense[0], *read]) if dense else self.typers))
+        return self._clauses() + guarded(misfits)
+
+    def _all_null(self, names: Collection[str]) -> str:
+        return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"
+
+    def _clauses(self) -> str:
+        inputs = [(*part.engine_input(), header) for part, header in zip(self.parts, self.headers, strict=True)]
+        self._collect_findings()
+        if any(part.width > len(header) for part, header in zip(self.parts, self.headers, strict=True)):
+            raise QueryFailed("a column with no name turned out to have values", {})
+        selects = []
+        for (settings, header), alike in itertools.groupby(inputs, key=lambda item: item[1:]):
+            paths = ", ".join(string(as_pattern(path)) for path, *_ in alike)
+            positions = {name: f"c{index}" for index, name in enumerate(header)}
+            cells = ", ".join(
+                f"{typer.without_nulls(positions.get(name, 'NULL::VARCHAR'))} AS {self.slots[name].name}"
+                for name, typer in self.typers.items()
+            )
+            columns = ", ".join(f"{position}: 'VARCHAR'" for position in positions.values())
+            selects.append(
+                f"SELECT {cells} FROM read_csv([{paths}], columns={{{columns}}}, {settings}, auto_detect=false, "
+                "header=false, allow_quoted_nulls=false, strict_mode=true, hive_partitioning=false, compression='none')"
+            )
+        return f"FROM ({' UNION ALL '.join(selects)})"
+
+    def _learn(self) -> bool:
+        for part in self.parts:
+            part.engine_input()
+        self._gather()
+        blank = f"{self._clauses()} WHERE {self._all_null(self.typers)}"
+        if len(self.typers) > 1 and self.database.rows(f"SELECT 1 {blank} LIMIT 1"):
+            self._mend()
+        typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
+        learn_from_all_rows(self.database, self._clauses(), typers)
+        # Even if no guess changed, the scan no longer stops at a row that only looks blank.
+        return True
+
+    def _mend(self) -> bool:
+        mended = [part.mend() for part in self.parts]
+        self._gather()
+        return any(mended)
+
+    def _locate(self, misfit: Misfit) -> tuple[str, int | None]:
+        for part in self.parts:
+            if line := part.line_of(misfit.column, misfit.cell):
+                return part.file.name, line
+        return self.name, None
+
+
+class TsvSource(CsvSource):
+    usual_delimiter = "\t"

@@ -1,0 +1,96 @@
+"""An input file, however it is compressed or encoded."""
+
+import contextlib
+import importlib
+import io
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from typing import IO, Any
+
+from tidegate.document.diagnostic import Mistake
+
+_ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
+DECOMPRESSORS = {".gz": "gzip", ".zst": _ZSTD, ".bz2": "bz2", ".xz": "lzma"}
+COPY_BUFFER = 1 << 20
+
+
+def split_compression(path: str) -> tuple[str, str]:
+    """A path without its compression suffix, and that suffix."""
+    suffix = next((suffix for suffix in DECOMPRESSORS if path.lower().endswith(suffix)), "")
+    return path[: len(path) - len(suffix)], suffix
+
+
+def bad_data(file: str, line: int | None, cause: str, hint: str, rule: str = "bad-data") -> Mistake:
+    where = f"{file}, line {line}" if line else file
+    return Mistake(rule, f"{where}: {cause}", hint, argument="input")
+
+
+def as_pattern(path: str) -> str:
+    """DuckDB takes every path for a glob, so a folder named `[old]` needs escaping."""
+    return re.sub(r"[\[*?]", r"[\g<0>]", path)
+
+
+class DataFile:
+    def __init__(self, name: str, path: str, scratch_path: Callable[[], str]) -> None:
+        self.name = name
+        self.path = path
+        self.scratch_path = scratch_path
+        self.compression = split_compression(name)[1]
+        self._plain_paths: dict[str | None, str] = {}
+
+    @contextlib.contextmanager
+    def open_bytes(self) -> Iterator[IO[bytes]]:
+        opener: Any = importlib.import_module(DECOMPRESSORS[self.compression]) if self.compression else io
+        try:
+            with opener.open(self.path, "rb") as stream:
+                yield stream
+        except Exception as error:
+            # Each decompressor has an exception of its own, with no common base.
+            is_damage = type(error).__name__ in ("EOFError", "BadGzipFile", "error", "ZstdError", "LZMAError")
+            if is_damage or (isinstance(error, OSError) and error.errno is None):
+                raise bad_data(self.name, None, f"cannot decompress it: {error}", "fetch the file again") from None
+            raise
+
+    @contextlib.contextmanager
+    def open_text(self, encoding: str | None) -> Iterator[IO[str]]:
+        try:
+            with self.open_bytes() as stream:
+                yield io.TextIOWrapper(stream, "utf-8-sig" if _is_utf8(encoding) else encoding, newline="")
+        except UnicodeError:
+            raise self.wrong_encoding(encoding, self._first_undecodable_line(encoding)) from None
+
+    def wrong_encoding(self, encoding: str | None, line: int | None) -> Mistake:
+        hint = "name the file's encoding, such as encoding: cp1252, latin-1 or utf-16"
+        return bad_data(
+            self.name, line, f"the bytes are not text in the encoding {encoding or 'UTF-8'}", hint, "encoding"
+        )
+
+    def _first_undecodable_line(self, encoding: str | None) -> int | None:
+        with self.open_bytes() as stream, contextlib.suppress(UnicodeError):
+            lines = io.TextIOWrapper(stream, encoding or "utf-8", "surrogateescape")
+            return next((n for n, line in enumerate(lines, 1) if re.search("[\udc80-\udcff]", line)), None)
+        return None
+
+    def plain_path(self, encoding: str | None = None) -> str:
+        """A path to the content as uncompressed UTF-8, which the engine can read in parallel."""
+        if _is_utf8(encoding) and not self.compression:
+            return self.path
+        if encoding not in self._plain_paths:
+            path = self.scratch_path()
+            if _is_utf8(encoding):
+                with self.open_bytes() as stream, open(path, "wb") as copy:
+                    shutil.copyfileobj(stream, copy, COPY_BUFFER)
+            else:
+                with (
+                    self.open_text(encoding) as text,
+                    open(path, "w", encoding="utf-8", newline="") as recoded,
+                ):
+                    shutil.copyfileobj(text, recoded, COPY_BUFFER)
+            self._plain_paths[encoding] = path
+        return self._plain_paths[encoding]
+
+
+def _is_utf8(encoding: str | None) -> bool:
+    return encoding in (None, "utf-8", "utf-8-sig")

@@ -1,0 +1,134 @@
+"""What has been seen at one place in JSON records, as a type and as a pattern for the records' text."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+from tidegate.formats.json_file import Number
+from tidegate.formats.json_tokens import STRING
+from tidegate.formats.numbers import read_plain_numbers
+from tidegate.formats.reading import Reading
+from tidegate.plan import types
+from tidegate.plan.sql import quoted
+
+# An object with more keys than this uses them as data, and stays JSON text.
+MAX_FIELDS = 500
+
+_SHORT_ESCAPES = {"/": "/", '"': '"', "\\": "\\\\", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
+
+
+class Shape:
+    def __init__(self) -> None:
+        self.examples: dict[str, Any] = {}
+        self.numbers: dict[str, None] = {}
+        self.fields: dict[str, Shape] = {}
+        self.item: Shape | None = None
+
+    def learn(self, value: Any) -> None:
+        if value is None:
+            return
+        if isinstance(value, Number):
+            kind = "number"
+            self.numbers[value] = None
+            self.__dict__.pop("reading", None)
+        elif isinstance(value, dict):
+            kind = "object"
+            for key, member in value.items():
+                if key in self.fields or len(self.fields) <= MAX_FIELDS:
+                    (self.fields.get(key) or self.fields.setdefault(key, Shape())).learn(member)
+        elif isinstance(value, list):
+            kind = "list"
+            self.item = self.item or Shape()
+            for item in value:
+                self.item.learn(item)
+        else:
+            kind = "string" if isinstance(value, str) else "boolean"
+        self.examples.setdefault(kind, value)
+
+    @cached_property
+    def reading(self) -> Reading | None:
+        return read_plain_numbers(self.numbers, in_json=True)
+
+    @property
+    def kind(self) -> str:
+        """A JSON kind, `empty`, or `mixed` for values that no one type holds."""
+        kind = "mixed" if len(self.examples) > 1 else next(iter(self.examples), "empty")
+        if kind == "object":
+            distinct = {key.lower() for key in self.fields if key and "\0" not in key}
+            return kind if 0 < len(distinct) == len(self.fields) <= MAX_FIELDS else "mixed"
+        return "mixed" if kind == "number" and not self.reading else kind
+
+    @property
+    def has_mixed_parts(self) -> bool:
+        parts = [*self.fields.values(), *filter(None, [self.item])]
+        return self.kind == "mixed" or any(part.has_mixed_parts for part in parts)
+
+    @property
+    def type(self) -> str:
+        kind = self.kind
+        if kind == "object":
+            return f"STRUCT({', '.join(f'{quoted(key)} {shape.type}' for key, shape in self.fields.items())})"
+        if kind == "list" and self.item:
+            return f"{self.item.type}[]"
+        if kind == "number" and self.reading:
+            return self.reading.type
+        return {"mixed": types.JSON, "boolean": types.BOOLEAN}.get(kind, types.TEXT)
+
+    @property
+    def structure(self) -> Any:
+        """The type as `json_transform` takes it."""
+        if self.kind == "object":
+            return {key: shape.structure for key, shape in self.fields.items()}
+        return [self.item.structure] if self.kind == "list" and self.item else self.type
+
+    def pattern(self, anything: str, escapes: bool) -> str:
+        kind = self.kind
+        if kind == "object":
+            members = {key: shape.pattern(anything, escapes) for key, shape in self.fields.items()}
+            return f"null|{object_pattern(members, escapes)}"
+        if kind == "list" and self.item:
+            item = self.item.pattern(anything, escapes)
+            if self.item.kind == "number":
+                # Without the comma, two short numbers would match one long one.
+                return rf"null|\[\s*(?:(?:{item})\s*(?:,\s*(?:{item})\s*)*)?\]"
+            return rf"null|\[\s*(?:(?:{item})\s*,?\s*)*\]"
+        if kind == "number" and self.reading:
+            return f"null|{self.reading.patterns[0]}"
+        return {"mixed": anything, "boolean": "null|true|false", "string": f"null|{STRING}"}.get(kind, "null")
+
+
+def object_pattern(members: Mapping[str, str], escapes: bool) -> str:
+    """Matches an object with any of these keys, in any order. The engine's parser checks the commas."""
+    keys_by_value = defaultdict(list)
+    for key, value in members.items():
+        keys_by_value[value].append(_key_pattern(key, escapes))
+    choices = "|".join(rf'"(?:{"|".join(keys)})"\s*:\s*(?:{value})' for value, keys in keys_by_value.items())
+    return rf"\{{\s*(?:(?:{choices})\s*,?\s*)*\}}" if members else r"\{\s*\}"
+
+
+def any_value_pattern(depth: int) -> str:
+    inner = rf'{STRING}|[^"\[\]{{}}]'
+    nested = ""
+    for _ in range(depth):
+        nested = rf"|[\[{{](?:{inner}{nested})*[\]}}]"
+    return rf'{STRING}|[^"\[\]{{}},\s]+{nested}'
+
+
+def _key_pattern(key: str, escapes: bool) -> str:
+    """Every way to write a key. Letters and digits are escaped only by odd writers, so that is tried last."""
+
+    def spellings(char: str) -> str:
+        if not escapes and char.isascii() and (char.isalnum() or char == "_"):
+            return char
+        units = re.findall("....", char.encode("utf-16-be").hex())
+        ways = ["".join(rf"\\u(?i:{unit})" for unit in units)]
+        if char in _SHORT_ESCAPES:
+            ways.append("\\\\" + _SHORT_ESCAPES[char])
+        if json.dumps(char, ensure_ascii=False)[1:-1] == char:
+            ways.append(rf"\x{ord(char):02x}" if char.isascii() else char)
+        return f"(?:{'|'.join(ways)})"
+
+    return "".join(map(spellings, key))

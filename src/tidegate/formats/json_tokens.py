@@ -1,0 +1,45 @@
+"""SQL that takes JSON apart without changing a number.
+
+The engine's JSON functions pass fractions through a float. Where a record holds a number that would not
+survive that, its numbers are wrapped in strings first and unwrapped afterwards.
+"""
+
+from tidegate.plan.sql import Sql, literal, sql, string
+
+_SIXTEEN_DIGITS = "|".join(rf"\d{{{whole}}}\.\d{{{16 - whole}}}" for whole in range(1, 15))
+LONG_NUMBER = rf"[:,\[]\s*-?(?:{_SIXTEEN_DIGITS}|\d{{15,}}\.|\d{{16,}}[eE]|[\d.]+[eE][+-]?\d{{3}})"
+STRING = r'"(?:[^"\\]|\\.)*"'
+
+_MARK = "tidegate-exact-number:"
+_UP_TO_NUMBER = rf'((?:{STRING}|-I|[^"\d-])*)(-?\d[\d.eE+-]*)'
+
+
+def pointer(key: str) -> str:
+    return "/" + key.replace("~", "~0").replace("/", "~1")
+
+
+def with_numbers_wrapped(document: str) -> str:
+    # A last number ends the last match, so that no match can start inside a string.
+    replacement = string(rf'\1"{_MARK}\2"')
+    wrapped = f"regexp_replace({document} || '0', {string(_UP_TO_NUMBER)}, {replacement}, 'g')"
+    return (
+        f"CASE WHEN regexp_matches({document}, {string(LONG_NUMBER)}) THEN left({wrapped}, -{len(_MARK) + 3}) "
+        f"ELSE CAST({document} AS VARCHAR) END"
+    )
+
+
+def with_numbers_unwrapped(token: str) -> str:
+    text = f"nullif(CAST({token} AS VARCHAR), 'null')"
+    unwrapped = f"""regexp_replace({text}, '"{_MARK}([^"]*)"', '\\1', 'g')"""
+    return f"CASE WHEN contains({token}, '{_MARK}') THEN {unwrapped} ELSE {text} END"
+
+
+def member(token: Sql, key: str) -> Sql:
+    """The JSON text under a key of an object's JSON text."""
+    extracted = f"json_extract({with_numbers_wrapped(token.text)}, {literal(pointer(key)).text})"
+    return token._replace(text=f"list_transform([{extracted}], lambda t: {with_numbers_unwrapped('t')})[1]")
+
+
+def unquoted(token: Sql) -> Sql:
+    """A JSON string's content, or any other value's JSON text."""
+    return sql("CASE WHEN starts_with({0}, '\"') THEN json_extract_string({0}, '$') ELSE {0} END", token)

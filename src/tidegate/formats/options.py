@@ -1,0 +1,24 @@
+"""The arguments that every command takes for reading and for writing."""
+
+from collections.abc import Mapping
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+
+class ReadOptions(NamedTuple):
+    format_in: str | None = None
+    delimiter: str | None = None
+    quotechar: str = '"'
+    encoding: str | None = None
+    header: bool = True
+    skip_rows: int | None = None
+    table: str | None = None
+    infer: bool = True
+    types: Mapping[str, str] = MappingProxyType({})
+    null_values: tuple[str, ...] = ()
+    on_error: Literal["fail", "skip"] = "fail"
+
+
+class WriteOptions(NamedTuple):
+    compression: str | None = None
+    delimiter: str | None = None

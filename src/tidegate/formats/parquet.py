@@ -1,0 +1,91 @@
+"""Reads and writes Parquet, whose columns come with their types."""
+
+from collections.abc import Collection
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.formats.cells import as_text
+from tidegate.formats.files import as_pattern
+from tidegate.formats.options import WriteOptions
+from tidegate.formats.source import Source, guarded
+from tidegate.formats.text_writers import copy, require_columns
+from tidegate.formats.typer import Typer, learn_from_all_rows
+from tidegate.plan import types
+from tidegate.plan.database import Database, QueryFailed
+from tidegate.plan.names import refuse_case_twins
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Guess, Slot, Sql, cast, quoted, sql, string
+from tidegate.plan.stages import Scan
+
+
+class ParquetSource(Source):
+    def table(self) -> str:
+        paths = ", ".join(string(as_pattern(file.plain_path())) for file in self.files)
+        return f"read_parquet([{paths}], union_by_name={len(self.files) > 1}, hive_partitioning=false)"
+
+    def _sample(self) -> None:
+        try:
+            self.types = dict(self.database.describe(f"FROM {self.table()}"))
+        except QueryFailed as error:
+            raise self.unreadable(error) from None
+        self.slots = {name: Slot() for name in self.types}
+        self.empty: set[str] = set()
+        declared = self.declared_types(self.types) if self.options.types else {}
+        nulls = self.options.null_values
+        self.typers = {name: Typer(name, declared[name], nulls) for name in declared}
+        if nulls:
+            texts = [name for name, kind in self.types.items() if kind == types.TEXT and name not in declared]
+            self.typers |= {name: Typer(name, "text", nulls) for name in texts}
+
+    def relation(self) -> Relation:
+        self.refuse_unknown_types(self.types)
+        columns = []
+        for name, slot in self.slots.items():
+            if typer := self.typers.get(name):
+                typer.refuse_if_undecided()
+                columns.append(typer.column(slot.sql, Guess(self, name)))
+            else:
+                columns.append(Column(name, types.EMPTY if name in self.empty else self.types[name], slot.sql))
+        return Relation(Scan(self, self.slots.values()), tuple(columns), origin=self.name)
+
+    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
+        return self._clauses() + guarded(self.typers[name].misfits(self.slots[name].name) for name in guessed)
+
+    def _clauses(self) -> str:
+        cells = []
+        for name, slot in self.slots.items():
+            cell = quoted(name)
+            if typer := self.typers.get(name):
+                cell = typer.without_nulls(as_text(Column(name, self.types[name], Sql(cell))).text)
+            cells.append(f"{cell} AS {slot.name}")
+        return f"FROM (SELECT {', '.join(cells)} FROM {self.table()})"
+
+    def _learn(self) -> bool:
+        # Hashing reads every value, so that damage is reported as this file's.
+        tallies = ", ".join(f"[count({name}), bit_xor(hash({name}))]" for name in map(quoted, self.types))
+        [counts] = self.database.rows(f"SELECT {tallies} FROM {self.table()}")
+        # A column with no values is written as text, which must not stop a filter on it the next day.
+        self.empty = {
+            name
+            for (name, kind), (count, _) in zip(self.types.items(), counts, strict=True)
+            if kind == types.TEXT and not count
+        }
+        typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
+        return learn_from_all_rows(self.database, self._clauses(), typers) or bool(self.empty)
+
+
+def storable(column: Column) -> Sql:
+    """Parquet has no 128-bit integer, and the engine would write one as a float."""
+    type_name = types.replacing(column.type, "U?HUGEINT|BIGNUM", types.decimal(38, 0))
+    type_name = types.replacing(type_name, types.EMPTY, types.TEXT)
+    value = column.value if type_name == column.type else cast(column.value, type_name)
+    return sql("{} AS {}", value, Sql(quoted(column.name)))
+
+
+def write_parquet(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
+    require_columns(relation)
+    refuse_case_twins(relation.names, "Parquet", "output")
+    if "" in relation.names:
+        raise Mistake("bad-name", "Parquet needs a name for every column", "rename the column ''", argument="output")
+    compression = "uncompressed" if options.compression == "none" else options.compression or "snappy"
+    query = database.query(relation, [storable(column) for column in relation.columns])
+    return copy(database, query, path, f"FORMAT parquet, COMPRESSION {string(compression)}")

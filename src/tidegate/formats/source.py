@@ -1,0 +1,133 @@
+"""What the readers of all formats share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.typer import Misfit
+from tidegate.plan import names
+from tidegate.plan.database import Database, QueryFailed
+from tidegate.plan.relation import Relation
+from tidegate.plan.sql import Slot
+
+SAMPLE_ROWS = 1000
+SAMPLE_CHARACTERS = 1 << 20
+# Of many files, this many give the sample.
+SAMPLE_FILES = 3
+MAX_COLUMNS = 10_000
+MAX_RECORD_CHARACTERS = 32_000_000
+
+SKIP_HINT = "mend the row, or set such rows aside with on_error: skip"
+
+
+class Reject(NamedTuple):
+    file: str
+    line: int
+    error: str
+    text: str
+
+
+def guarded(misfits: Iterable[str | None]) -> str:
+    """A WHERE clause that passes every row, but stops the query at one that breaks a guess.
+
+    `error` is volatile, so the engine keeps this test ahead of all later filters.
+    """
+    tests = " ".join(f"WHEN {test} THEN error('the input changed while it was read')" for test in misfits if test)
+    return f" WHERE CASE {tests} ELSE true END" if tests else ""
+
+
+class Source(ABC):
+    """Files of one format, read as one table.
+
+    Types are guessed from a sample, and the scan checks each guess that a result relies on. When a scan or
+    a step fails, `settle` reads everything and corrects the guesses, and the work is done again.
+    """
+
+    # Whether a later row can bring a column that the sample lacks.
+    finds_columns_late = False
+
+    def __init__(
+        self, name: str, format_name: str, files: Sequence[DataFile], options: ReadOptions, database: Database
+    ) -> None:
+        self.name = name
+        self.format = format_name
+        self.files = files
+        self.options = options
+        self.database = database
+        self.is_settled = False
+        self.notes: list[str] = []
+        self.rejects: list[Reject] = []
+        try:
+            self._sample()
+        except Misfit as misfit:
+            raise self._misfit_mistake(misfit) from None
+
+    @abstractmethod
+    def relation(self) -> Relation: ...
+
+    @abstractmethod
+    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str: ...
+
+    @abstractmethod
+    def _sample(self) -> None:
+        """Make the first guesses."""
+
+    @abstractmethod
+    def _learn(self) -> bool:
+        """Read every row with the engine, and say whether a guess changed."""
+
+    def _mend(self) -> bool:
+        """Read what the engine could not: name the fault, or make a copy that it can read."""
+        return False
+
+    def _locate(self, misfit: Misfit) -> tuple[str, int | None]:
+        return self.name, None
+
+    def trust(self, written: Relation) -> None:  # noqa: B027
+        """Drop the checks that cannot fail, given that this run wrote the file from these rows."""
+
+    def settle(self) -> bool:
+        """Whether reading everything changed anything."""
+        if self.is_settled:
+            return False
+        self.is_settled = True
+        try:
+            try:
+                return self._learn()
+            except QueryFailed:
+                if not self._mend():
+                    raise
+                self._learn()
+                return True
+        except Misfit as misfit:
+            raise self._misfit_mistake(misfit) from None
+        except QueryFailed as error:
+            raise self.unreadable(error) from None
+
+    def unreadable(self, error: QueryFailed) -> Mistake:
+        cause = error.message.partition("\n")[0]
+        return bad_data(self.name, None, f"cannot read it: {cause}", "check that the file is whole, and its format_in")
+
+    def declared_types(self, columns: Collection[str]) -> dict[str, str]:
+        declared = {} if self.options.infer else dict.fromkeys(columns, "text")
+        for wanted, type_name in self.options.types.items():
+            if (name := names.match(wanted, columns, "types")) is not None:
+                declared[name] = type_name
+        return declared
+
+    def refuse_unknown_types(self, columns: Collection[str]) -> None:
+        for wanted in self.options.types:
+            if names.match(wanted, columns, "types") is None:
+                raise names.unknown_column(wanted, columns, self.name, "types")
+
+    def refuse_too_wide(self, width: int) -> None:
+        if width > MAX_COLUMNS:
+            hint = "keep the values in rows, or under one key"
+            raise bad_data(self.name, None, f"it has more than {MAX_COLUMNS:,} columns", hint, "too-large")
+
+    def _misfit_mistake(self, misfit: Misfit) -> Mistake:
+        hint = f"mend the cell, change its entry in types, or read it as null with null_values: [{misfit.cell[:40]!r}]"
+        return bad_data(*self._locate(misfit), misfit.cause, hint)

@@ -1,0 +1,88 @@
+"""Tells real text from numbers or dates that a few stray cells have kept from being typed."""
+
+import bisect
+from collections.abc import Callable, Collection
+from typing import Any
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.formats.dates import DATE_LIKE, read_dates
+from tidegate.formats.numbers import read_numbers
+from tidegate.formats.reading import compiled
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Doubt, Relation
+from tidegate.plan.sql import Slot, string
+
+_DIGITS = "[.,]?\\d(?:[\\d.,' \xa0\u202f]*\\d)?(?:[eE][+-]?\\d+)?"
+_UNIT = "[ \xa0]?[%$€£¥]| [A-Za-z]{1,3}"
+_VALUE_LIKE = rf" *(?:[-+(]?[$€£¥]? ?{_DIGITS}(?:{_UNIT})?\)?|{DATE_LIKE}) *"
+_PLACEHOLDER = (
+    r" *(?i:n\.?/?a\.?|nan|nat|null|none|nil|unknown|missing|tbd|[-+]?inf(?:inity)?|#[\w/]+[!?]?|\\N|[-.?–—]+) *"
+)
+# Three numbers between points, such as 1.10.2 or 10.0.0.1, are a version or an address.
+_DOTTED = r"\d+(?:\.\d+)+\.\d\d?"
+INSPECTED_CELLS = 2000
+
+
+def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
+    """Judges by distinct cells. Placeholders, such as N/A, do not count as text."""
+    like = compiled(_VALUE_LIKE).fullmatch
+    values = [cell for cell in cells if like(cell) and not compiled(_DOTTED).fullmatch(cell)]
+    if not values:
+        return None
+    known = set(values)
+    others = [cell for cell in cells if cell not in known and cell.strip()]
+    if sum(not compiled(_PLACEHOLDER).fullmatch(cell) for cell in others) > len(values):
+        return None
+    keep_as_text = f"or keep it as text with types: {{{column}: text}}"
+    if others:
+        remedy = f"read such cells as null with null_values: [{shown(others[0])}], {keep_as_text}"
+        return Doubt(f"the cell {shown(others[0])} is not a {_kind(values[0])}", remedy)
+    # Codes of one width, such as postal codes, stand in the same order as text and as numbers.
+    if len({len(cell) for cell in values}) == 1 and all(cell.isdigit() for cell in values):
+        return None
+    kind = _kind(values[0])
+    wanted = "decimal" if kind == "number" else "'date %d/%m/%y'"
+    remedy = f"say how to read it, such as types: {{{column}: {wanted}}}, {keep_as_text}"
+    if odd := _first_odd(values, column):
+        return Doubt(f"the cell {shown(odd)} is not spelt like a plain {kind}, or like the other cells", remedy)
+    return Doubt(f"its {kind}s, such as {shown(values[0])}, are stored as text", remedy)
+
+
+def _kind(value: str) -> str:
+    return "date" if compiled(DATE_LIKE).fullmatch(value.strip()) else "number"
+
+
+def _first_odd(values: list[str], column: str) -> str | None:
+    def can_be_read(count: int) -> bool:
+        cells = [value.strip(" ") for value in values[:count]]
+        return bool(read_numbers(cells, column) or read_dates(cells, column))
+
+    index = bisect.bisect(range(1, len(values) + 1), False, key=lambda count: not can_be_read(count))
+    return values[index] if index < len(values) else None
+
+
+def doubtful_order(column: Column, doubt: Doubt, argument: str) -> Mistake:
+    message = f"column {shown(column.name)} would be ordered as text, because {doubt.cause}"
+    return Mistake("mixed-column", message, doubt.remedy, argument=argument, word=column.name)
+
+
+def orderable(relation: Relation, columns: Collection[Column], argument: str) -> Relation:
+    """Refuses to order doubtful text: now if the sample shows it, or else once the rows are stored."""
+    for column in columns:
+        if column.doubt:
+            raise doubtful_order(column, column.doubt, argument)
+    guessed = {Slot(): column for column in columns if column.is_guessed_text and column.type == types.TEXT}
+    if not guessed:
+        return relation
+
+    def inspect(rows: Callable[[str], list[tuple[Any, ...]]], table: str) -> None:
+        for slot, column in guessed.items():
+            cells = f"SELECT {slot.name} FROM {table} WHERE {slot.name} IS NOT NULL"
+            if rows(f"{cells} AND regexp_full_match({slot.name}, {string(_VALUE_LIKE)}) LIMIT 1"):
+                spread = rows(f"{cells} ORDER BY hash(rowid) LIMIT {INSPECTED_CELLS}")
+                if doubt := doubt_about(dict.fromkeys(cell for (cell,) in spread), column.name):
+                    raise doubtful_order(column, doubt, argument)
+
+    copies = relation.defining({slot: column.value for slot, column in guessed.items()})
+    return copies.stored(inspect, frozenset(guessed))

@@ -1,0 +1,154 @@
+"""Types a column of text cells from the cells seen so far, and learns from those that prove it wrong."""
+
+import bisect
+from collections.abc import Iterable, Mapping
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import listed, shown
+from tidegate.formats.dates import by_format, read_dates
+from tidegate.formats.numbers import read_declared_numbers, read_numbers
+from tidegate.formats.reading import TEXT, Reading, by_cast
+from tidegate.formats.strays import doubt_about
+from tidegate.plan import types
+from tidegate.plan.database import Database
+from tidegate.plan.relation import Column, Spelling
+from tidegate.plan.sql import Guess, Sql, string
+
+_EXAMPLES = {"date": "2000-01-01", "timestamp": "2000-01-01 00:00", "boolean": "true"}
+
+_EMPTY = Reading(types.EMPTY)
+_BLANK = Reading(types.TEXT, (" *",))
+_BOOLEANS = (
+    by_cast(types.BOOLEAN, "true|false", Spelling.BARE),
+    by_cast(types.BOOLEAN, "[tT][rR][uU][eE]|[fF][aA][lL][sS][eE]"),
+)
+_DECLARED_BOOLEAN = by_cast(types.BOOLEAN, "(?i:true|false|yes|no|[tfyn01])")
+
+
+class Misfit(Exception):
+    """A cell that is not of its column's declared type."""
+
+    def __init__(self, column: str, cell: str, declared: str) -> None:
+        self.column = column
+        self.cell = cell
+        self.cause = f"column {shown(column)} is declared as {declared}, but holds {shown(cell)}"
+
+
+class Typer:
+    def __init__(
+        self, name: str, declared: str | None, null_values: Iterable[str] = (), dates_only: bool = False
+    ) -> None:
+        self.name = name
+        self.declared = declared
+        self.null_values = frozenset(null_values)
+        # A JSON string is never a number, but JSON has no other way to hold a date.
+        self.dates_only = dates_only
+        self.cells: dict[str, None] = {}
+        self.reading = self._read()
+
+    def learn(self, cells: Iterable[str | None]) -> bool:
+        """Whether these cells changed the reading."""
+        self.cells |= {c: None for c in cells if c is not None and c.strip(" ") not in self.null_values}
+        before, self.reading = self.reading, self._read()
+        return self.reading != before
+
+    def without_nulls(self, cell: str) -> str:
+        if not self.null_values:
+            return cell
+        words = ", ".join(map(string, sorted(self.null_values)))
+        return f"CASE WHEN trim({cell}, ' ') IN ({words}) THEN NULL ELSE {cell} END"
+
+    def misfits(self, cell: str) -> str | None:
+        """SQL that is true for a cell that the reading does not hold for, if there can be one."""
+        if self.reading.type == types.EMPTY:
+            return f"{cell} IS NOT NULL"
+        if self.reading.patterns:
+            return f"NOT ({self.reading.accepts(cell)})"
+        if self.reading.type != types.TEXT:
+            return f"(trim({cell}) <> '' AND {self.reading.convert(cell)} IS NULL)"
+        return None
+
+    def column(self, cell: Sql, guess: Guess) -> Column:
+        reading = self.reading
+        value = cell._replace(text=reading.convert(cell.text)).relying_on([guess])
+        is_guessed_text = reading.type == types.TEXT and not self.declared
+        doubt = reading.doubt or (doubt_about(self.cells, self.name) if is_guessed_text else None)
+        return Column(self.name, reading.type, value, cell, reading.spelling, reading, doubt, is_guessed_text)
+
+    def _read(self) -> Reading:
+        if self.declared == "text":
+            return TEXT
+        if self.declared and " " in self.declared:
+            return _loosened(by_format(*self.declared.split(" ", 1)))
+        trimmed = {cell.strip(" "): None for cell in self.cells}
+        is_loose = "" in trimmed or trimmed.keys() != self.cells.keys()
+        trimmed.pop("", None)
+        if self.declared:
+            reading = self._read_declared(list(trimmed) or [_EXAMPLES.get(self.declared, "0")], self.declared)
+        elif not trimmed:
+            return _BLANK if self.cells else _EMPTY
+        else:
+            reading = self._infer(trimmed)
+        return _loosened(reading) if is_loose and reading.patterns else reading
+
+    def _infer(self, cells: Mapping[str, None]) -> Reading:
+        if self.dates_only:
+            return read_dates(cells, self.name) or TEXT
+        booleans = (reading for reading in _BOOLEANS if reading.fits(cells))
+        return read_numbers(cells, self.name) or next(booleans, None) or read_dates(cells, self.name) or TEXT
+
+    def _read_declared(self, cells: list[str], declared: str) -> Reading:
+        def read(some: list[str]) -> Reading | None:
+            if declared == "boolean":
+                return _DECLARED_BOOLEAN if _DECLARED_BOOLEAN.fits(some) else None
+            if declared in ("date", "timestamp"):
+                return read_dates(some, self.name, declared)
+            return read_declared_numbers(some, declared)
+
+        if reading := read(cells):
+            return reading
+        index = bisect.bisect(range(1, len(cells) + 1), False, key=lambda count: not read(cells[:count]))
+        raise Misfit(self.name, cells[index], declared)
+
+    def refuse_if_undecided(self) -> None:
+        if self.declared and (doubt := self.reading.doubt):
+            message = f"column {shown(self.name)} is declared as {self.declared}, but {doubt.cause}"
+            raise Mistake("mixed-column", message, doubt.remedy, argument="types", word=self.name)
+
+
+def _loosened(reading: Reading) -> Reading:
+    """The same reading for cells that have spaces around them, or nothing else."""
+    is_converted = reading.type != types.TEXT
+    return reading._replace(
+        patterns=tuple(f" *(?:{pattern})? *" for pattern in reading.patterns),
+        before=reading.before + "nullif(trim(" * is_converted,
+        after="), '')" * is_converted + reading.after,
+        spelling=Spelling.CSV,
+    )
+
+
+def learn_from_all_rows(database: Database, clauses: str, typers: Mapping[str, Typer]) -> bool:
+    """Widen each typer until it holds for its whole column. `typers` is keyed by the SQL for a cell."""
+    changed = False
+    while doubted := {cell: test for cell, typer in typers.items() if (test := typer.misfits(cell))}:
+        misfits = ", ".join(f"CASE WHEN {test} THEN {cell} END" for cell, test in doubted.items())
+        names = [f"m{index}" for index in range(len(doubted))]
+        # The extremes are the cells most likely to show the final type in one round.
+        extremes = ", ".join(
+            f"[min({name}), max({name}), arg_max({name}, strlen({name})),"
+            f" arg_max({name}, strlen({name}) - strpos({name} || '.', '.'))]"
+            for name in names
+        )
+        [found] = database.rows(f"SELECT {extremes} FROM (SELECT {misfits} {clauses}) t({', '.join(names)})")
+        widened = {}
+        for cell, cells in zip(doubted, found, strict=True):
+            typer = typers[cell]
+            if cells[0] is None:
+                continue
+            if not typer.learn(cells):
+                assert typer.declared, f"the patterns for {typer.name} disagree on {listed(cells)}"
+                raise Misfit(typer.name, cells[0], typer.declared)
+            widened[cell] = typer
+        changed |= bool(widened)
+        typers = widened
+    return changed

@@ -1,0 +1,49 @@
+"""The plan: plain data that validation, the dry run, the diagram and the run all read."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
+from tidegate.document.nodes import Place
+from tidegate.document.secrets import Secrets
+
+STANDARD_STREAM = "-"
+
+
+class Input(NamedTuple):
+    """A file, or the rows of an earlier step. It has both where that step writes the file."""
+
+    argument: str
+    path: str | None
+    step: str | None
+    place: Place
+
+
+class Output(NamedTuple):
+    path: str
+    # None for a report, and for rows on standard output that keep their input's format.
+    format: str | None
+
+
+class Step(NamedTuple):
+    name: str
+    command: str
+    arguments: Mapping[str, Any]
+    inputs: tuple[Input, ...]
+    output: Output | None
+    place: Place
+    argument_places: Mapping[str, Place]
+    # Arguments that hold a mistake or a variable with no value, as they were written.
+    unresolved: Mapping[str, str]
+    # Files that it reads besides its inputs, such as a descriptor, and inputs whose path is unresolved.
+    other_files: tuple[str, ...] = ()
+
+    def report(self, mistake: Mistake, severity: Severity = "error") -> Diagnostic:
+        return self.argument_places.get(mistake.argument, self.place).report(mistake, severity)
+
+
+class Plan(NamedTuple):
+    name: str
+    description: str
+    steps: tuple[Step, ...]
+    secrets: Secrets

@@ -1,0 +1,111 @@
+"""Rows as a command sees them: typed columns that keep their original text, in a defined order."""
+
+from collections.abc import Iterable
+from enum import Enum
+from typing import NamedTuple
+
+from tidegate.plan.sql import Slot, Sql, sql
+from tidegate.plan.stages import Inspection, Select, Stage, Stored
+
+
+class Spelling(Enum):
+    """Where a column's original text may be written as it is."""
+
+    CSV = "in CSV only"
+    BARE = "in CSV, and in JSON as a number or boolean"
+    STRING = "in CSV, and in JSON as a string"
+    TOKEN = "in JSON; CSV takes it without a string's quotes"
+
+
+class Doubt(NamedTuple):
+    """Why a column that looks like numbers or dates is text, and what the user can do about it."""
+
+    cause: str
+    remedy: str
+
+
+class Column(NamedTuple):
+    name: str
+    type: str
+    value: Sql
+    text: Sql | None = None
+    spelling: Spelling = Spelling.CSV
+    # How the reader understood the cells. Formats give it meaning.
+    reading: object = None
+    doubt: Doubt | None = None
+    # Text that nobody declared as text, so the rest of the input may still cast doubt on it.
+    is_guessed_text: bool = False
+
+
+class Relation(NamedTuple):
+    stage: Stage
+    columns: tuple[Column, ...]
+    # ORDER BY terms that leave no ties. With none, the rows already stand in order.
+    order: tuple[Sql, ...] = ()
+    # Each row as the JSON object that it was read from, for as long as no column has changed.
+    record: Sql | None = None
+    # Where the rows come from, for messages.
+    origin: str = ""
+    # Whether every row of the input is still there.
+    is_whole: bool = True
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    def with_columns(self, columns: Iterable[Column]) -> "Relation":
+        changed = tuple(columns)
+        return self if changed == self.columns else self._replace(columns=changed, record=None)
+
+    def defining(self, defines: dict[Slot, Sql]) -> "Relation":
+        return self._replace(stage=Select((self.stage,), sql("FROM {}", self.stage.table), defines))
+
+    def where(self, condition: Sql) -> "Relation":
+        stage = Select((self.stage,), sql("FROM {} WHERE {}", self.stage.table, condition))
+        return self._replace(stage=stage, is_whole=False)
+
+    def computed(self, renew: bool = False) -> "Relation":
+        """Give each column's expressions a slot, so that they are computed once and do not grow step by step.
+
+        `renew` replaces the slots that there are too, which lets a relation be joined with itself.
+        """
+        slots: dict[str, Slot] = {}
+        defines: dict[Slot, Sql] = {}
+
+        def slotted(expression: Sql) -> Sql:
+            if not renew and [slot.name for slot in expression.slots] == [expression.text]:
+                return expression
+            slot = slots.setdefault(expression.text, Slot())
+            # The guesses stay with each use: copying a cell's text needs none of them.
+            defines[slot] = Sql(expression.text, expression.slots)
+            return slot.sql.relying_on(expression.guesses)
+
+        columns = tuple(
+            column._replace(value=slotted(column.value), text=column.text and slotted(column.text))
+            for column in self.columns
+        )
+        record = self.record and slotted(self.record)
+        return self.defining(defines)._replace(columns=columns, record=record) if defines else self
+
+    def stored(self, inspection: Inspection | None = None, inspected: frozenset[Slot] = frozenset()) -> "Relation":
+        """The same rows in a table, which can be read twice or in part."""
+        if isinstance(self.stage, Stored) and not self.order and not inspection:
+            return self
+        computed = self.computed()
+        return computed._replace(stage=Stored(computed.stage, self.order, None, inspection, inspected), order=())
+
+    def numbered(self) -> "tuple[Relation, Sql]":
+        """The rows in a table and ordered by their position, with that position, which counts from 0."""
+        stored = self.stored()
+        assert isinstance(stored.stage, Stored)
+        position = stored.stage.position.sql
+        return stored._replace(order=(position,)), position
+
+    def with_order_key(self) -> "Relation":
+        """The same rows, with an order that survives a sort, a join or a window."""
+        return self if self.order else self.numbered()[0]
+
+    def expressions(self) -> list[Sql]:
+        """All that a later step could ask for."""
+        parts = [self.record, *(part for column in self.columns for part in (column.value, column.text))]
+        return [part for part in parts if part]

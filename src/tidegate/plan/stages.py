@@ -1,0 +1,71 @@
+"""How rows are computed: a graph of scans, selects and stored tables."""
+
+import itertools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any, Protocol
+
+from tidegate.plan.sql import Slot, Sql, fresh_name
+
+_numbers = itertools.count()
+
+
+class Scannable(Protocol):
+    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
+        """Clauses that give these slots for every row, and fail on a row that breaks a guess."""
+
+
+class Stage:
+    """Passes on the slots of its parents, and adds those that it defines."""
+
+    def __init__(self, parents: "tuple[Stage, ...]", defines: Mapping[Slot, Sql]) -> None:
+        self.name = fresh_name()
+        # A stage is made after its parents, so this sorts any graph.
+        self.number = next(_numbers)
+        self.parents = parents
+        self.defines = defines
+        self.depth: int = 1 + max((parent.depth for parent in parents), default=0)
+
+    @property
+    def table(self) -> Sql:
+        return Sql(self.name)
+
+
+class Scan(Stage):
+    def __init__(self, source: Scannable, slots: Collection[Slot]) -> None:
+        super().__init__((), {slot: Sql(slot.name) for slot in slots})
+        self.source = source
+
+
+class Select(Stage):
+    """`SELECT <slots> <clauses>`. The clauses must read every row of a parent that is not stored."""
+
+    def __init__(self, parents: tuple[Stage, ...], clauses: Sql, defines: Mapping[Slot, Sql] | None = None) -> None:
+        super().__init__(parents, defines or {})
+        self.clauses = clauses
+
+
+Inspection = Callable[[Callable[[str], list[tuple[Any, ...]]], str], None]
+
+
+class Stored(Stage):
+    """Its parent's rows, computed once and numbered from 0 in the given order.
+
+    Once the table is filled, an inspection gets a way to query and the table's name. It may read the
+    `inspected` slots, and raises to stop the run.
+    """
+
+    def __init__(
+        self,
+        parent: Stage,
+        order: tuple[Sql, ...],
+        defines: Mapping[Slot, Sql] | None = None,
+        inspection: Inspection | None = None,
+        inspected: frozenset[Slot] = frozenset(),
+    ) -> None:
+        super().__init__((parent,), defines or {})
+        self.depth = 0
+        self.storage = f"{self.name}_rows"
+        self.order = order
+        self.position = Slot()
+        self.inspection = inspection
+        self.inspected = inspected

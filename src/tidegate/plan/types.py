@@ -1,0 +1,105 @@
+"""Column types, under their DuckDB names."""
+
+import re
+from typing import Literal
+
+TEXT = "VARCHAR"
+JSON = "JSON"
+BOOLEAN = "BOOLEAN"
+INTEGER = "BIGINT"
+FLOAT = "DOUBLE"
+DATE = "DATE"
+TIMESTAMP = "TIMESTAMP"
+INSTANT = "TIMESTAMP WITH TIME ZONE"
+# The type of a column with no values. It compares with anything, so a day with no rows breaks no filter.
+EMPTY = '"NULL"'
+
+Kind = Literal[
+    "text",
+    "integer",
+    "decimal",
+    "float",
+    "boolean",
+    "date",
+    "timestamp",
+    "object",
+    "list",
+    "mixed",
+    "empty",
+    "other",
+]
+
+_KINDS: dict[str, Kind] = {
+    TEXT: "text",
+    JSON: "mixed",
+    BOOLEAN: "boolean",
+    FLOAT: "float",
+    "FLOAT": "float",
+    DATE: "date",
+    EMPTY: "empty",
+}
+
+
+def kind_of(type_name: str) -> Kind:
+    if type_name in _KINDS:
+        return _KINDS[type_name]
+    if type_name.endswith("]"):
+        return "list"
+    if type_name.startswith(("STRUCT", "MAP")):
+        return "object"
+    if type_name.startswith("TIMESTAMP"):
+        return "timestamp"
+    if type_name.startswith("DECIMAL"):
+        return "integer" if type_name.endswith(",0)") else "decimal"
+    return "integer" if re.fullmatch("U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?", type_name) else "other"
+
+
+def is_number(type_name: str) -> bool:
+    return kind_of(type_name) in ("integer", "decimal", "float")
+
+
+def is_nested(type_name: str) -> bool:
+    return kind_of(type_name) in ("object", "list")
+
+
+def is_instant(type_name: str) -> bool:
+    return type_name in (INSTANT, "TIMESTAMPTZ_NS")
+
+
+def decimal(precision: int, scale: int) -> str:
+    return f"DECIMAL({precision},{scale})"
+
+
+def scale_of(type_name: str) -> int:
+    return int(type_name[:-1].rpartition(",")[2]) if kind_of(type_name) == "decimal" else 0
+
+
+def replacing(type_name: str, pattern: str, replacement: str) -> str:
+    """Replace a type wherever it stands in a nested type, leaving quoted field names alone."""
+    return re.sub(
+        rf'(?P<type>{pattern})(?=$|[,)\[])|"(?:[^"]|"")*"',
+        lambda found: found.expand(replacement) if found["type"] else found[0],
+        type_name,
+    )
+
+
+def widest(type_name: str) -> str:
+    """The type in which arithmetic cannot overflow for want of digits."""
+    return replacing(type_name, r"DECIMAL\(\d+,(?P<scale>\d+)\)", r"DECIMAL(38,\g<scale>)")
+
+
+def fields_of(type_name: str) -> dict[str, str]:
+    """The field types of a struct, by name."""
+    if not (type_name.startswith("STRUCT(") and type_name.endswith(")")):
+        return {}
+    fields: dict[str, str] = {}
+    depth = 0
+    words: list[str] = []
+    for token in re.findall(r"""(?s)"(?:[^"]|"")*"|'(?:[^']|'')*'|\w+|.""", type_name[len("STRUCT(") : -1] + ","):
+        depth += (token == "(") - (token == ")")
+        if token == "," and not depth:
+            name = words[0][1:-1].replace('""', '"') if words[0].startswith('"') else words[0]
+            fields[name], words = "".join(words[1:]).strip(), []
+        elif words or token != " ":
+            words.append(token)
+    return fields

@@ -1,0 +1,1 @@
+"""Step files: from a document to a plan."""

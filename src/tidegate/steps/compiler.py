@@ -1,0 +1,135 @@
+"""Compiles a step file, or one command, to a plan."""
+
+import os
+from collections.abc import Mapping
+
+from tidegate.commands.declaration import Command
+from tidegate.commands.registry import DEFAULT_SUBCOMMANDS, GROUPS, find_command, subcommands, top_level_names
+from tidegate.document.checker import Checker, Entry
+from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
+from tidegate.document.loader import load_document
+from tidegate.document.nodes import Mapping as MappingNode
+from tidegate.document.nodes import Place, Scalar, Sequence, node_from
+from tidegate.document.secrets import Secrets, is_secret_name
+from tidegate.document.wording import shown, suggestion
+from tidegate.plan.graph import Plan, Step
+from tidegate.steps.substitution import Substitution, Unresolved
+from tidegate.steps.wiring import Wiring
+
+HEADER_KEYS = ("name", "description", "owner", "environment", "schedule", "timezone", "version", "tags")
+MAX_STEPS = 10_000
+
+
+def compile_file(
+    file: str, overrides: Mapping[str, str], environment: Mapping[str, str | None], missing: Severity
+) -> tuple[Plan, list[Diagnostic]]:
+    """`missing` is the severity of a variable with no value. The plan is partial if there are errors."""
+    name = os.path.splitext(os.path.basename(file))[0]
+    document = load_document(file)
+    if document.root is None:
+        return Plan(name, "", (), Secrets()), document.diagnostics
+    checker = Checker()
+    root = Entry(document.root, document.place)
+    # Keys that start with x- are the user's own, as a home for YAML anchors.
+    own_keys = [key for key in root.node.entries if key.startswith("x-")] if isinstance(root.node, MappingNode) else []
+    top = checker.record(root, ["steps"], ["variables", "pipeline", "$schema", *own_keys])
+    header = checker.record(top["pipeline"], [], HEADER_KEYS) if "pipeline" in top else {}
+    records = [
+        (item, checker.record(item, ["name", "command"], ["args", "description"])) for item in _items(checker, top)
+    ]
+    names = [checker.text(record.get("name")) for _, record in records]
+    substitution = Substitution(
+        checker, top.get("variables"), overrides, environment, set(filter(None, names)), missing
+    )
+    wiring = Wiring(checker, substitution)
+    for position, ((item, record), written) in enumerate(zip(records, names, strict=True)):
+        place = item.place.at(record["name"].node) if written else item.place
+        step_name = _unique_name(checker, substitution, wiring.steps, written, place) or f"#{position + 1}"
+        if command := _command(checker, substitution, record):
+            wiring.add(step_name, command, record.get("args"), place, is_last=position == len(records) - 1)
+        else:
+            wiring.add_unknown(step_name, place)
+    substitution.report_unused(top["variables"].place if "variables" in top else document.place)
+    steps = tuple(wiring.steps.values())
+    name, description = (
+        checker.text(header.get("name")) or name,
+        checker.text(header.get("description")) or "",
+    )
+    plan = Plan(name, description, steps, substitution.secrets(_secret_arguments(steps)))
+    return plan, document.diagnostics + checker.diagnostics
+
+
+def compile_command(name: str, arguments: Mapping[str, object]) -> tuple[Plan, list[Diagnostic]]:
+    checker = Checker()
+    wiring = Wiring(checker, None)
+    if command := find_command(name):
+        wiring.add(
+            name.rpartition(" ")[2],
+            command,
+            Entry(node_from(dict(arguments)), Place()),
+            Place(),
+            is_last=True,
+        )
+    else:
+        checker.report(Place(), _unknown_command(name))
+    steps = tuple(wiring.steps.values())
+    return Plan(name, "", steps, Secrets(_secret_arguments(steps))), checker.diagnostics
+
+
+def _secret_arguments(steps: tuple[Step, ...]) -> list[str]:
+    return [str(value) for step in steps for name, value in step.arguments.items() if is_secret_name(name)]
+
+
+def _items(checker: Checker, top: dict[str, Entry]) -> list[Entry]:
+    items = checker.sequence(top.get("steps"))
+    if "steps" in top and isinstance(top["steps"].node, Sequence) and not items:
+        checker.error(top["steps"].place, "missing-key", "there are no steps", "add one, with a name and a command")
+    if len(items) > MAX_STEPS:
+        checker.error(top["steps"].place, "too-large", f"there are more than {MAX_STEPS:,} steps", "split the file")
+        return []
+    return items
+
+
+def _unique_name(
+    checker: Checker, substitution: Substitution, steps: Mapping[str, Step], name: str | None, place: Place
+) -> str | None:
+    if name in steps and name and (span := steps[name].place.span):
+        message = f"the step on line {span.line} is also named {shown(name)}"
+        checker.error(place, "repeated-name", message, "give each step a name of its own")
+        return None
+    if name and substitution.is_variable(name):
+        substitution.report_clash(name, place)
+    return name
+
+
+def _command(checker: Checker, substitution: Substitution, record: dict[str, Entry]) -> Command | None:
+    name = checker.text(record.get("command"))
+    if not name:
+        return None
+    place = record["command"].place
+    if name in GROUPS:
+        entry = checker.mapping(record.get("args")).get("subcommand")
+        place = entry.place if entry else place
+        written = Scalar(checker.text(entry) or "", place.span)
+        try:
+            subcommand = substitution.expand(written, "text", place) or DEFAULT_SUBCOMMANDS.get(name, "")
+        except Mistake as mistake:
+            checker.report(place, mistake)
+            return None
+        except Unresolved:
+            return None
+        name = f"{name} {subcommand.replace('_', '-')}"
+    command = find_command(name)
+    if not command:
+        checker.report(place, _unknown_command(name))
+    return command
+
+
+def _unknown_command(name: str) -> Mistake:
+    group, _, subcommand = name.partition(" ")
+    if name in ("tui", "web"):
+        return Mistake("unknown-command", f"{shown(name)} is interactive, so it cannot be a step", "remove the step")
+    if group in GROUPS:
+        hint = suggestion(subcommand, subcommands(group), "subcommands")
+        return Mistake("unknown-command", f"{group} has no subcommand {shown(subcommand)}", hint)
+    return Mistake("unknown-command", f"unknown command {shown(name)}", suggestion(name, top_level_names(), "commands"))

@@ -1,0 +1,200 @@
+"""Builds each step of a plan from its command and arguments, and connects it to the steps before."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+from tidegate.commands.declaration import Command, Kind, Parameter
+from tidegate.commands.shared_arguments import IGNORED
+from tidegate.document.checker import Checker, Entry, key_place
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.nodes import Node, Place, Scalar, Sequence, is_empty
+from tidegate.document.wording import listed, nearest, shown, suggestion
+from tidegate.formats.files import split_compression
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.registry import COMPRESSION_BY_SUFFIX, FORMATS, WRITABLE, format_named_by
+from tidegate.plan.graph import STANDARD_STREAM, Input, Output, Step
+from tidegate.steps.substitution import Substitution, Unresolved
+from tidegate.steps.values import texts_of, value_of
+
+
+class Wiring:
+    def __init__(self, checker: Checker, substitution: Substitution | None) -> None:
+        self.checker = checker
+        self.substitution = substitution
+        self.steps: dict[str, Step] = {}
+        self._writers: dict[str, str] = {}
+        self._reports: set[str] = set()
+        self._latest_rows: str | None = None
+
+    def add_unknown(self, name: str, place: Place) -> None:
+        """A step that cannot be understood. Later steps may still name it."""
+        self._record(Step(name, "", {}, (), None, place, {}, {}), gives_rows=True)
+
+    def add(self, name: str, command: Command, args: Entry | None, place: Place, is_last: bool) -> None:
+        given, misspelt = self._given(command, args)
+        places = {key: entry.place for key, entry in given.items()}
+        arguments: dict[str, Any] = {}
+        unresolved = dict.fromkeys(misspelt, "")
+        inputs: list[Input] = []
+        for key, entry in given.items():
+            parameter = command.parameters[key]
+            try:
+                if parameter.is_input:
+                    inputs += self._inputs(parameter, entry)
+                elif (value := value_of(parameter, entry.node, self._expander(parameter, entry.place))) is not None:
+                    arguments[key] = value
+                continue
+            except Mistake as mistake:
+                self.checker.report(entry.place, mistake)
+            except Unresolved:
+                pass
+            unresolved[key] = _as_written(entry.node)
+        files = [key for key in given if command.parameters[key].is_input or command.parameters[key].arg.is_read]
+        other_files = tuple(filter(None, (arguments.get(key) or unresolved.get(key) for key in files)))
+        step = Step(name, command.name, arguments, tuple(inputs), None, place, places, unresolved, other_files)
+        step = self._with_required(step, command)
+        try:
+            if "output" not in unresolved and "format_out" not in unresolved:
+                step = _with_output(step, command, is_last)
+        except Mistake as mistake:
+            self.checker.diagnostics.append(step.report(mistake))
+        self._record(step, command.gives_rows)
+
+    def _record(self, step: Step, gives_rows: bool) -> None:
+        self.steps.setdefault(step.name, step)
+        path = _file_of(step)
+        if path:
+            self._writers[os.path.realpath(path)] = step.name
+        if gives_rows:
+            self._latest_rows = step.name
+        else:
+            self._reports.add(step.name)
+        if self.substitution:
+            self.substitution.earlier[step.name] = path
+
+    def _given(self, command: Command, args: Entry | None) -> tuple[dict[str, Entry], set[str]]:
+        """The arguments by their usual names, and those that an unknown name was probably meant for."""
+        given: dict[str, Entry] = {}
+        misspelt = set()
+        for written, entry in self.checker.mapping(args).items():
+            assert args
+            parameter = command.parameter(written)
+            if parameter is None:
+                if written.replace("-", "_") not in IGNORED and not (written == "subcommand" and " " in command.name):
+                    spellings = {s: p.name for p in command.parameters.values() for s in (*p.arg.aliases, p.name)}
+                    near = nearest(written, spellings)
+                    misspelt |= {spellings[near]} if near else set()
+                    hint = suggestion(written, spellings if near else command.parameters, "arguments")
+                    message = f"{command.name} has no argument {shown(written)}"
+                    self.checker.error(key_place(args, written), "unknown-argument", message, hint)
+            elif parameter.name in given:
+                message = f"{shown(written)} is another name for {shown(parameter.name)}, which is already given"
+                self.checker.error(key_place(args, written), "repeated-key", message, "keep one of them")
+            elif not is_empty(entry.node):
+                given[parameter.name] = entry
+        return given, misspelt - given.keys()
+
+    def _expander(self, parameter: Parameter, place: Place) -> Callable[[Scalar], str]:
+        substitution = self.substitution
+        return lambda node: substitution.expand(node, parameter.arg.syntax, place) if substitution else node.text
+
+    def _inputs(self, parameter: Parameter, entry: Entry) -> list[Input]:
+        items = self.checker.sequence(entry) if isinstance(entry.node, Sequence) else [entry]
+        if len(items) > 1 and parameter.kind is Kind.INPUT:
+            raise Mistake("bad-value", "this command takes one input", "use a glob for several files of one kind")
+        inputs = []
+        for node, place in items:
+            step = (
+                self.substitution.step_named_by(node, place) if self.substitution and isinstance(node, Scalar) else None
+            )
+            if step in self._reports and not _file_of(self.steps[step]):
+                raise Mistake("unknown-step", f"step {shown(step)} gives a report, not rows", "name another step")
+            if step:
+                inputs.append(self._rows_of(step, parameter.name, place))
+                continue
+            for path in filter(None, texts_of(node, self._expander(parameter, place))):
+                path = os.path.expanduser(path)
+                inputs.append(Input(parameter.name, path, self._writers.get(os.path.realpath(path)), place))
+        return inputs
+
+    def _rows_of(self, name: str, argument: str, place: Place) -> Input:
+        path = _file_of(self.steps[name])
+        if path and (writer := self._writers[os.path.realpath(path)]) != name:
+            message = f"step {shown(writer)} overwrites {path}, the output of step {shown(name)}"
+            raise Mistake("name-clash", message, "give the two steps different outputs")
+        return Input(argument, path, name, place)
+
+    def _with_required(self, step: Step, command: Command) -> Step:
+        """Take a missing input from the latest rows, and report what is still missing."""
+        inputs = list(step.inputs)
+        has_taken_latest = False
+        for name, parameter in command.parameters.items():
+            if name in step.arguments or name in step.unresolved or any(item.argument == name for item in inputs):
+                continue
+            if parameter.is_input and self._latest_rows and not has_taken_latest:
+                has_taken_latest = True
+                path = _file_of(self.steps[self._latest_rows])
+                inputs.insert(0, Input(name, path, self._latest_rows, step.place))
+            elif parameter.is_required:
+                hint = "name a file: no earlier step gives rows" if parameter.is_input else parameter.arg.help
+                self.checker.error(step.place, "missing-argument", f"{command.name} needs '{name}'", hint)
+        for_files = [
+            name for name in ReadOptions._fields if name in step.arguments and not command.parameters[name].keyword
+        ]
+        if for_files and inputs and not any(item.path for item in inputs) and not self._is_unsure(inputs):
+            message = f"this step reads no file, so {listed(for_files)} would have no effect"
+            hint = "move it to the step that reads the file"
+            self.checker.error(step.argument_places[for_files[0]], "unused-argument", message, hint)
+        return step._replace(inputs=tuple(inputs))
+
+    def _is_unsure(self, inputs: list[Input]) -> bool:
+        earlier = [self.steps[item.step] for item in inputs if item.step]
+        return any("output" in step.unresolved or not step.command for step in earlier)
+
+
+def _file_of(step: Step) -> str | None:
+    return step.output.path if step.output and step.output.path != STANDARD_STREAM else None
+
+
+def _as_written(node: Node) -> str:
+    if isinstance(node, Scalar):
+        return node.text
+    if isinstance(node, Sequence):
+        return ", ".join(map(_as_written, node.items))
+    return ", ".join(f"{key}: {_as_written(value)}" for key, (_, value) in node.entries.items())
+
+
+def _with_output(step: Step, command: Command, is_last: bool) -> Step:
+    path = step.arguments.get("output") or (command.default_output and command.default_output(step.arguments))
+    if not command.gives_rows:
+        if path and path.endswith("/"):
+            path += os.path.basename((command.default_output and command.default_output({})) or f"{step.name}.txt")
+        return step._replace(output=Output(os.path.expanduser(path or STANDARD_STREAM), None))
+    if not (path or is_last):
+        return step
+    path = os.path.expanduser(path or STANDARD_STREAM)
+    format_name = step.arguments.get("format_out")
+    if path.endswith("/"):
+        format_name = format_name or "jsonl"
+        path += step.name.replace("/", "_") + FORMATS[format_name].extensions[0]
+    format_name = format_name or format_named_by(path)
+    if format_name not in WRITABLE and path != STANDARD_STREAM and not path.startswith("/dev/"):
+        hint = f"use an extension, or format_out, out of: {', '.join(WRITABLE)}; or end a folder's name with /"
+        raise Mistake("unknown-format", f"cannot tell in which format to write {path}", hint, argument="output")
+    suffix = split_compression(path)[1]
+    compression = step.arguments.get("compression") or COMPRESSION_BY_SUFFIX.get(suffix, suffix)
+    entry = FORMATS[format_name or "jsonl"]
+    if compression and (
+        compression not in entry.compressions
+        or (suffix and (entry.has_types or COMPRESSION_BY_SUFFIX.get(suffix) != compression))
+    ):
+        message = f"cannot write {path} with the compression {shown(compression)}"
+        raise Mistake(
+            "bad-value",
+            message,
+            "text formats take .gz or .zst; Parquet takes compression",
+            argument="output",
+        )
+    arguments = {**step.arguments, "compression": compression} if compression else step.arguments
+    return step._replace(arguments=arguments, output=Output(path, format_name))
