@@ -47,7 +47,8 @@ WORKLOADS = [
                 {"query": "SELECT * FROM data", "input": "mid.jsonl", "output": "out.parquet", "format": "parquet"},
             ),
         ],
-        "COPY (SELECT id, city, ts FROM 'IN' WHERE city = 'Berlin') TO 'mid.jsonl'; COPY (FROM 'mid.jsonl') TO 'out.parquet'",
+        "COPY (SELECT id, city, ts FROM 'IN' WHERE city = 'Berlin') TO 'mid.jsonl'; "
+        "COPY (FROM 'mid.jsonl') TO 'out.parquet'",
         "out.parquet",
         "--icsv --ojsonl filter '$city == \"Berlin\"' then cut -o -f id,city,ts IN > out.jsonl",
     ),

@@ -56,7 +56,7 @@ def sql_query(
     for name, relation in tables.items():
         ordered = [column for column in bound.ordered if any(column is mine for mine in used[name])]
         relation = orderable(relation, ordered, "query")
-        visible = {Slot(c.name): cast(c.value, visible_type(c, bound.stand_in)) for c in _used_columns(relation, root)}
+        visible = {Slot(c.name): cast(c.value, visible_type(c, bound.stand_ins)) for c in _used_columns(relation, root)}
         slots += visible
         if reads_once_through and not stable:
             order = sql(" ORDER BY {}", joined(relation.order)) if relation.order else Sql("")
@@ -149,7 +149,7 @@ def _with_ties_in_input_order(
         "from_table": source | {"alias": source["alias"] or source["table_name"]},
         "modifiers": [by_position, *(modifier for modifier in modifiers if modifier not in orders)],
     }
-    cells = "".join(f", NULL::{visible_type(column, bound.stand_in)} AS {quoted(column.name)}" for column in columns)
+    cells = "".join(f", NULL::{visible_type(column, bound.stand_ins)} AS {quoted(column.name)}" for column in columns)
     try:
         scope.database.describe(
             f"WITH {quoted(*used)} AS (SELECT 1 AS rowid{cells}) {tree.unparse(scope.database, stable)}"

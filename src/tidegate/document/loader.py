@@ -185,6 +185,8 @@ class _TreeBuilder:
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> _Refusal:
         mark = error.problem_mark
         number, column = (min(mark.line + 1, len(self.lines)), mark.column + 1) if mark else (1, 1)
+        if "nesting depth" in (error.problem or ""):
+            return _too_deep(number, column)
         line = self.lines[number - 1]
         if any("\xa0" in text for text in self.lines[max(number - 2, 0) : number]):
             hint = "replace the no-break space on or above this line with a plain space"
@@ -192,7 +194,7 @@ class _TreeBuilder:
             hint = "indent with spaces, not tabs"
         elif self.lines[0].startswith("```"):
             hint = "remove the ``` code fence around the file"
-        elif re.search(r"[\[{].*\$\{", line):
+        elif "${" in line.partition("[")[2] or "${" in line.partition("{")[2]:
             hint = 'quote a variable inside brackets: ["${name}"]'
         else:
             hint = "check the indentation, and quote a value that holds ': ' or starts with a symbol"

@@ -3,8 +3,9 @@
 import contextlib
 import json
 import os
-from collections.abc import Collection, Iterator, Sequence
-from typing import Any
+import threading
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
 
 import duckdb
 
@@ -15,6 +16,8 @@ from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import Slot, Sql, string
 from tidegate.plan.stages import Stored
+
+Result = TypeVar("Result")
 
 
 class Session:
@@ -56,8 +59,31 @@ class Session:
         return percent / 100 if percent >= 0 else None
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with _translated_errors():
-            return self.connection.execute(query).fetchall()
+        return self.call(lambda: self.connection.execute(query).fetchall())
+
+    def call(self, work: Callable[[], Result]) -> Result:
+        """Do work on the connection. It runs in another thread, because DuckDB can sleep through Ctrl-C."""
+        outcome: list[Result | BaseException] = []
+        is_done = threading.Event()
+
+        def attempt() -> None:
+            try:
+                outcome.append(work())
+            except BaseException as error:
+                outcome.append(error)
+            is_done.set()
+
+        worker = threading.Thread(target=attempt, daemon=True)
+        try:
+            worker.start()
+            is_done.wait()
+        except BaseException:
+            while worker.is_alive() and not is_done.wait(0.01):
+                self.connection.interrupt()
+            raise
+        if isinstance(result := outcome[0], BaseException):
+            raise _translated(result) from None
+        return result
 
     def describe(self, query: str) -> list[tuple[str, str]]:
         # A file may change during a run; the types of an expression cannot.
@@ -103,26 +129,15 @@ class Session:
             self._scratch.remove()
 
 
-@contextlib.contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
-    except duckdb.Error as error:
-        text = str(error)
-        details = {"exception_type": text.partition(" Error: ")[0], "exception_message": text}
-        with contextlib.suppress(ValueError):
-            details = (
-                json.JSONDecoder(strict=False).raw_decode(text[text.index("{") :])[0]
-                if '"exception_type"' in text
-                else details
-            )
-        raise QueryFailed(details["exception_message"], details) from None
-    except UnicodeDecodeError:
+def _translated(error: BaseException) -> BaseException:
+    if isinstance(error, UnicodeDecodeError):
         # DuckDB quotes the bytes that it could not read in its message.
-        raise QueryFailed("the input holds bytes that are not text", {}) from None
-    except RuntimeError as error:
-        if "interrupted" in str(error):
-            raise KeyboardInterrupt from None
-        raise
+        return QueryFailed("the input holds bytes that are not text", {})
+    if not isinstance(error, duckdb.Error):
+        return error
+    text = str(error)
+    details = {"exception_type": text.partition(" Error: ")[0], "exception_message": text}
+    if '"exception_type"' in text:
+        with contextlib.suppress(ValueError):
+            details, _ = json.JSONDecoder(strict=False).raw_decode(text, text.index("{"))
+    return QueryFailed(details["exception_message"], details)

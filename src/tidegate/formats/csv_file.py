@@ -40,7 +40,6 @@ class CsvFile:
         self.sample = [record.cells for record in records if self._is_row(record)]
         self.rejects, self.blank_rows = [], 0
         endings = {text[len(text.rstrip("\r\n")) :] for text in (*head[:above], *(r.text for r in records))} - {""}
-        self._line_end = min(endings, default="\n")
         # The engine counts the lines to skip in its own way, so it gets only those with nothing odd in them.
         is_odd_above = any(line.count(options.quotechar) % 2 for line in head[:above]) or bool(
             options.skip_rows and options.quotechar in "".join(head[: options.skip_rows])
@@ -77,10 +76,10 @@ class CsvFile:
             self.mend()
         dialect, is_mended = self.layout.dialect, self._mended_path is not None
         longest = max(_USUAL_LONGEST_LINE, self._longest_line * 4)
-        line_end = ("\n" if is_mended else self._line_end).replace("\r", "\\r").replace("\n", "\\n")
+        # No new_line here: given that and strict_mode, DuckDB 2.0 reads no rows from a CRLF file.
         settings = (
             f"delim={string(dialect.delimiter)}, quote={string(dialect.quote)}, escape={string(dialect.quote)}, "
-            f"new_line='{line_end}', skip={0 if is_mended else self.layout.lines_above}, "
+            f"skip={1 if is_mended else self.layout.lines_above}, "
             f"max_line_size={longest}, buffer_size={max(_BUFFER_BYTES, longest * 2)}"
         )
         return self._mended_path or self.file.plain_path(self.options.encoding), settings
@@ -115,6 +114,8 @@ class CsvFile:
             self.file.open_text(self.options.encoding) as stream,
             open(path, "w", encoding="utf-8", newline="") as copy,
         ):
+            # The engine takes the first line end that it meets for all, even one inside quotes.
+            copy.write("rows\n")
 
             def keep(text: str) -> None:
                 if len(text) > self._longest_line:

@@ -71,7 +71,7 @@ class CsvSource(Source):
             # A row of bare separators has nothing in a column that is never empty, so one column can stand for all.
             dense = [name for name in (*read, *self.typers) if name not in self.sparse]
             misfits.append(self._all_null(dict.fromkeys([dense[0], *read]) if dense else self.typers))
-        return self._clauses() + guarded(misfits)
+        return guarded(self._clauses(), [self.slots[name].name for name in read], misfits)
 
     def _all_null(self, names: Collection[str]) -> str:
         return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"

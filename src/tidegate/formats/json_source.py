@@ -77,7 +77,8 @@ class JsonSource(Source):
         cells = [key for key in self.keys.values() if key.cell in slots or (key in doubted and key.is_typed_as_text)]
         tokens = [key for key in self.keys.values() if key.token in slots]
         misfit_cells = [key.typer.misfits(key.cell.name) for key in doubted if key.is_typed_as_text]
-        return self._taken_apart(guarded([misfit]), cells, tokens) + guarded(misfit_cells)
+        records = guarded(self._objects(), ["json"], [misfit])
+        return guarded(self._taken_apart(records, cells, tokens), [slot.name for slot in slots], misfit_cells)
 
     def _misfits(self, keys: Collection[Key]) -> str:
         anything = any_value_pattern(self.depth + 1)
@@ -98,7 +99,7 @@ class JsonSource(Source):
         ]
         return f"FROM ({' UNION ALL '.join(selects)})"
 
-    def _taken_apart(self, guard: str, cells: list[Key], tokens: list[Key]) -> str:
+    def _taken_apart(self, records: str, cells: list[Key], tokens: list[Key]) -> str:
         """Clauses that give the record, and these keys' cells and JSON texts, from at most two parses."""
         lowered = [name.lower() for name in self.keys]
         twins = {name for name in lowered if lowered.count(name) > 1} if len(set(lowered)) < len(lowered) else set()
@@ -119,7 +120,7 @@ class JsonSource(Source):
         for key in cells:
             whole = f"struct_extract(cells, {string(key.name)})" if key.name in direct else None
             outputs[key.cell.name] = key.cell_from(whole, outputs.get(key.token.name, ""))
-        return f"FROM (SELECT {_aliased(outputs)} FROM (SELECT {_aliased(parsed)} {self._objects()}{guard}))"
+        return f"FROM (SELECT {_aliased(outputs)} FROM (SELECT {_aliased(parsed)} {records}))"
 
     def _learn(self) -> bool:
         changed = bool(self.trusted)
@@ -142,7 +143,7 @@ class JsonSource(Source):
                 break
         texts_keys = [key for key in self.keys.values() if key.is_typed_as_text]
         typers = {key.cell.name: key.typer for key in texts_keys}
-        return learn_from_all_rows(self.database, self._taken_apart("", texts_keys, []), typers) or changed
+        return learn_from_all_rows(self.database, self._taken_apart(self._objects(), texts_keys, []), typers) or changed
 
     def _misfit_texts(self, misfits: str, one_of_each_kind: bool) -> list[str]:
         query = f"SELECT CAST(json AS VARCHAR) {self._objects()} WHERE {misfits}"

@@ -48,7 +48,8 @@ class ParquetSource(Source):
         return Relation(Scan(self, self.slots.values()), tuple(columns), origin=self.name)
 
     def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
-        return self._clauses() + guarded(self.typers[name].misfits(self.slots[name].name) for name in guessed)
+        misfits = [self.typers[name].misfits(self.slots[name].name) for name in guessed]
+        return guarded(self._clauses(), [slot.name for slot in slots], misfits)
 
     def _clauses(self) -> str:
         cells = []

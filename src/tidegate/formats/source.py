@@ -30,13 +30,18 @@ class Reject(NamedTuple):
     text: str
 
 
-def guarded(misfits: Iterable[str | None]) -> str:
-    """A WHERE clause that passes every row, but stops the query at one that breaks a guess.
+def guarded(clauses: str, columns: Iterable[str], misfits: Iterable[str | None]) -> str:
+    """Clauses that give these columns for every row, but stop the query at a row that breaks a guess.
 
-    `error` is volatile, so the engine keeps this test ahead of all later filters.
+    The engine moves no filter below a column that may call `error`, so the tests see even the rows that
+    a later step drops.
     """
-    tests = " ".join(f"WHEN {test} THEN error('the input changed while it was read')" for test in misfits if test)
-    return f" WHERE CASE {tests} ELSE true END" if tests else ""
+    stop = "error('the input changed while it was read')"
+    tests = " ".join(f"WHEN {test} THEN {stop}" for test in misfits if test)
+    if not tests:
+        return clauses
+    passed = "".join(f", CASE WHEN fits THEN {name} ELSE {stop} END AS {name}" for name in columns)
+    return f"FROM (SELECT fits{passed} FROM (SELECT *, CASE {tests} ELSE true END AS fits {clauses}) WHERE fits)"
 
 
 class Source(ABC):

@@ -137,7 +137,9 @@ class Wiring:
                 path = _file_of(self.steps[self._latest_rows])
                 inputs.insert(0, Input(name, path, self._latest_rows, step.place))
             elif parameter.is_required:
-                hint = "name a file: no earlier step gives rows" if parameter.is_input else parameter.arg.help
+                hint = (
+                    "name a file: no earlier step gives rows" if parameter.is_input else f"add it. {parameter.arg.help}"
+                )
                 self.checker.error(step.place, "missing-argument", f"{command.name} needs '{name}'", hint)
         for_files = [
             name for name in ReadOptions._fields if name in step.arguments and not command.parameters[name].keyword

@@ -1,5 +1,6 @@
 """Binds users' SQL against typed, empty tables, and refuses what would compare or order as text by accident."""
 
+import itertools
 import re
 from collections.abc import Callable, Mapping
 from decimal import Decimal
@@ -23,19 +24,20 @@ _ORDERING_COMPARISON = re.compile("COMPARE_(LESSTHAN|GREATERTHAN|BETWEEN|NOT_BET
 _ORDERING_FUNCTION = re.compile(r"min|max|greatest|least|median|quantile\w*|list_(reverse_)?sort")
 _ORDERED_BY_SECOND = re.compile(r"arg_?(min|max)\w*|(min|max)_by")
 # What a column with no values is taken for, if a function cannot choose without a type.
-_STAND_INS = (types.EMPTY, types.TIMESTAMP, types.FLOAT, types.TEXT, "VARCHAR[]")
+_STAND_INS = (types.TIMESTAMP, types.FLOAT, types.TEXT)
+_MAX_STAND_INS = 50
 
 
 class Bound(NamedTuple):
     outputs: list[tuple[str, str]]
     # The guessed text columns that the SQL orders.
     ordered: list[Column]
-    # The type that columns with no values must be given.
-    stand_in: str
+    # The types that columns with no values must be given, by name.
+    stand_ins: Mapping[str, str]
 
 
-def visible_type(column: Column, stand_in: str) -> str:
-    return stand_in if column.type == types.EMPTY else types.widest(column.type)
+def visible_type(column: Column, stand_ins: Mapping[str, str]) -> str:
+    return stand_ins.get(column.name, column.type) if column.type == types.EMPTY else types.widest(column.type)
 
 
 def bind(scope: Scope, query: str, tables: Tables, argument: str, origin: str) -> Bound:
@@ -51,7 +53,7 @@ class _Binder:
         self.columns = list({id(column): column for columns in tables.values() for column in columns}.values())
         self.argument = argument
         self.origin = origin
-        self.stand_in = types.EMPTY
+        self.stand_ins: dict[str, str] = {}
 
     def bind(self) -> Bound:
         outputs = self._describe()
@@ -60,7 +62,7 @@ class _Binder:
         ordered = self._search(texts, self._orders_any)
         if not self.scope.is_running and self._has_empty_columns:
             outputs = [(name, types.EMPTY) for name, _ in outputs]
-        return Bound(outputs, ordered, self.stand_in)
+        return Bound(outputs, ordered, self.stand_ins)
 
     @property
     def _has_empty_columns(self) -> bool:
@@ -70,7 +72,8 @@ class _Binder:
         replaced = {id(column) for column in changed or ()}
 
         def cell(column: Column) -> str:
-            value = into if id(column) in replaced else f"CAST(NULL AS {visible_type(column, self.stand_in)})"
+            # Stand-in types are padded to one width, so that an error's position tells it from another.
+            value = into if id(column) in replaced else f"CAST(NULL AS {visible_type(column, self.stand_ins):9})"
             return f"{value} AS {quoted(column.name)}"
 
         tables = ", ".join(
@@ -80,30 +83,38 @@ class _Binder:
         return f"{'WITH ' * bool(tables)}{tables} SELECT * FROM ({self.query}\n)"
 
     def _describe(self) -> list[tuple[str, str]]:
-        failures = []
-        for stand_in in _STAND_INS if self._has_empty_columns else _STAND_INS[:1]:
-            self.stand_in = stand_in
-            try:
-                return self.database.describe(self._probe())
-            except QueryFailed as failure:
-                failures.append(failure)
-        self.stand_in = types.EMPTY
-        mistake = self._explain(failures[0])
+        empty = [column.name for column in self.columns if column.type == types.EMPTY][:_MAX_STAND_INS]
+        first = latest = self._outcome()
+        for name, stand_in in itertools.product(empty, _STAND_INS):
+            if not (isinstance(latest, QueryFailed) and _is_undecided(latest)):
+                break
+            if name not in self.stand_ins:
+                self.stand_ins[name] = stand_in
+                outcome = self._outcome()
+                if isinstance(outcome, QueryFailed) and (
+                    not _is_undecided(outcome) or outcome.details == latest.details
+                ):
+                    del self.stand_ins[name]
+                else:
+                    latest = outcome
+        if not isinstance(latest, QueryFailed):
+            return latest
+        assert isinstance(first, QueryFailed)
+        mistake = self._explain(first)
         if mistake.rule == "type-mismatch" and self._has_empty_columns and not self.scope.is_running:
             raise Unchecked
         raise mistake
 
-    def _binds(self, probe: str) -> bool:
+    def _outcome(self, without_type: list[Column] | None = None) -> list[tuple[str, str]] | QueryFailed:
         try:
-            self.database.describe(probe)
-        except QueryFailed:
-            return False
-        return True
+            return self.database.describe(self._probe(without_type))
+        except QueryFailed as failure:
+            return failure
 
     def _explain(self, failure: QueryFailed) -> Mistake:
         message, _, rest = failure.message.partition("\n")
         missing = re.search(
-            r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?: not found|$| in EXCL)',
+            r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?:(?: was)? not found|$| in EXCL)',
             message,
         )
         if missing:
@@ -115,7 +126,7 @@ class _Binder:
         doubtful = [column for column in self.columns if column.doubt]
         for others in ([], doubtful):
             for column in doubtful:
-                if self._binds(self._probe([column, *others])):
+                if not isinstance(self._outcome([column, *others]), QueryFailed):
                     return self._text_is_no_value(column, message)
         hint = "use CAST, or set the column's type with types"
         return Mistake(
@@ -200,6 +211,10 @@ class _Binder:
             return []
         half = len(columns) // 2
         return columns if not half else self._search(columns[:half], test) + self._search(columns[half:], test)
+
+
+def _is_undecided(failure: QueryFailed) -> bool:
+    return failure.message.startswith("Could not choose")
 
 
 def _location(node: Tree) -> tuple[object, object]:

@@ -137,7 +137,7 @@ def _expression(scope: Scope, relation: Relation, text: str, argument: str) -> t
         relation = relation.numbered()[0]._replace(order=())
     relation = orderable(relation, bound.ordered, argument)
     slots = {
-        Slot(column.name): cast(column.value, visible_type(column, bound.stand_in))
+        Slot(column.name): cast(column.value, visible_type(column, bound.stand_ins))
         for column in _visible_columns(relation, root, argument)
     }
     return relation.defining(slots), Sql(expression, frozenset(slots)), bound.outputs[1][1]
