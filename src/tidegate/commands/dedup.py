@@ -8,7 +8,7 @@ from tidegate.plan.sql import Slot, Sql, joined, sql
 from tidegate.plan.stages import Select
 
 
-@command("dedup", example="orders.csv --keys user_id --keep last", keeps_columns=True)
+@command("dedup", example="orders.csv --keys order_id --keep last", keeps_columns=True)
 def dedup(
     scope: Scope,
     rows: Rows,

@@ -19,7 +19,7 @@ def _name_pattern(text: str) -> str:
     return text
 
 
-@command("rename", example="orders.csv --map ts:created_at,qty:quantity")
+@command("rename", example="orders.csv --map zip:postcode,amount:total")
 def rename(
     scope: Scope,
     rows: Rows,

@@ -7,7 +7,7 @@ from tidegate.commands.user_sql.expressions import Add, Filter, Where, matching,
 from tidegate.plan.relation import Relation
 
 
-@command("select", example="orders.csv --fields id,city --filter 'amount > 100'")
+@command("select", example="orders.csv --fields order_id,city --filter 'amount > 100'")
 def select(
     scope: Scope,
     rows: Rows,

@@ -72,7 +72,7 @@ def create(
 
 @command(
     "package add-resource",
-    example="datapackage.json users.csv",
+    example="datapackage.json customers.jsonl",
     takes_output=False,
     default_output=lambda arguments: arguments.get("package_file"),
 )

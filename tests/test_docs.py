@@ -1,0 +1,67 @@
+"""The docs are current, and their examples run."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pytest
+from support import cli, jsonl, records, run, succeed, write
+
+from tidegate.artifacts.reference import reference
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"(?ms)^```{language}\n(.*?)^```")
+    return [
+        pytest.param(code, id=f"{page.stem}-{n}")
+        for page in PAGES
+        for n, code in enumerate(pattern.findall(page.read_text()))
+    ]
+
+
+@pytest.fixture(autouse=True)
+def sample_files(folder):
+    """The files that the examples name."""
+    write("orders.csv", (ROOT / "examples" / "orders.csv").read_text().replace("N/A", ""))
+    jsonl(
+        "customers.jsonl",
+        [{"customer": "c-17", "email": "c17@example.com", "tags": ["new", "vip"], "address": {"zip": "10115"}}],
+    )
+    succeed("package create", input="orders.csv")
+
+
+def test_the_reference_is_current():
+    assert (ROOT / "docs" / "commands.md").read_text() == reference(), "run make docs"
+
+
+@pytest.mark.parametrize("code", [block for block in blocks("sh") if block.values[0].startswith("tidegate ")])
+def test_shell_examples_succeed(code):
+    for line in code.splitlines():
+        cli(*shlex.split(line, comments=True)[1:])
+
+
+@pytest.mark.parametrize("code", [block for block in blocks("yaml") if "steps:" in block.values[0]])
+def test_pipeline_examples_write_their_outputs(code):
+    assert run(write("example.yml", code)).outputs
+
+
+@pytest.mark.parametrize("code", [block for block in blocks("python") if block.values[0].startswith("import tidegate")])
+def test_python_examples_print_a_result(code, capsys):
+    exec(code, {})
+    assert capsys.readouterr().out
+
+
+def test_the_demo():
+    shutil.copytree(ROOT / "examples", "examples", ignore=shutil.ignore_patterns("out"))
+    assert run("examples/orders.yml").stdout.startswith(b'{"city":"Leipzig","orders":2,"revenue":340.10}')
+    assert records("examples/out/orders.parquet")[1]["zip"] == "01067"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([^)#:]+)(?:#[^)]*)?\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
