@@ -28,6 +28,7 @@ SAVED_AS = {
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "trailing separator in rows": CLEAN.replace("1\n", "1,\n"),
     "spaces after separators": CLEAN.replace(",", ", "),
+    "spaces but not before quotes": CLEAN.replace(",", ", ").replace(", Bo Li", ',"Bo Li"'),
     "spaces in the header": CLEAN.replace("id,name,day", "id , name,day "),
     "all quoted": "".join('"' + line.replace(",", '","') + '"\n' for line in CLEAN.splitlines()),
 }
@@ -77,6 +78,25 @@ def test_an_empty_line_in_one_column_is_null():
 )
 def test_an_unclear_layout_is_named(content, remedy):
     assert remedy in failure("convert", write("in.csv", content))
+
+
+@pytest.mark.parametrize("rows_before", [2, PAST_THE_SAMPLE])
+@pytest.mark.parametrize("row", ["1,x,5", "Berlin,x,5"])
+def test_a_totals_row_is_named_and_can_be_left_out(rows_before, row):
+    source = write("in.csv", "k,t,n\n" + f"{row}\n" * rows_before + f"Total,,{5 * rows_before}\n,,\n")
+    assert "skip_footer" in failure("convert", source)
+    assert rows("sql", source, query="SELECT sum(n) AS n FROM data", skip_footer=1) == [{"n": 5 * rows_before}]
+    assert len(rows("convert", source, skip_footer=0)) == rows_before + 1
+
+
+def test_total_can_be_a_name():
+    assert len(rows("convert", write("in.csv", "brand,n\nShell,1\nAral,2\nTotal,7\n"))) == 3
+
+
+def test_group_names_above_the_header_are_named():
+    source = write("in.csv", "Who,,What,\nid,name,n,day\n1,Ann,2,\n")
+    assert "skip_rows: 1" in failure("convert", source)
+    assert rows("convert", source, skip_rows=1) == [{"id": 1, "name": "Ann", "n": 2, "day": None}]
 
 
 def test_a_declared_layout():

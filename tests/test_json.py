@@ -67,8 +67,14 @@ def test_types_into_parquet():
     )
     [row] = rows("convert", source, to="parquet")
     assert row == {
-        "n": 1, "d": Decimal(LONG), "s": "7", "day": dt.date(2026, 1, 31), "o": {"l": [Decimal("1.5"), 2]}, "b": True, "e": None,
-    }  # fmt: skip
+        "n": 1,
+        "d": Decimal(LONG),
+        "s": "7",
+        "day": dt.date(2026, 1, 31),
+        "o": {"l": [Decimal("1.5"), 2]},
+        "b": True,
+        "e": None,
+    }
 
 
 @pytest.mark.parametrize(

@@ -73,7 +73,8 @@ def test_vega_files_pass_through_unchanged(public, name):
 
 def test_every_route_starts_and_ends_at_an_airport(public):
     inputs = [public / "vega-datasets" / name for name in ("flights-airport.csv", "airports.csv")]
-    query = 'SELECT count(*) AS n FROM "flights-airport" f JOIN airports a ON origin = a.iata JOIN airports b ON destination = b.iata'
+    query = 'SELECT count(*) AS n FROM "flights-airport" f '
+    query += "JOIN airports a ON origin = a.iata JOIN airports b ON destination = b.iata"
     assert rows("sql", inputs, query=query) == [{"n": 5366}]
 
 

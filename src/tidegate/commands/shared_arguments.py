@@ -89,6 +89,7 @@ READER = [
         Arg("Whether the first row names the columns. If not, they are column_1 and so on."),
     ),
     _reader("skip_rows", Kind.COUNT, Arg("How many lines stand above the header. Default: found in the file.")),
+    _reader("skip_footer", Kind.COUNT, Arg("How many lines below the data to leave out, such as a totals row.")),
     _reader("infer", Kind.FLAG, Arg("Whether to type columns from their cells. If not, CSV cells are all text.")),
     _reader(
         "types",

@@ -183,6 +183,7 @@ class Run(Lowering):
             format_in=options.format_in or produced.format,
             delimiter=options.delimiter or delimiter,
             skip_rows=options.skip_rows or 0,
+            skip_footer=options.skip_footer or 0,
         )
         source = self.inputs.open(path, options)
         if not source.is_settled:

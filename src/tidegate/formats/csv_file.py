@@ -1,10 +1,13 @@
 """One CSV file: its first rows, and a way for the engine to read the rest."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
+from typing import IO
 
 from tidegate.document.wording import counted, shown
-from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, find_layout, fits
+from tidegate.formats.csv_footer import last_cells, refuse_totals_row
+from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, SEPARATORS, find_layout, fits
 from tidegate.formats.csv_records import TOO_LONG, Record, Splitter, lines_of
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.options import ReadOptions
@@ -24,29 +27,42 @@ class CsvFile:
         self.blank_rows = 0
         self._mended_path: str | None = None
         self._longest_line = 0
+        self._last_line = self._last_line_above_footer()
         with file.open_text(options.encoding) as stream:
-            lines = lines_of(stream)
+            lines = self._lines(stream, 0)
             head = _first_lines(lines, (options.skip_rows or 0) + MAX_TITLE_ROWS + JUDGED_ROWS)
             if head and "\0" in head[0]:
                 raise file.wrong_encoding(options.encoding, 1)
             self.layout = find_layout(file.name, head, options, usual_delimiter)
             self.splitter = Splitter(self.layout.dialect)
             above = self.layout.lines_above
-            records = _first_records(
-                self.splitter.records(itertools.chain(head[above:], lines), above + 1), sample_rows
-            )
+            unread = self.splitter.records(itertools.chain(head[above:], lines), above + 1)
+            records = _first_records(unread, sample_rows)
+            is_whole = next(unread, None) is None
         header = self.layout.header
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
         self.sample = [record.cells for record in records if self._is_row(record)]
         self.rejects, self.blank_rows = [], 0
+        if options.skip_footer is None and self.sample and self.width > 1:
+            last = self.sample[-1] if is_whole else last_cells(file, self.splitter, options.encoding)
+            refuse_totals_row(file.name, last, self.sample[: -1 if is_whole else None], is_whole)
         endings = {text[len(text.rstrip("\r\n")) :] for text in (*head[:above], *(r.text for r in records))} - {""}
         # The engine counts the lines to skip in its own way, so it gets only those with nothing odd in them.
         is_odd_above = any(line.count(options.quotechar) % 2 for line in head[:above]) or bool(
             options.skip_rows and options.quotechar in "".join(head[: options.skip_rows])
         )
-        self.needs_mending = (
-            len(self.sample) < len(records) or len(endings) > 1 or is_odd_above or self.layout.dialect.is_spaced
-        )
+        has_odd_rows = len(self.sample) < len(records) or len(endings) > 1 or bool(options.skip_footer)
+        self.needs_mending = has_odd_rows or is_odd_above or self.layout.dialect.is_spaced
+
+    def _last_line_above_footer(self) -> int | None:
+        if not self.options.skip_footer:
+            return None
+        with self.file.open_text(self.options.encoding) as stream:
+            filled = (index for index, line in enumerate(lines_of(stream)) if line.strip(SEPARATORS + " \r\n"))
+            return min(deque(filled, self.options.skip_footer), default=0)
+
+    def _lines(self, stream: IO[str], start: int) -> Iterator[str]:
+        return itertools.islice(lines_of(stream), start, self._last_line)
 
     @property
     def names(self) -> list[str]:
@@ -99,7 +115,7 @@ class CsvFile:
             return None
         index, wanted = self.names.index(column), cell.strip(" ")
         with self.file.open_text(self.options.encoding) as stream:
-            lines = itertools.islice(lines_of(stream), self.layout.lines_above, None)
+            lines = self._lines(stream, self.layout.lines_above)
             records = self.splitter.records(lines, self.layout.lines_above + 1)
             return next(
                 (r.line for r in records if fits(r, self.width) and (r.cells[index] or "").strip(" ") == wanted),
@@ -127,7 +143,7 @@ class CsvFile:
                     keep(line.rstrip("\r\n"))
                 return clean
 
-            lines = itertools.islice(lines_of(stream), self.layout.lines_above, None)
+            lines = self._lines(stream, self.layout.lines_above)
             for record in self.splitter.records(lines, self.layout.lines_above + 1, take_clean):
                 if self._extent(record) > self.width:
                     self.width = self._extent(record)

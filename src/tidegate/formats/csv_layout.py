@@ -82,8 +82,10 @@ def _best(file: str, tables: list[_Table], usual: str) -> _Table:
         cause = f"the separator could be {shown(best.delimiter)} or {shown(others[0].delimiter)}"
         raise bad_data(file, best.header.line, cause, "say which with delimiter", "ambiguous-layout")
     if not best.is_sure:
-        cause = f"this line could be the header below a title, or a row with too many {shown(best.delimiter)}"
-        hint = f"use skip_rows: {best.header.line - 1} for a title; for a single column, name another delimiter"
+        cause = "this line could be the header, with a title or group names above it, or a row of data"
+        hint = f"use skip_rows: {best.header.line - 1} if it is the header; otherwise skip_rows: 0"
+        if len(best.records[best.start - 1].cells) == 1:
+            hint += ", and another delimiter if there is only one column"
         raise bad_data(file, best.header.line, cause, hint, "ambiguous-layout")
     return best
 
@@ -106,7 +108,7 @@ def _as_header(table: _Table, index: int, widest_above: int) -> _Table | None:
     names, width = header.filled, len(header.cells)
     body = [record for record in table.records[index + 1 :] if not record.is_blank]
     has_gap = table.records[index - 1].is_blank
-    if _STARTS_AS_NUMBER(names[0]) or len(set(names)) < len(names) or (widest_above > 1 and not has_gap):
+    if _STARTS_AS_NUMBER(names[0]) or len(set(names)) < len(names):
         return None
     if sum(fits(record, width) for record in body) * 2 < len(body) or not (body or has_gap):
         return None
@@ -114,6 +116,10 @@ def _as_header(table: _Table, index: int, widest_above: int) -> _Table | None:
     stands_above_numbers = not any(map(_STARTS_AS_NUMBER, names)) and any(
         cell and _STARTS_AS_NUMBER(cell) for record in body for cell in record.cells
     )
+    if widest_above > 1 and not has_gap:
+        # Names for groups of columns leave gaps. A header with one unnamed column is only an index.
+        has_groups = len(title.cells) == width and len(names) - widest_above > 1
+        return table._replace(start=index, is_sure=False) if has_groups and stands_above_numbers else None
     is_only_title = not any(record.filled for record in table.records[table.start + 1 : index])
     is_prose = " " in title.filled[0].strip() and not names[1].startswith(" ") if title.filled else True
     if stands_above_numbers or (is_only_title and (has_gap or (is_prose and (width > 2 or table.delimiter == ",")))):
@@ -147,6 +153,6 @@ def _is_spaced(rows: list[Record], delimiter: str) -> bool:
     """Whether a space follows every separator, in the header too."""
     if delimiter == " " or len(rows[0].cells) < 2:
         return False
-    unspaced = re.compile(rf"{re.escape(delimiter)}(?![ \r\n]|$)")
-    outside_quotes = [re.sub(r'"[^"]*"', "q", record.text) for record in rows]
+    unspaced = re.compile(rf"{re.escape(delimiter)}(?![ \r\n]|$|\")")
+    outside_quotes = [re.sub(r'"[^"]*"', '"', record.text) for record in rows]
     return f"{delimiter} " in outside_quotes[0] and not any(map(unspaced.search, outside_quotes))

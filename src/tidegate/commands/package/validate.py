@@ -116,6 +116,7 @@ def _read_options(package_file: str, resource: Descriptor, is_inline: bool) -> R
         encoding=encoding,
         header=dialect.get("header", True),
         skip_rows=max(dialect["headerRows"]) - 1 if dialect.get("headerRows") else None,
+        skip_footer=0,
         infer=False,
     )
 
