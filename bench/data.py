@@ -25,3 +25,23 @@ def events(folder: Path, rows: int) -> str:
         query(f"COPY ({select}) TO '{name}.part' (FORMAT csv)", folder)
         (folder / f"{name}.part").rename(folder / name)
     return name
+
+
+def inputs(parent: Path, rows: int) -> Path:
+    """A folder with the events in each format, their users, and nested records."""
+    folder = parent / str(rows)
+    if not (folder / "nested.jsonl").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / "events.csv").unlink(missing_ok=True)
+        (folder / "events.csv").hardlink_to(parent / events(parent, rows))
+        query(
+            """CREATE TABLE e AS FROM read_csv('events.csv', types={amount: 'DECIMAL(18, 2)'});
+            COPY e TO 'events.jsonl';
+            COPY e TO 'events.parquet';
+            COPY (SELECT DISTINCT user_id, 'name' || user_id AS name FROM e WHERE user_id % 2 = 0 ORDER BY 1)
+                TO 'users.csv';
+            COPY (SELECT id, {id: user_id, email: email, address: {city: city}} AS user, amount,
+                [city, coalesce(status, 'none')] AS tags FROM e) TO 'nested.jsonl'""",
+            folder,
+        )
+    return folder
