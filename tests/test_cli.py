@@ -121,6 +121,7 @@ def test_doc_draws_real_dependencies_and_keeps_text_as_text():
         ["dedupe"],
         ["dedup"],
         ["sort", "in.csv"],
+        ["select", "in.csv", "--where", "a", "--where", "b"],
         ["dedup", "in.csv", "--keep", "x"],
         ["pipeline", "run", "p.yml", "--var", "x"],
     ],

@@ -226,3 +226,42 @@ def test_sql(people, query, expected):
 def test_sql_is_one_query_over_its_inputs(people, query):
     message = failure("sql", people, query=query)
     assert "single SELECT" in message or "cannot be used here" in message
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT n FROM (SELECT *, row_number() OVER (PARTITION BY k) AS r FROM data) t WHERE t.r <= 2 ORDER BY k",
+        "WITH a AS (FROM data ORDER BY k), b AS (FROM a WHERE n < 26) SELECT n FROM b ORDER BY k; -- it's done",
+        "SELECT n FROM (FROM data) WHERE n < 26 ORDER BY k",
+    ],
+)
+def test_order_holds_through_subqueries(query):
+    source = write("in.csv", "n,k\n" + "".join(f"{n},{n * 7919 % 13}\n" for n in range(300_000)))
+    assert column(rows("sql", source, query=query), "n") == sorted(range(26), key=lambda n: n * 7919 % 13)
+
+
+@pytest.mark.parametrize(
+    "arguments", [{"filter": "citty == 'x' and nme == 'y'"}, {"query": "SELECT citty, nme FROM data"}]
+)
+def test_every_unknown_column_is_reported(people, arguments):
+    message = failure("sql" if "query" in arguments else "select", people, **arguments)
+    assert "no column 'citty'" in message
+    assert "no column 'nme'" in message
+
+
+@pytest.mark.parametrize(
+    ("cell", "value", "written"),
+    [
+        ("1,5", "0.25", "0,25"),
+        ("31.01.2026", "2026-02-01", "01.02.2026"),
+        ("2026-01-31 10:00", "2026-02-01", "2026-02-01 00:00:00"),
+    ],
+)
+def test_fill_spells_its_value_like_the_column(cell, value, written):
+    assert column(rows("fill", write("in.csv", f"k;v\nx;{cell}\ny;\n"), value=value, to="csv"), "v") == [cell, written]
+
+
+def test_fill_turns_no_exact_number_into_a_float():
+    found = rows("fill", write("in.csv", "k,v\nx,9007199254740993\ny,\n"), value="1.5e300", to="parquet")
+    assert column(found, "v") == ["9007199254740993", "1.5e300"]

@@ -210,3 +210,33 @@ def test_a_cut_off_gzip_file_is_an_error():
 def test_compressed_output_reads_back(name):
     succeed("convert", input=write("in.csv", CLEAN), output=name)
     assert text("convert", name) == CLEAN
+
+
+@pytest.mark.parametrize(
+    "content", [",value\nname,Alice\nage,30\n", ",,score\nDE,Berlin,high\nFR,Paris,3\n", ",a\nx,\ny,N/A\nz,1\n"]
+)
+def test_a_header_with_an_unnamed_index_is_no_title(content):
+    assert len(rows("convert", write("in.csv", content))) == content.count("\n") - 1
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,\nA1,foo\nA2,17\n",
+        "full name\nSmith,John\nDoe,Jane\n",
+        "name,city\n\nAnn,Rome,x\nBo,Oslo,y\n",
+        "Sales\n\n2024,2025\n1,2\n",
+    ],
+)
+def test_a_row_that_may_be_data_is_not_taken_for_the_header(content):
+    assert "skip_rows" in failure("convert", write("in.csv", content))
+
+
+def test_a_late_bad_row_in_one_column_of_text():
+    source = write("in.csv", "a\n" + "x\n" * PAST_THE_SAMPLE + "a,b\n")
+    assert f"line {PAST_THE_SAMPLE + 2}: expected 1 cell" in failure("convert", source, output="refused.csv")
+    assert len(rows("convert", source, on_error="skip", to="csv")) == PAST_THE_SAMPLE
+
+
+def test_a_files_name_must_show_its_compression():
+    assert ".gz" in failure("convert", write("in.csv", CLEAN), output="refused.csv", compression="gzip")

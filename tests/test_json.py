@@ -173,3 +173,16 @@ def test_an_empty_array_has_no_rows():
 def test_floats_that_json_cannot_hold_are_written_as_strings():
     result = tidegate.run_command("sql", query="SELECT 'nan'::DOUBLE AS a, 1e20::DOUBLE AS b, 0.5::DECIMAL(1,1) AS c")
     assert json.loads(result.stdout) == {"a": "nan", "b": 1e20, "c": 0.5}
+
+
+def test_a_late_key_does_not_slip_past_a_command_that_names_columns():
+    source = jsonl("in.jsonl", [{"a": 1}] * PAST_THE_SAMPLE + [{"a": 1, "ssn": "x"}])
+    assert rows("select", source, fields="a")[-1] == {"a": 1}
+    assert rows("rename", source, pattern="n", replacement="m")[-1] == {"a": 1, "ssm": "x"}
+
+
+@pytest.mark.parametrize("first", ['{"a":1,"b":",}"}', '{"b":1,"a":1}\n{"a":1,"b":1}'])
+@pytest.mark.parametrize(("bad", "to"), [('{"a":[1,]}', "json"), ('{"a":1,"a":2}', "csv")])
+def test_what_only_the_engine_forgives_is_an_error_after_the_sample_too(first, bad, to):
+    source = write("in.jsonl", f"{first}\n" + '{"a":1}\n' * PAST_THE_SAMPLE + bad)
+    assert bad in failure("convert", source, output=f"refused.{to}")

@@ -46,7 +46,15 @@ def test_create_describes_every_row():
     assert (package["resources"][1]["name"], field_types(package["resources"][1])) == ("late-orders", {"n": "number"})
 
 
-@pytest.mark.parametrize("content", [ORDERS, "Sales list\nn;day\n1.234,5;31.01.2026\n", "a\tb\n1\tx\n"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        ORDERS,
+        "Sales list\nn;day\n1.234,5;31.01.2026\n",
+        "a\tb\n1\tx\n",
+        "a;b\n31.01.2026 10:00;1.2.2026 10:00\n31.01.2026 11:00;1.2.2026 10:00:05\n",
+    ],
+)
 def test_what_we_write_is_valid_for_us_and_for_frictionless(content):
     succeed("package create", input=write("in/data.csv", content), package_dir="dist")
     assert read("dist/data.csv") == content

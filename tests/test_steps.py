@@ -266,3 +266,7 @@ def test_merge_keys():
         """)
     )
     assert read("a.csv") == read("b.csv") == "id\n1\n2\n3\n"
+
+
+def test_a_negative_variable_starts_no_comment():
+    assert run(steps(("sql", {"query": "SELECT 3-${n} AS n"})), n=-1).stdout == b'{"n":4}\n'

@@ -5,7 +5,9 @@ from decimal import Decimal
 
 import pyarrow.parquet
 import pytest
-from support import PAST_THE_SAMPLE, cli, column, failure, records, rows, said, succeed, text, write
+from support import PAST_THE_SAMPLE, cli, column, failure, records, rows, said, steps, succeed, text, write
+
+import tidegate
 
 
 def one_column(*cells):
@@ -262,3 +264,33 @@ def test_a_column_with_no_values_breaks_no_condition(between):
     succeed("convert", input=write("in.csv", "id,amount,ts\n1,,\n"), output=f"mid.{between}")
     assert rows("select", f"mid.{between}", where="amount > 5 OR year(ts) = 2026") == []
     assert rows("sql", f"mid.{between}", query="SELECT sum(amount) AS s FROM data") == [{"s": None}]
+
+
+@pytest.mark.parametrize("first", [("sql", {"query": "SELECT * FROM data"}), ("select", {"add": "amt = trim(amt)"})])
+@pytest.mark.parametrize("second", [("sql", {"query": "SELECT max(amt) FROM data"}), ("sort", {"by": "amt"})])
+def test_doubt_follows_a_column_through_sql(first, second):
+    source = write("in.csv", "k,amt\na,10\nb,N/A\nc,9\n")
+    assert "'N/A'" in said(tidegate.run(steps((first[0], first[1] | {"input": source}), second)))
+
+
+def test_an_offset_in_a_literal_is_not_ignored():
+    assert "has an offset" in failure(
+        "select", one_column("2026-01-01 23:00:00"), where="v = '2026-01-01 23:00:00+05:00'"
+    )
+
+
+def test_addresses_are_not_numbers():
+    assert column(rows("sort", one_column("192.168.100.200", "172.217.169.110"), by="n"), "v")[0] == "192.168.100.200"
+
+
+def test_one_files_decimal_comma_does_not_change_another_files_numbers():
+    write("p1.csv", "id,v\n1,1.500\n")
+    write("p2.csv", "id;v\n2;1,5\n")
+    assert column(rows("convert", "p?.csv"), "v") == ["1.500", "1,5"]
+
+
+def test_a_condition_that_is_always_false_still_types_by_every_row():
+    succeed(
+        "select", input=write("in.csv", "v\n" + "7\n" * PAST_THE_SAMPLE + "007\n"), where="1 = 0", output="out.parquet"
+    )
+    assert pyarrow.parquet.read_schema("out.parquet").types == [pyarrow.string()]

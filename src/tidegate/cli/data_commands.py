@@ -67,7 +67,12 @@ def _cli_command(command: Command) -> click.Command:
 
 def _checked(parameter: Parameter, value: Any) -> Any:
     """A bad value on the command line is wrong usage, so it is refused here and not in the run."""
-    value = ",".join(value) if parameter.kind is Kind.FIELDS else value
+    if parameter.kind is Kind.FIELDS:
+        value = ",".join(value)
+    elif isinstance(value, tuple) and parameter.kind not in (*_REPEATABLE, Kind.INPUTS):
+        if len(value) > 1:
+            raise click.UsageError(f"{_flag(parameter.name)} can be given only once.")
+        [value] = value
     try:
         if not parameter.is_input:
             value_of(parameter, node_from(value), lambda node: node.text)
@@ -105,7 +110,8 @@ def _cli_parameters(command: Command, parameter: Parameter) -> list[click.Parame
         [*flags, f"{parameter.name}_option" if made else parameter.name],
         type=paths or (_Choices(arg.choices) if arg.choices else None),
         metavar=f"[{'|'.join(arg.choices)}]" if arg.choices else _METAVARS.get(kind, "TEXT"),
-        multiple=kind in _REPEATABLE,
+        # Otherwise the last use would win in silence.
+        multiple=True,
         required=parameter.is_required,
         help=text,
         **bare,

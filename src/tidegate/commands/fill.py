@@ -5,6 +5,7 @@ from tidegate.commands.declaration import Arg, Fields, Rows, command
 from tidegate.commands.scope import Scope
 from tidegate.document.wording import shown
 from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.reading import Reading
 from tidegate.formats.typer import Typer
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Relation, Spelling
@@ -98,7 +99,8 @@ def _type_holding(scope: Scope, column: Column, filler: Column) -> str:
     if fits:
         return column.type
     [(_, wider)] = scope.database.describe(f"SELECT coalesce(NULL::{column.type}, NULL::{filler.type})")
-    return wider
+    # A float cannot hold every exact number.
+    return types.TEXT if wider == types.FLOAT and types.kind_of(column.type) != "float" else wider
 
 
 def _filled(column: Column, filler: Column, type_name: str) -> Column:
@@ -119,6 +121,18 @@ def _filled(column: Column, filler: Column, type_name: str) -> Column:
     if not column.text:
         return Column(column.name, type_name, value)
     spelling = filler.spelling if column.type == types.EMPTY else column.spelling
-    typed = filler if spelling in (Spelling.CSV, filler.spelling) else filler._replace(text=None)
-    spelled = as_json(typed) if spelling is Spelling.TOKEN else as_text(typed)
+    spelled = _spelt_like(column, filler, type_name, spelling)
     return Column(column.name, type_name, value, either(spelled, column.text), spelling)
+
+
+def _spelt_like(column: Column, filler: Column, type_name: str, spelling: Spelling) -> Sql:
+    """The filler as the column's other cells are written, so that the output reads back with one type."""
+    locale = dict(column.reading.locale) if isinstance(column.reading, Reading) else {}
+    is_time = types.kind_of(type_name) in ("date", "timestamp")
+    typed = Column("", type_name, cast(filler.value, type_name)) if is_time else filler._replace(text=None)
+    if locale.get("format"):
+        return sql("strftime({}, {})", typed.value, literal(locale["format"]))
+    if "decimalChar" in locale:
+        return sql("replace({}, '.', {})", as_text(typed), literal(locale["decimalChar"]))
+    is_alike = filler.spelling is not Spelling.CSV and (filler.type == type_name or not is_time)
+    return (as_json if spelling is Spelling.TOKEN else as_text)(filler if is_alike else typed)

@@ -126,6 +126,9 @@ class Variables:
                 value = value or Expansion(part.written, (part,))
                 missing |= {reference.name: reference for reference in value.missing}
                 piece = _kept_inside(opener, value.text)
+                if syntax != "text" and not opener and piece.startswith("-") and "".join(pieces[-1:]).endswith("-"):
+                    # Two minus signs would start a comment.
+                    piece = f" {piece}"
             if syntax != "text" and (isinstance(part, str) or not opener):
                 opener = _opener_after(piece, opener)
             pieces.append(piece)

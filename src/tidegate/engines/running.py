@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 from typing import NamedTuple
 
 from tidegate.commands.registry import find_command
@@ -20,7 +21,7 @@ from tidegate.formats.source import Reject
 from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.graph import STANDARD_STREAM, Plan, Step
-from tidegate.plan.relation import Column, Relation
+from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.results import Written
 from tidegate.plan.sql import Sql, cast, joined, sql
 from tidegate.plan.stages import Select
@@ -130,11 +131,12 @@ class Run(Lowering):
         count = FORMATS[format_name].write_function()(self.session, rows, self.outputs.stage(step.output.path), options)
         if format_name not in _PRINTABLE_FORMATS and not rows.record:
             for column in rows.columns:
+                # JSON strings were meant as text, whatever they hold.
                 if (
                     column.doubt
+                    and column.is_guessed_text
+                    and column.spelling is Spelling.CSV
                     and column.type == types.TEXT
-                    and column.reading
-                    and not column.doubt.cause.startswith("its")
                 ):
                     message = f"column {shown(column.name)} is written as text, because {column.doubt.cause}"
                     self.report(Mistake("text-column", message, column.doubt.remedy, argument="output"), "note")
@@ -211,13 +213,15 @@ class Run(Lowering):
                     if isinstance(rows := self.lower(culprit)[0], Relation):
                         self.results[culprit.name] = self.session.keep(rows)
         self.step, self.diagnostics = culprit, []
-        message = failure.message.partition("\n")[0]
+        message = re.split(r"\n|\. Use TRY|,? or SET ", failure.message)[0]
         hints = {
             "Out of Memory": "raise --memory-limit, or lower --threads",
             "IO": "check the output's folder and the free space, also in TMPDIR",
             "Conversion": "use TRY_CAST to get null instead, or read such cells as null with null_values",
         }
-        hint = hints.get(failure.details.get("exception_type", ""), "this step's output was not written")
+        hint = hints.get(
+            failure.details.get("exception_type", ""), "wrap the expression in TRY(...) to get null instead"
+        )
         self.report(Mistake("run-failed", f"step {shown(culprit.name)} failed: {message}", hint))
 
 

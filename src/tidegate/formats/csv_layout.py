@@ -68,7 +68,8 @@ def find_layout(file: str, lines: list[str], options: ReadOptions, usual: str) -
         records = list(itertools.islice(splitter.records(iter(lines[skipped:]), skipped + 1), JUDGED_ROWS))
         first = next((index for index, record in enumerate(records) if not record.is_blank), None)
         if first is None:
-            raise bad_data(file, None, "the file is empty", "it needs at least a header row", "empty-input")
+            cause = "nothing is left below skip_rows" if options.skip_rows and lines else "the file is empty"
+            raise bad_data(file, None, cause, "it needs at least a header row", "empty-input")
         table = _Table(delimiter, records, first)
         tables.append(_below_titles(table) if options.header and options.skip_rows is None else table)
     return _layout(file, _best(file, tables, usual), options)
@@ -104,30 +105,38 @@ def _below_titles(table: _Table) -> _Table:
 
 
 def _as_header(table: _Table, index: int, widest_above: int) -> _Table | None:
+    """The table from this row on, if that can be the header. A wrong choice loses rows, so doubt is an error."""
     header, title = table.records[index], table.header
     names, width = header.filled, len(header.cells)
     body = [record for record in table.records[index + 1 :] if not record.is_blank]
     has_gap = table.records[index - 1].is_blank
-    if _STARTS_AS_NUMBER(names[0]) or len(set(names)) < len(names):
+    is_as_wide = len(title.cells) == width
+    # A first row that starts with an empty cell is a header whose index column has no name.
+    if len(set(names)) < len(names) or (is_as_wide and not title.cells[0] and not has_gap):
         return None
     if sum(fits(record, width) for record in body) * 2 < len(body) or not (body or has_gap):
         return None
+    sure, unsure = table._replace(start=index), table._replace(start=index, is_sure=False)
+    if _STARTS_AS_NUMBER(names[0]):
+        return unsure if has_gap and widest_above == 1 and not is_as_wide else None
     # Words above numbers are a header; words above words could be one more row.
-    stands_above_numbers = not any(map(_STARTS_AS_NUMBER, names)) and any(
-        cell and _STARTS_AS_NUMBER(cell) for record in body for cell in record.cells
+    columns = [list(filter(None, column)) for column in zip(*(record.cells for record in body), strict=False)]
+    stands_above_numbers = any(
+        column and all(map(_STARTS_AS_NUMBER, column)) and name and not _STARTS_AS_NUMBER(name)
+        for name, column in zip(header.cells, columns, strict=False)
     )
-    if widest_above > 1 and not has_gap:
-        # Names for groups of columns leave gaps. A header with one unnamed column is only an index.
-        has_groups = len(title.cells) == width and len(names) - widest_above > 1
-        return table._replace(start=index, is_sure=False) if has_groups and stands_above_numbers else None
+    if widest_above > 1:
+        has_group_names = is_as_wide and len(names) - widest_above > 1 and stands_above_numbers
+        if has_gap:
+            return sure if stands_above_numbers else unsure
+        return unsure if has_group_names else None
     is_only_title = not any(record.filled for record in table.records[table.start + 1 : index])
-    is_prose = " " in title.filled[0].strip() and not names[1].startswith(" ") if title.filled else True
-    if stands_above_numbers or (is_only_title and (has_gap or (is_prose and (width > 2 or table.delimiter == ",")))):
-        return table._replace(start=index)
-    # With a fit for the first row, or with plain rows between, nothing says that this is a header.
-    if not is_only_title or len(title.cells) == width:
-        return table._replace(start=index) if has_gap and widest_above > 1 else None
-    return table._replace(start=index, is_sure=False)
+    if is_as_wide and width == 2 and not has_gap:
+        return unsure if stands_above_numbers else None
+    is_prose = " " in "".join(title.filled).strip() and not names[-1].startswith(" ")
+    if stands_above_numbers or (is_only_title and (has_gap or (is_prose and width > 2))):
+        return sure
+    return unsure if has_gap or (is_only_title and not is_as_wide) else None
 
 
 def _layout(file: str, table: _Table, options: ReadOptions) -> Layout:

@@ -43,6 +43,7 @@ class CsvSource(Source):
         for name in [name for name in names if name not in self.typers]:
             self.slots[name] = Slot()
             self.typers[name] = Typer(name, declared.get(name), self.options.null_values)
+            self.typers[name].has_mixed_origins = len({part.layout.dialect.delimiter for part in self.parts}) > 1
         self.sparse = {name for header in self.headers for name in names.keys() - set(header)}
         for part, header in zip(self.parts, self.headers, strict=True):
             for name, cells in zip(header, zip(*part.sample, strict=False), strict=False):
@@ -101,7 +102,7 @@ class CsvSource(Source):
             part.engine_input()
         self._gather()
         blank = f"{self._clauses()} WHERE {self._all_null(self.typers)}"
-        if len(self.typers) > 1 and self.database.rows(f"SELECT 1 {blank} LIMIT 1"):
+        if self.database.rows(f"SELECT count(*) {blank}")[0][0] and len(self.typers) > 1:
             self._mend()
         typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
         learn_from_all_rows(self.database, self._clauses(), typers)

@@ -22,9 +22,14 @@ _YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _FOURTH = "(?:0[48]|[2468][048]|[13579][26])"
 _LEAP_YEAR = rf"(?:\d\d{_FOURTH}|{_FOURTH}00)"
 _OFFSET = r"(?:Z|[+-](?:0\d|1[0-5])(?::?[0-5]\d)?| UTC)"
+_HOURS_24, _HOURS_12 = r" (?:[01]?\d|2[0-3]):[0-5]\d", r" (?:0?[1-9]|1[0-2]):[0-5]\d"
+_SECONDS, _HALF = r":[0-5]\d", " (?i:[AP]M)"
 _CLOCKS = {
-    r" (?:[01]?\d|2[0-3]):[0-5]\d(?::[0-5]\d(?:\.\d{1,6})?)?": (" %H:%M:%S", " %H:%M", " %H:%M:%S.%f"),
-    r" (?:0?[1-9]|1[0-2]):[0-5]\d(?::[0-5]\d)? (?i:[AP]M)": (" %I:%M:%S %p", " %I:%M %p"),
+    " %H:%M:%S": _HOURS_24 + _SECONDS,
+    " %H:%M": _HOURS_24,
+    " %H:%M:%S.%f": _HOURS_24 + _SECONDS + r"\.\d{1,6}",
+    " %I:%M:%S %p": _HOURS_12 + _SECONDS + _HALF,
+    " %I:%M %p": _HOURS_12 + _HALF,
 }
 
 
@@ -91,13 +96,16 @@ def _local_spellings(first: str, gap: str, second: str) -> list[str]:
 
 
 def _local(spelling: str, has_time: bool, time_is_optional: bool) -> Iterator[Reading]:
+    """One reading for each way to write the time, and last one for a mixture, which no single format describes."""
     day = _calendar(spelling, padded=False)
     type_name = types.TIMESTAMP if has_time else types.DATE
-    for clock, endings in _CLOCKS.items() if has_time else [("", ("",))]:
-        formats = [spelling + ending for ending in endings] + [spelling] * time_is_optional
+    clocks = (_CLOCKS if has_time else {}) | ({"": ""} if time_is_optional or not has_time else {})
+    for endings in [*([ending] for ending in clocks), *[list(clocks)] * has_time]:
+        formats = [spelling + ending for ending in endings]
         after = f", [{', '.join(map(string, formats))}]) AS {type_name})"
-        pattern = f"{day}(?:{clock}){'?' * time_is_optional}"
-        yield Reading(type_name, (pattern,), "CAST(strptime(", after, locale=(("format", formats[0]),))
+        pattern = f"{day}(?:{'|'.join(clocks[ending] for ending in endings)})"
+        locale = (("format", formats[0]), *[("mixed", "")] * (len(formats) > 1))
+        yield Reading(type_name, (pattern,), "CAST(strptime(", after, locale=locale)
 
 
 def _calendar(spelling: str, padded: bool) -> str:

@@ -100,8 +100,11 @@ class Shape:
         return {"mixed": anything, "boolean": "null|true|false", "string": f"null|{STRING}"}.get(kind, "null")
 
 
-def object_pattern(members: Mapping[str, str], escapes: bool) -> str:
-    """Matches an object with any of these keys, in any order. The engine's parser checks the commas."""
+def object_pattern(members: Mapping[str, str], escapes: bool, in_order: bool = False) -> str:
+    """Matches an object with any of these keys. The engine's parser checks the commas."""
+    if in_order:
+        each = (rf'(?:"{_key_pattern(key, escapes)}"\s*:\s*(?:{value})\s*,?\s*)?' for key, value in members.items())
+        return rf"\{{\s*{''.join(each)}\}}"
     keys_by_value = defaultdict(list)
     for key, value in members.items():
         keys_by_value[value].append(_key_pattern(key, escapes))

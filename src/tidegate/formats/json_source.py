@@ -23,6 +23,9 @@ from tidegate.plan.stages import Scan
 # The guess that the sample has shown every key. No key can have this name once it is decoded.
 _ALL_KEYS = "\udc00"
 _MISFITS_PER_ROUND = 1000
+_HAS_LAST_COMMA = "regexp_matches(json, {})".format(string(rf'^(?:{json_tokens.STRING}|[^"])*,\s*[\]}}]'))
+# A pattern for keys in one order cannot match a repeated key, but grows with the square of their number.
+_MAX_ORDERED_KEYS = 64
 
 
 class JsonSource(Source):
@@ -38,6 +41,7 @@ class JsonSource(Source):
         self.depth = 0
         self.has_long_numbers = False
         self.has_escaped_letters = False
+        self.has_one_order = True
         self.trusted: set[str] = set()
         self._take([record for part in self.parts for record in part.sample])
 
@@ -53,6 +57,10 @@ class JsonSource(Source):
                 is_typed = any(names.folded(name) == names.folded(wanted) for wanted in self.options.types)
                 self.keys[name] = Key(name, declared.get(name) if is_typed else None, self.options)
             self.keys[name].learn(seen)
+        places = {name: place for place, name in enumerate(self.keys)}
+        orders = {tuple(record.value) for record in records}
+        self.has_one_order &= len(places) <= _MAX_ORDERED_KEYS
+        self.has_one_order &= all(list(order) == sorted(order, key=places.__getitem__) for order in orders)
         self.depth = max(self.depth, depth_of([record.value for record in records]))
         if any(key.shape.has_mixed_parts for key in self.keys.values()):
             search = compiled(json_tokens.LONG_NUMBER).search
@@ -77,14 +85,19 @@ class JsonSource(Source):
         cells = [key for key in self.keys.values() if key.cell in slots or (key in doubted and key.is_typed_as_text)]
         tokens = [key for key in self.keys.values() if key.token in slots]
         misfit_cells = [key.typer.misfits(key.cell.name) for key in doubted if key.is_typed_as_text]
-        records = guarded(self._objects(), ["json"], [misfit])
+        # The engine forgives a comma before a closing bracket, which must not be copied into an output.
+        copies_records = self.record in slots and not self.trusted
+        records = guarded(self._objects(), ["json"], [misfit, _HAS_LAST_COMMA if copies_records else None])
         return guarded(self._taken_apart(records, cells, tokens), [slot.name for slot in slots], misfit_cells)
 
     def _misfits(self, keys: Collection[Key]) -> str:
         anything = any_value_pattern(self.depth + 1)
         members = dict.fromkeys(self.keys, anything)
         members |= {key.name: key.pattern(anything, self.has_escaped_letters) for key in keys}
-        test = f"NOT regexp_full_match(json, {string(object_pattern(members, self.has_escaped_letters))})"
+        pattern = object_pattern(members, self.has_escaped_letters, self.has_one_order)
+        test = f"NOT regexp_full_match(json, {string(pattern)})"
+        if not self.has_one_order:
+            test += " OR list_transform([json_keys(json)], lambda keys: len(keys) > list_unique(keys))[1]"
         if not self.has_long_numbers and any(key.would_round_long_numbers for key in keys):
             test += f" OR regexp_matches(json, {string(json_tokens.LONG_NUMBER)})"
         return test
@@ -127,7 +140,7 @@ class JsonSource(Source):
         self.trusted = set()
         for attempt in itertools.count():
             before = self._misfits(self.keys.values())
-            texts = self._misfit_texts(before, one_of_each_kind=attempt >= 2)
+            texts = self._misfit_texts(f"{before} OR {_HAS_LAST_COMMA}", one_of_each_kind=attempt >= 2)
             records = [parse_record(text) for text in texts]
             if fault := next((record for record in records if record.fault), None):
                 raise QueryFailed(f"{fault.fault}: {shown(fault.text)}", {})

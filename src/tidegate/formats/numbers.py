@@ -43,6 +43,8 @@ _FLOAT_FORMS = (
     r"\d(?:\.\d{1,16}[eE][+-]?|[eE][+-])(?:30[0-7]|[0-2]?\d?\d)",
 )
 _FLOAT = f"-?(?:{'|'.join(_FLOAT_FORMS)})"
+# 192.168.100.200 is no number with points between its thousands.
+_ADDRESSES = Reading(types.TEXT, (r"(?:[0-2]?\d?\d\.){3}[0-2]?\d?\d",))
 _PARTS = compiled(r"[+-]?\d*(?:\.(\d+))?(?:[eE]([+-]?\d{1,3}))?")
 _CHARACTERS = compiled(f"[-+.,'\\d {_SPACES}]*\\d(?:[eE][+-]?\\d+)?")
 
@@ -52,6 +54,8 @@ def read_numbers(cells: Collection[str], column: str) -> Reading | None:
         return None
     if plain := read_plain_numbers(cells):
         return plain
+    if _ADDRESSES.fits(cells):
+        return _ADDRESSES
     fitting = {style: reading for style in LOCAL_STYLES if (reading := _exact(cells, style, _Grammar()))}
     for cell in cells:
         if len(meanings := sorted({style.plain(cell) for style in fitting})) > 1:

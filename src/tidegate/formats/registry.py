@@ -56,6 +56,12 @@ def format_named_by(path: str) -> str | None:
     return next((name for name, entry in FORMATS.items() if extension in entry.extensions), None)
 
 
+def extension(format_name: str, compression: str | None) -> str:
+    entry = FORMATS[format_name]
+    suffixes = {name: suffix for suffix, name in COMPRESSION_BY_SUFFIX.items() if not entry.has_types}
+    return entry.extensions[0] + suffixes.get(compression or "", "")
+
+
 def stem_of(path: str) -> str:
     return os.path.splitext(os.path.basename(split_compression(path)[0]))[0]
 

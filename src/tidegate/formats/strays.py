@@ -45,7 +45,8 @@ def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
     wanted = "decimal" if kind == "number" else "'date %d/%m/%y'"
     remedy = f"say how to read it, such as types: {{{column}: {wanted}}}, {keep_as_text}"
     if odd := _first_odd(values, column):
-        return Doubt(f"the cell {shown(odd)} is not spelt like a plain {kind}, or like the other cells", remedy)
+        cause = f"the cell {shown(odd)} is not a plain {kind}, or not spelt like the other cells"
+        return Doubt(cause, f"read it as null with null_values: [{shown(odd)}], or {remedy}")
     return Doubt(f"its {kind}s, such as {shown(values[0])}, are stored as text", remedy)
 
 
@@ -78,11 +79,16 @@ def orderable(relation: Relation, columns: Collection[Column], argument: str) ->
 
     def inspect(rows: Callable[[str], list[tuple[Any, ...]]], table: str) -> None:
         for slot, column in guessed.items():
-            cells = f"SELECT {slot.name} FROM {table} WHERE {slot.name} IS NOT NULL"
-            if rows(f"{cells} AND regexp_full_match({slot.name}, {string(_VALUE_LIKE)}) LIMIT 1"):
-                spread = rows(f"{cells} ORDER BY hash(rowid) LIMIT {INSPECTED_CELLS}")
-                if doubt := doubt_about(dict.fromkeys(cell for (cell,) in spread), column.name):
-                    raise doubtful_order(column, doubt, argument)
+            cells = f"FROM (SELECT {slot.name} AS cell, rowid AS n FROM {table}) WHERE cell IS NOT NULL"
+            is_like = f"regexp_full_match(cell, {string(_VALUE_LIKE)})"
+            if not rows(f"SELECT 1 {cells} AND {is_like} LIMIT 1"):
+                continue
+            # An even spread shows what most cells are, and the extremes show the rare ones.
+            spread = [cell for (cell,) in rows(f"SELECT cell {cells} ORDER BY hash(n) LIMIT {INSPECTED_CELLS}")]
+            by_length = "min((strlen(cell), cell))[2], max((strlen(cell), cell))[2]"
+            [extremes] = rows(f"SELECT {by_length}, min(cell) FILTER (NOT {is_like} AND trim(cell) <> '') {cells}")
+            if doubt := doubt_about(dict.fromkeys(filter(None, [*spread, *extremes])), column.name):
+                raise doubtful_order(column, doubt, argument)
 
     copies = relation.defining({slot: column.value for slot, column in guessed.items()})
     return copies.stored(inspect, frozenset(guessed))

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.formats.dates import by_format, read_dates
-from tidegate.formats.numbers import read_declared_numbers, read_numbers
+from tidegate.formats.numbers import read_declared_numbers, read_numbers, read_plain_numbers
 from tidegate.formats.reading import TEXT, Reading, by_cast
 from tidegate.formats.strays import doubt_about
 from tidegate.plan import types
@@ -43,6 +43,8 @@ class Typer:
         self.null_values = frozenset(null_values)
         # A JSON string is never a number, but JSON has no other way to hold a date.
         self.dates_only = dates_only
+        # Cells from files that are saved in different ways: `1,5` in one says nothing of `1.500` in another.
+        self.has_mixed_origins = False
         self.cells: dict[str, None] = {}
         self.reading = self._read()
 
@@ -95,7 +97,8 @@ class Typer:
         if self.dates_only:
             return read_dates(cells, self.name) or TEXT
         booleans = (reading for reading in _BOOLEANS if reading.fits(cells))
-        return read_numbers(cells, self.name) or next(booleans, None) or read_dates(cells, self.name) or TEXT
+        numbers = read_plain_numbers(cells) if self.has_mixed_origins else read_numbers(cells, self.name)
+        return numbers or next(booleans, None) or read_dates(cells, self.name) or TEXT
 
     def _read_declared(self, cells: list[str], declared: str) -> Reading:
         def read(some: list[str]) -> Reading | None:

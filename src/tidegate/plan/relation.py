@@ -54,8 +54,8 @@ class Relation(NamedTuple):
         return [column.name for column in self.columns]
 
     def with_columns(self, columns: Iterable[Column]) -> "Relation":
-        changed = tuple(columns)
-        return self if changed == self.columns else self._replace(columns=changed, record=None)
+        """The record goes even if the columns look the same: it may hold keys that no sample has shown."""
+        return self._replace(columns=tuple(columns), record=None)
 
     def defining(self, defines: dict[Slot, Sql]) -> "Relation":
         return self._replace(stage=Select((self.stage,), sql("FROM {}", self.stage.table), defines))

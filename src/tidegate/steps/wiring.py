@@ -12,7 +12,7 @@ from tidegate.document.nodes import Node, Place, Scalar, Sequence, is_empty
 from tidegate.document.wording import listed, nearest, shown, suggestion
 from tidegate.formats.files import split_compression
 from tidegate.formats.options import ReadOptions
-from tidegate.formats.registry import COMPRESSION_BY_SUFFIX, FORMATS, WRITABLE, format_named_by
+from tidegate.formats.registry import COMPRESSION_BY_SUFFIX, FORMATS, WRITABLE, extension, format_named_by
 from tidegate.plan.graph import STANDARD_STREAM, Input, Output, Step
 from tidegate.steps.substitution import Substitution, Unresolved
 from tidegate.steps.values import texts_of, value_of
@@ -179,24 +179,23 @@ def _with_output(step: Step, command: Command, is_last: bool) -> Step:
     format_name = step.arguments.get("format_out")
     if path.endswith("/"):
         format_name = format_name or "jsonl"
-        path += step.name.replace("/", "_") + FORMATS[format_name].extensions[0]
+        path += step.name.replace("/", "_") + extension(format_name, step.arguments.get("compression"))
     format_name = format_name or format_named_by(path)
     if format_name not in WRITABLE and path != STANDARD_STREAM and not path.startswith("/dev/"):
         hint = f"use an extension, or format_out, out of: {', '.join(WRITABLE)}; or end a folder's name with /"
         raise Mistake("unknown-format", f"cannot tell in which format to write {path}", hint, argument="output")
-    suffix = split_compression(path)[1]
-    compression = step.arguments.get("compression") or COMPRESSION_BY_SUFFIX.get(suffix, suffix)
-    entry = FORMATS[format_name or "jsonl"]
-    if compression and (
-        compression not in entry.compressions
-        or (suffix and (entry.has_types or COMPRESSION_BY_SUFFIX.get(suffix) != compression))
-    ):
-        message = f"cannot write {path} with the compression {shown(compression)}"
-        raise Mistake(
-            "bad-value",
-            message,
-            "text formats take .gz or .zst; Parquet takes compression",
-            argument="output",
-        )
+    compression = _compression(path, format_name or "jsonl", step.arguments.get("compression"))
     arguments = {**step.arguments, "compression": compression} if compression else step.arguments
     return step._replace(arguments=arguments, output=Output(path, format_name))
+
+
+def _compression(path: str, format_name: str, wanted: str | None) -> str | None:
+    """Readers go by a file's name, so the name must tell how it is compressed."""
+    entry, suffix = FORMATS[format_name], split_compression(path)[1]
+    compression = wanted or COMPRESSION_BY_SUFFIX.get(suffix, suffix) or None
+    is_named_right = path == STANDARD_STREAM or split_compression(extension(format_name, compression))[1] == suffix
+    if compression and (compression not in entry.compressions or not is_named_right):
+        message = f"cannot write {path} with the compression {shown(compression)}"
+        hint = "for a text format, end the name with .gz or .zst; for Parquet, use compression alone"
+        raise Mistake("bad-value", message, hint, argument="output")
+    return compression

@@ -75,6 +75,9 @@ def _dialect(source: CsvSource) -> Descriptor:
 def _field(column: Column) -> Descriptor:
     field: Descriptor = {"name": column.name, "type": _FIELD_TYPES.get(types.kind_of(column.type), "any")}
     locale = dict(column.reading.locale) if isinstance(column.reading, Reading) else {}
+    if "mixed" in locale:
+        # No one format describes its cells.
+        return field | {"type": "string"}
     if field["type"] == "integer" and locale:
         # Only numbers have marks in version 1 of Table Schema.
         field["type"] = "number"

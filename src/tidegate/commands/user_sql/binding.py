@@ -2,18 +2,19 @@
 
 import itertools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from decimal import Decimal
 from typing import NamedTuple
 
+from tidegate.commands.columns import reachable_names
 from tidegate.commands.scope import Scope, Unchecked
 from tidegate.commands.user_sql.tree import Tree, of_class, of_type, serialized, walk
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan import names, types
 from tidegate.plan.database import QueryFailed
-from tidegate.plan.relation import Column
-from tidegate.plan.sql import quoted, string
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Sql, quoted, string
 
 # The columns of each table, named as the SQL sees them.
 Tables = Mapping[str, list[Column]]
@@ -26,10 +27,15 @@ _ORDERED_BY_SECOND = re.compile(r"arg_?(min|max)\w*|(min|max)_by")
 # What a column with no values is taken for, if a function cannot choose without a type.
 _STAND_INS = (types.TIMESTAMP, types.FLOAT, types.TEXT)
 _MAX_STAND_INS = 50
+_MAX_UNKNOWN_COLUMNS = 20
+_MISSING_COLUMN = re.compile(
+    r'(?m)(?:Referenced column|does not have a column named|Column) "(.*?)"(?:(?: was)? not found|$| in EXCL)'
+)
 
 
 class Bound(NamedTuple):
-    outputs: list[tuple[str, str]]
+    # The result's columns, whose values the caller fills in.
+    outputs: list[Column]
     # The guessed text columns that the SQL orders.
     ordered: list[Column]
     # The types that columns with no values must be given, by name.
@@ -40,29 +46,46 @@ def visible_type(column: Column, stand_ins: Mapping[str, str]) -> str:
     return stand_ins.get(column.name, column.type) if column.type == types.EMPTY else types.widest(column.type)
 
 
-def bind(scope: Scope, query: str, tables: Tables, argument: str, origin: str) -> Bound:
-    return _Binder(scope, query, tables, argument, origin).bind()
+def bind(scope: Scope, query: str, tables: Tables, argument: str, inputs: Collection[Relation]) -> Bound:
+    return _Binder(scope, query, tables, argument, inputs).bind()
 
 
 class _Binder:
-    def __init__(self, scope: Scope, query: str, tables: Tables, argument: str, origin: str) -> None:
+    def __init__(self, scope: Scope, query: str, tables: Tables, argument: str, inputs: Collection[Relation]) -> None:
         self.scope = scope
         self.database = scope.database
         self.query = query
         self.tables = tables
         self.columns = list({id(column): column for columns in tables.values() for column in columns}.values())
         self.argument = argument
-        self.origin = origin
+        self.inputs = inputs
         self.stand_ins: dict[str, str] = {}
 
     def bind(self) -> Bound:
-        outputs = self._describe()
+        described = self._describe()
         self._refuse_silent_casts()
         texts = [column for column in self.columns if column.doubt or column.is_guessed_text]
         ordered = self._search(texts, self._orders_any)
-        if not self.scope.is_running and self._has_empty_columns:
-            outputs = [(name, types.EMPTY) for name, _ in outputs]
-        return Bound(outputs, ordered, self.stand_ins)
+        is_open = not self.scope.is_running and self._has_empty_columns
+        outputs = [Column(name, types.EMPTY if is_open else type_name, Sql("")) for name, type_name in described]
+        return Bound(self._with_doubts(outputs, texts), ordered, self.stand_ins)
+
+    def _with_doubts(self, outputs: list[Column], texts: list[Column]) -> list[Column]:
+        """Text that is made from guessed text is no surer, so a later step must not order it blindly either."""
+        plans = self._plan(self._probe(texts, _MARKED_TEXT)).get("plans") if texts else None
+        if not plans:
+            return outputs
+        result = plans[0]
+        while result["type"] != "LOGICAL_PROJECTION":
+            result = result["children"][-1]
+        expressions = result["expressions"]
+        doubts = {column.name: column.doubt for column in texts}
+        return [
+            column._replace(doubt=doubts.get(column.name), is_guessed_text=True)
+            if column.type in (types.TEXT, types.JSON) and _is_marked(expression)
+            else column
+            for column, expression in zip(outputs, expressions, strict=True)
+        ]
 
     @property
     def _has_empty_columns(self) -> bool:
@@ -100,10 +123,29 @@ class _Binder:
         if not isinstance(latest, QueryFailed):
             return latest
         assert isinstance(first, QueryFailed)
-        mistake = self._explain(first)
-        if mistake.rule == "type-mismatch" and self._has_empty_columns and not self.scope.is_running:
+        if _MISSING_COLUMN.search(first.message):
+            self._refuse_unknown_columns(first)
+        if not self.scope.is_running and self._has_empty_columns and "NULL" in first.message:
             raise Unchecked
-        raise mistake
+        raise self._explain(first)
+
+    def _refuse_unknown_columns(self, failure: object) -> None:
+        """The binder stops at the first, so supply each one in turn to find the next."""
+        known = dict.fromkeys(name for relation in self.inputs for name in reachable_names(relation))
+        origin = " or ".join(dict.fromkeys(relation.origin for relation in self.inputs)) or "the query"
+        unknown: list[str] = []
+        while isinstance(failure, QueryFailed) and (missing := _MISSING_COLUMN.search(failure.message.split("\n")[0])):
+            if missing[1] in unknown or len(unknown) == _MAX_UNKNOWN_COLUMNS:
+                break
+            unknown.append(missing[1])
+            first = next(iter(self.tables), "row")
+            supplied = [*self.tables.get(first, ()), Column(missing[1], types.EMPTY, Sql(""))]
+            self.tables = {**self.tables, first: supplied}
+            failure = self._outcome()
+        for name in unknown[:-1]:
+            self.scope.report(names.unknown_column(name, known, origin, self.argument))
+        if unknown:
+            raise names.unknown_column(unknown[-1], known, origin, self.argument)
 
     def _outcome(self, without_type: list[Column] | None = None) -> list[tuple[str, str]] | QueryFailed:
         try:
@@ -113,21 +155,16 @@ class _Binder:
 
     def _explain(self, failure: QueryFailed) -> Mistake:
         message, _, rest = failure.message.partition("\n")
-        missing = re.search(
-            r'(?:Referenced column|does not have a column named|Column) "(.*?)"(?:(?: was)? not found|$| in EXCL)',
-            message,
-        )
-        if missing:
-            known = dict.fromkeys(column.name for column in self.columns)
-            return names.unknown_column(missing[1], known, self.origin, self.argument)
+        message = message.replace("'~~*(", "'ILIKE(").replace("'~~(", "'LIKE(").replace("_LITERAL", "")
         if failure.details.get("exception_type") != "Binder" or not re.search("type|Could not", message):
             hint = rest.strip().partition("\n")[0] or "check the query against DuckDB's dialect of SQL"
             return Mistake("sql-error", message, hint, argument=self.argument, word=failure.details.get("name", ""))
-        doubtful = [column for column in self.columns if column.doubt]
-        for others in ([], doubtful):
-            for column in doubtful:
+        texts = [column for column in self.columns if column.type in (types.TEXT, types.JSON)]
+        texts = sorted(texts, key=lambda column: not column.doubt)[:_MAX_STAND_INS]
+        for others in ([], [column for column in texts if column.doubt]):
+            for column in texts:
                 if not isinstance(self._outcome([column, *others]), QueryFailed):
-                    return self._text_is_no_value(column, message)
+                    return self._text_is_no_value(column, "but is used as another type")
         hint = "use CAST, or set the column's type with types"
         return Mistake(
             "type-mismatch",
@@ -196,6 +233,10 @@ class _Binder:
             read and re.fullmatch(r"\s*[-+]?[\d.]+([eE][-+]?\d{1,3})?\s*", text) and Decimal(text) == Decimal(read)
         )
         loses_time = kind == "date" and re.search(r"[ T][\d:.]*[1-9]", text)
+        if kind == "timestamp" and not types.is_instant(name) and re.search(r":\d[\d.]* ?[+-][0:]*[1-9]", text):
+            message = f"{shown(text)} has an offset, but is compared with timestamps that have none"
+            hint = "leave the offset out, or write TIMESTAMPTZ before it to take the column as UTC"
+            raise Mistake("type-mismatch", message, hint, argument=self.argument, word=text)
         if read is None or not is_exact or loses_time:
             message = f"the text {shown(text)} is used as {'an' if kind == 'integer' else 'a'} {kind}, but is not one"
             hint = "write a number without quotes and a date as '2026-01-31', or read the column as text with types"

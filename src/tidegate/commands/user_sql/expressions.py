@@ -63,33 +63,35 @@ def with_added(scope: Scope, relation: Relation, assignments: Iterable[str]) -> 
         wanted = parts["a"] or parts["b"] or parts["c"]
         name = names.match(wanted, relation.names, "add") or wanted
         try:
-            relation, value, type_name = _expression(scope, relation, parts["sql"], "add")
+            relation, column = evaluated(scope, relation, parts["sql"], "add")
         except Mistake as mistake:
             scope.report(mistake)
-            value, type_name = Sql("NULL"), types.EMPTY
-        # A slot of its own, so that random() or uuid() has one value in each row.
-        slot = Slot()
-        relation = columns.replacing(relation.defining({slot: value}), [Column(name, type_name, slot.sql)])
+            column = Column(name, types.EMPTY, Sql("NULL"))
+        relation = columns.replacing(relation, [column._replace(name=name)])
         added.append(name)
     return relation, added
 
 
 def matching(scope: Scope, relation: Relation, filter_text: str | None, where: str | None) -> Relation:
-    conditions = {"filter": filter_text and _filter_as_sql(filter_text, relation), "where": where}
-    for argument, condition in conditions.items():
+    for argument, condition in (("filter", filter_text), ("where", where)):
         if not condition:
             continue
         try:
-            relation, value, type_name = _expression(scope, relation, condition, argument)
+            relation, holds = tested(scope, relation, condition, argument)
+            relation = relation.where(holds)
         except Mistake as mistake:
             scope.report(mistake)
-            continue
-        if type_name not in (types.BOOLEAN, types.EMPTY):
-            message = f"the condition gives {types.kind_of(type_name)} values, not true or false"
-            scope.report(Mistake("type-mismatch", message, "compare it with a value", argument=argument))
-        slot = Slot()
-        relation = relation.defining({slot: value}).where(slot.sql)
     return relation
+
+
+def tested(scope: Scope, relation: Relation, condition: str, argument: str) -> tuple[Relation, Sql]:
+    """The relation with a slot that says whether a condition holds, and that slot."""
+    text = _filter_as_sql(condition, relation) if argument == "filter" else condition
+    relation, column = evaluated(scope, relation, text, argument)
+    if column.type not in (types.BOOLEAN, types.EMPTY):
+        message = f"the condition gives {types.kind_of(column.type)} values, not true or false"
+        raise Mistake("type-mismatch", message, "compare it with a value", argument=argument)
+    return relation, column.value
 
 
 def _filter_as_sql(text: str, relation: Relation) -> str:
@@ -109,8 +111,8 @@ def _filter_as_sql(text: str, relation: Relation) -> str:
     return _FILTER_TOKEN.sub(respelled, text)
 
 
-def _expression(scope: Scope, relation: Relation, text: str, argument: str) -> tuple[Relation, Sql, str]:
-    """The relation with the columns that the text names made visible, the expression, and its type."""
+def evaluated(scope: Scope, relation: Relation, text: str, argument: str) -> tuple[Relation, Column]:
+    """The relation with a slot for an expression, and a column that reads it."""
     expression = f"({text}\n)"
     root = tree.parse(scope.database, f"SELECT {expression}", argument)
     if len(root.get("select_list", ())) != 1 or root["from_table"]["type"] != "EMPTY":
@@ -121,26 +123,27 @@ def _expression(scope: Scope, relation: Relation, text: str, argument: str) -> t
         # A window reads rows in the order in which they stand, and may leave them in another.
         relation = relation.numbered()[0]
     visible = _visible_columns(relation, root, argument)
-    query = f'SELECT _tg0, {expression} FROM "row", (SELECT 1 AS _tg0)' if visible else f"SELECT 1, {expression}"
+    query = f'SELECT _tg0, {expression} FROM "row", (SELECT 1 AS _tg0)'
     try:
-        bound = bind(scope, query, {"row": visible} if visible else {}, argument, relation.origin)
+        bound = bind(scope, query, {"row": visible or [Column("_tg", types.INTEGER, Sql(""))]}, argument, [relation])
     except Mistake as mistake:
-        if mistake.rule == "unknown-column":
-            known = list(columns.reachable_names(relation))
-            raise names.unknown_column(mistake.word, known, relation.origin, argument) from None
-        if "_tg0" in mistake.message:
-            raise Mistake(
-                "sql-error", "an expression cannot sum up rows", "use an sql step", argument=argument
-            ) from None
-        raise
+        if "_tg0" not in mistake.message:
+            raise
+        raise Mistake("sql-error", "an expression cannot sum up rows", "use an sql step", argument=argument) from None
     if any(call["function_name"].lower() == "unnest" for call in tree.of_class(root, "FUNCTION")):
-        relation = relation.numbered()[0]._replace(order=())
+        relation = relation.stored()
+    elif not visible and argument != "add":
+        # The engine would skip the scan, and its checks, under a condition that is always false.
+        relation = relation.stored()
     relation = orderable(relation, bound.ordered, argument)
     slots = {
         Slot(column.name): cast(column.value, visible_type(column, bound.stand_ins))
         for column in _visible_columns(relation, root, argument)
     }
-    return relation.defining(slots), Sql(expression, frozenset(slots)), bound.outputs[1][1]
+    # A slot of its own, so that random() or uuid() has one value in each row.
+    result = Slot()
+    relation = relation.defining(slots).defining({result: Sql(expression, frozenset(slots))})
+    return relation, bound.outputs[1]._replace(value=result.sql)
 
 
 def _visible_columns(relation: Relation, root: tree.Tree, argument: str) -> list[Column]:
