@@ -7,7 +7,7 @@ import json
 import re
 from decimal import Decimal
 
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from support import column, parse_json, read, records, rows, said, steps, write
 
@@ -221,6 +221,7 @@ def test_the_date_patterns_know_the_calendar(year, month, day):
     st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1)
     | st.text(alphabet="'\"`\\$-/*{}x\n", min_size=1)
 )
+@example("\xa0")
 def test_a_variable_stays_inside_its_literal(value):
     write("in.jsonl", json.dumps({"v": value}) + '\n{"v": "something else"}\n')
     select = {"input": "in.jsonl", "types": "v:text", "filter": "v == \"${x}\" and v == '$x'"}

@@ -30,6 +30,8 @@ def sql_query(
     """
     # The query goes inside another, where it cannot end in a semicolon.
     query = query[: max((token.end() for token in _TOKEN.finditer(query) if not token["comment"]), default=0)]
+    # After a quote in a comment, DuckDB takes literals for code and rewrites their no-break spaces.
+    query = _TOKEN.sub(lambda token: re.sub("['\"]", " ", token[0]) if token["comment"] else token[0], query)
     root = tree.parse(scope.database, query, "query")
     tables = _tables(scope, root, inputs)
     if any(reference.get("names_a_file") for reference in tree.of_type(root, "BASE_TABLE")):
