@@ -25,6 +25,7 @@ def folder(tmp_path, tmp_path_factory, monkeypatch):
     scratch = tmp_path_factory.mktemp("scratch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(scratch))
+    monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
     yield tmp_path
     assert not [*tmp_path.rglob(".tidegate-tmp-*"), *scratch.rglob(".tidegate-tmp-*")]
 

@@ -2,19 +2,20 @@
 
 from tidegate.api import (
     PipelineError,
-    RunOptions,
     doc,
     dry_run,
+    init_template,
     load,
     run,
     run_command,
     schema,
+    templates,
     validate,
     validate_all,
 )
 from tidegate.document.diagnostic import Diagnostic
 from tidegate.plan.graph import Plan
-from tidegate.plan.results import Progress, RunResult, Validation, Written
+from tidegate.plan.results import Progress, RunOptions, RunResult, Validation, Written
 
 __all__ = [
     "Diagnostic",
@@ -27,10 +28,12 @@ __all__ = [
     "Written",
     "doc",
     "dry_run",
+    "init_template",
     "load",
     "run",
     "run_command",
     "schema",
+    "templates",
     "validate",
     "validate_all",
 ]

@@ -3,15 +3,18 @@
 import io
 import os
 import time
-from collections.abc import Callable, Iterable, Mapping
-from typing import IO, Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, has_errors, in_file_order
 from tidegate.document.nodes import Place
 from tidegate.document.render import as_text
 from tidegate.plan.graph import Plan
-from tidegate.plan.results import Progress, RunResult, Validation, Written
+from tidegate.plan.results import RunOptions, RunResult, Validation
 from tidegate.steps.compiler import compile_command, compile_file
+from tidegate.steps.scaffold import scaffold
+from tidegate.steps.scaffold import templates as templates
 
 File = str | os.PathLike[str]
 Variables = Mapping[str, object] | None
@@ -23,17 +26,6 @@ class PipelineError(Exception):
     def __init__(self, diagnostics: tuple[Diagnostic, ...]) -> None:
         super().__init__(as_text(diagnostics).rstrip())
         self.diagnostics = diagnostics
-
-
-class RunOptions(NamedTuple):
-    # Such as "1GB". Beyond it the engine spills to TMPDIR.
-    memory_limit: str | None = None
-    threads: int | None = None
-    # What `-` stands for. With no `stdout`, the result holds those bytes.
-    stdin: IO[bytes] | None = None
-    stdout: IO[bytes] | None = None
-    # Called from another thread, about ten times a second.
-    on_progress: Callable[[Progress], None] | None = None
 
 
 _DEFAULTS = RunOptions()
@@ -94,6 +86,21 @@ def doc(file: File, variables: Variables = None, output: File | None = None) -> 
     return page
 
 
+def init_template(name: str, variables: Variables = None, output: File | None = None, force: bool = False) -> str:
+    """A step file made from a template, also written to `output`. Raises PipelineError if it cannot be."""
+    from tidegate.engines.outputs import write_text
+
+    try:
+        text = scaffold(name, {key: str(value) for key, value in (variables or {}).items()})
+        if output is not None:
+            if not force and os.path.isfile(output) and Path(output).read_bytes() != text.encode():
+                raise Mistake("bad-output", f"{output} exists", "choose another name, or replace it with --force")
+            write_text(os.fspath(output), text)
+    except Mistake as mistake:
+        raise PipelineError((Place().report(mistake),)) from None
+    return text
+
+
 def schema() -> dict[str, Any]:
     """The JSON Schema of pipeline files."""
     from tidegate.steps.schema import step_file_schema
@@ -122,19 +129,13 @@ def _run(plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, started
     from tidegate.engines import engine
 
     captured = io.BytesIO()
-    written: list[Written] = []
     try:
-        found, written = engine.run(
-            plan,
-            not has_errors(diagnostics),
-            options.memory_limit,
-            options.threads,
-            options.stdin,
-            options.stdout or captured,
-            options.on_progress,
-        )
+        result = engine.run(plan, not has_errors(diagnostics), options._replace(stdout=options.stdout or captured))
     except Mistake as mistake:
-        found = [Place().report(mistake)]
-    outputs = tuple(item._replace(path=plan.secrets.hide(item.path)) for item in written)
-    seconds = time.perf_counter() - started
-    return RunResult(_presentable(plan, [*diagnostics, *found]), outputs, seconds, captured.getvalue())
+        result = RunResult((Place().report(mistake),))
+    return result._replace(
+        diagnostics=_presentable(plan, [*diagnostics, *result.diagnostics]),
+        outputs=tuple(item._replace(path=plan.secrets.hide(item.path)) for item in result.outputs),
+        seconds=time.perf_counter() - started,
+        stdout=captured.getvalue(),
+    )

@@ -27,7 +27,7 @@ def reference() -> str:
         "## Reading\n\nEvery command with an input takes these.\n",
         _table(shared_arguments.READER),
         "## Writing\n\nEvery command that gives rows takes these. A report takes only `output`.\n",
-        _table([shared_arguments.output(positional=False), *shared_arguments.WRITER]),
+        _table([shared_arguments.output(positional=False), *shared_arguments.WRITER, *shared_arguments.PARTITIONING]),
         *map(_section, commands),
     ]
     return "\n".join(sections)

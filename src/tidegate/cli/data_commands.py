@@ -35,11 +35,24 @@ class DataCommands(click.Group):
             return click.Group(cmd_name, list(map(_cli_command, members)), help=GROUPS[cmd_name])
         if cmd_name in self.commands:
             return self.commands[cmd_name]
-        if command := find_command(cmd_name):
-            return _cli_command(command)
+        try:
+            if command := find_command(cmd_name):
+                return _cli_command(command)
+        except Mistake as mistake:
+            return _broken(cmd_name, mistake)
         if not ctx.resilient_parsing and (near := nearest(cmd_name, self.list_commands(ctx))):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {near!r}?")
         return None
+
+
+def _broken(name: str, mistake: Mistake) -> click.Command:
+    """A plugin that cannot be loaded must not take the other commands down with it."""
+
+    def fail() -> None:
+        raise click.ClickException(f"{mistake.message}; {mistake.hint}")
+
+    settings = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, settings, fail, short_help="(cannot be loaded)")
 
 
 def _cli_command(command: Command) -> click.Command:

@@ -28,6 +28,20 @@ def tidegate() -> None:
     """
 
 
+@tidegate.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print a script that completes commands and options.
+
+    Add this to ~/.bashrc or ~/.zshrc: eval "$(tidegate completion bash)"
+    """
+    from click.shell_completion import get_completion_class
+
+    completer = get_completion_class(shell)
+    assert completer
+    click.echo(completer(tidegate, {}, "tidegate", "_TIDEGATE_COMPLETE").source())
+
+
 def main() -> NoReturn:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

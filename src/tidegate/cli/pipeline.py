@@ -72,6 +72,7 @@ def validate(files: tuple[str, ...], variables: dict[str, str], format_name: str
 @_file
 @_variables
 @click.option("--dry-run", is_flag=True, help="Validate, print each resolved step, and touch nothing.")
+@click.option("--resume", is_flag=True, help="Skip the steps that are unchanged since they last succeeded.")
 @click.option(
     "--engine",
     type=click.Choice(["duckdb"]),
@@ -79,10 +80,12 @@ def validate(files: tuple[str, ...], variables: dict[str, str], format_name: str
     expose_value=False,
     help="What runs the plan.",
 )
-def run(file: str, variables: dict[str, str], dry_run: bool, **settings: Any) -> None:
+def run(file: str, variables: dict[str, str], dry_run: bool, resume: bool, **settings: Any) -> None:
     """Validate a pipeline, then run it."""
     if not dry_run:
-        return run_and_print(lambda options: api.run(file, variables, options), settings, always_sum_up=True)
+        return run_and_print(
+            lambda options: api.run(file, variables, options._replace(resume=resume)), settings, always_sum_up=True
+        )
     result = api.validate(file, variables)
     click.echo(as_text(result.diagnostics), err=True, nl=False)
     if not result.valid:
@@ -109,3 +112,36 @@ def doc(file: str, variables: dict[str, str], output: str | None) -> None:
 def schema() -> None:
     """Print the JSON Schema of pipeline files, for editors."""
     click.echo(json.dumps(api.schema(), indent=2))
+
+
+@pipeline.group()
+def templates() -> None:
+    """Start a pipeline from a built-in template."""
+
+
+@templates.command("list")
+def list_templates() -> None:
+    """List the templates and their variables. A star marks a required one."""
+    for template in api.templates():
+        variables = (
+            f"{name}*" if value is None else f"{name}={value}".rstrip("=") for name, value in template.variables.items()
+        )
+        click.echo(f"{template.name}\n  {template.description}\n  {', '.join(variables)}")
+
+
+@templates.command()
+@click.argument(
+    "name",
+    shell_complete=lambda context, parameter, start: [t.name for t in api.templates() if t.name.startswith(start)],
+)
+@_variables
+@click.option("--output", "-o", type=click.Path(readable=False), help="The file to write. Default: standard output.")
+@click.option("--force", is_flag=True, help="Replace the file if it exists.")
+def init(name: str, variables: dict[str, str], output: str | None, force: bool) -> None:
+    """Write a step file from a template."""
+    with _exit_if_invalid():
+        text = api.init_template(name, variables, None if output == "-" else output, force)
+    if output in (None, "-"):
+        click.echo(text.encode(), nl=False)
+    else:
+        click.echo(f"Wrote {output}. Run it with: tidegate pipeline run {output}", err=True)

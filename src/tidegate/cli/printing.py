@@ -8,12 +8,11 @@ from typing import Any
 
 import click
 
-from tidegate.api import RunOptions
 from tidegate.cli.progress import ProgressBar
 from tidegate.document.render import as_text
-from tidegate.document.wording import counted
+from tidegate.document.wording import counted, listed
 from tidegate.plan.graph import STANDARD_STREAM
-from tidegate.plan.results import RunResult, Written
+from tidegate.plan.results import RunOptions, RunResult, Written
 
 PIPE_CLOSED = 141
 
@@ -70,4 +69,5 @@ def _summary(result: RunResult) -> str:
 
     verdict = "Done in" if result.ok else "Failed after"
     ending = f"{verdict} {result.seconds:.2f} s, {counted(len(result.outputs), 'output')}.\n"
-    return "".join(map(line, result.outputs)) + ending
+    skipped = f"Unchanged, so skipped: {listed(result.skipped)}\n" if result.skipped else ""
+    return skipped + "".join(map(line, result.outputs)) + ending

@@ -50,6 +50,7 @@ Path = Annotated[str, Kind.PATH]
 
 _INPUT_ALIASES = ("input_file", "fromfile", "input_files")
 Rows = Annotated[Relation, Arg("The data file.", "input", _INPUT_ALIASES, positional=True)]
+OneTable = Annotated[Table, Arg("The data file.", "input", _INPUT_ALIASES, positional=True)]
 Tables = Annotated[list[Table], Arg("The data files.", "input", _INPUT_ALIASES, positional=True)]
 
 REQUIRED: Any = inspect.Parameter.empty
@@ -85,17 +86,31 @@ class Parameter(NamedTuple):
 Function = Callable[..., Relation | Report]
 
 
+Arguments = Mapping[str, Any]
+
+
 class Command(NamedTuple):
     name: str
     function: Function
     parameters: dict[str, Parameter]
     gives_rows: bool
-    # Lets validation go on to later steps when this one has a mistake.
-    keeps_columns: bool
     example: str
-    # Where the result goes if the user names no output, given the other arguments.
-    default_output: Callable[[Mapping[str, Any]], str | None] | None
-    prints_input_format: bool
+    # Lets validation go on to later steps when this one has a mistake.
+    keeps_columns: bool = False
+    # Where the result goes if the user names no output.
+    default_output: Callable[[Arguments], str | None] | None = None
+    # The output's format where its name gives none. Otherwise standard output may follow the input's.
+    default_format: str | None = None
+    prints_input_format: bool = True
+    # Its own arguments that are for the writer, and what it asks of the reader.
+    write_arguments: tuple[str, ...] = ()
+    read_options: Callable[[Arguments], Arguments] = lambda arguments: {}
+    # Whether outputs of the rows that it checks must wait for it.
+    is_gate: bool = False
+    # Whether it writes rows into a folder of its own choosing.
+    writes_parts: bool = False
+    # Whether the same files and arguments always give the same result.
+    is_repeatable: Callable[[Arguments], bool] = lambda arguments: True
 
     @property
     def description(self) -> str:
@@ -112,16 +127,9 @@ class Command(NamedTuple):
 
 
 def command(
-    name: str,
-    *,
-    example: str,
-    keeps_columns: bool = False,
-    positional_output: bool = False,
-    takes_output: bool = True,
-    default_output: Callable[[Mapping[str, Any]], str | None] | None = None,
-    prints_input_format: bool = True,
+    name: str, *, example: str, positional_output: bool = False, takes_output: bool = True, **traits: Any
 ) -> Callable[[Function], Command]:
-    """Declare `function(scope, ...)`, which returns a Relation or a Report."""
+    """Declare `function(scope, ...)`, which returns a Relation or a Report. `traits` are fields of Command."""
 
     def declare(function: Function) -> Command:
         from tidegate.commands import shared_arguments
@@ -130,20 +138,11 @@ def command(
         own = [_parameter(p, hints[p.name]) for p in list(inspect.signature(function).parameters.values())[1:]]
         gives_rows = hints["return"] is Relation
         shared = [shared_arguments.output(positional_output)] * takes_output
-        shared += shared_arguments.WRITER * gives_rows
+        shared += (shared_arguments.WRITER + shared_arguments.PARTITIONING) * gives_rows
         shared += shared_arguments.READER * any(parameter.is_input for parameter in own)
         parameters = {parameter.name: parameter for parameter in own}
         parameters |= {parameter.name: parameter for parameter in shared if parameter.name not in parameters}
-        return Command(
-            name,
-            function,
-            parameters,
-            gives_rows,
-            keeps_columns,
-            example,
-            default_output,
-            prints_input_format,
-        )
+        return Command(name, function, parameters, gives_rows, example, **traits)
 
     return declare
 
@@ -158,5 +157,9 @@ def _parameter(declared: inspect.Parameter, hint: Any) -> Parameter:
     if get_origin(base) is Literal:
         kind, arg = Kind.CHOICE, arg._replace(choices=get_args(base))
     else:
-        kind = next((note for note in notes if isinstance(note, Kind)), None) or _KINDS[base]
+        kind = (
+            Kind.CHOICE
+            if arg.choices
+            else next((note for note in notes if isinstance(note, Kind)), None) or _KINDS[base]
+        )
     return Parameter(arg.name or declared.name, kind, declared.default, arg, declared.name, base is not Relation)

@@ -1,43 +1,83 @@
 """The list of commands. Each is imported when it is first used."""
 
+import contextlib
+import functools
 import pkgutil
 from typing import cast
 
 from tidegate.commands.declaration import Command
+from tidegate.document.diagnostic import Mistake
 
 _LOCATIONS = {
     "convert": "convert:convert",
     "dedup": "dedup:dedup",
     "fill": "fill:fill",
+    "fixlengths": "csv_tools:fixlengths",
+    "fmt": "csv_tools:fmt",
     "package add-resource": "package.create:add_resource",
     "package create": "package.create:create",
     "package validate": "package.validate:validate",
     "rename": "rename:rename",
     "select": "select:select",
     "sort": "sort:sort",
+    "split": "split:split",
     "sql": "sql:sql_query",
+    "validate": "validate:validate",
 }
 
 GROUPS = {"package": "Describe and check Frictionless data packages."}
 DEFAULT_SUBCOMMANDS = {"package": "create"}
 
 
+ALIASES = {"profile": "stats", "analyze": "stats"}
+ENTRY_POINT_GROUP = "tidegate.commands"
+
+
+@functools.cache
+def _plugins() -> dict[str, str]:
+    """Commands from other packages. None can replace one of ours."""
+    import importlib.metadata
+
+    entries = importlib.metadata.entry_points(group=ENTRY_POINT_GROUP)
+    return {entry.name: entry.value for entry in entries if entry.name not in (*_LOCATIONS, *ALIASES, *GROUPS)}
+
+
 def command_names() -> list[str]:
-    return list(_LOCATIONS)
+    return [*_LOCATIONS, *_plugins()]
 
 
 def subcommands(group: str) -> list[str]:
-    return [name.partition(" ")[2] for name in command_names() if name.startswith(f"{group} ")]
+    return [name.partition(" ")[2] for name in _LOCATIONS if name.startswith(f"{group} ")]
 
 
 def top_level_names() -> list[str]:
     return sorted({name.partition(" ")[0] for name in command_names()})
 
 
+@functools.cache
 def find_command(name: str) -> Command | None:
-    location = _LOCATIONS.get(name)
-    return cast(Command, pkgutil.resolve_name(f"tidegate.commands.{location}")) if location else None
+    """Raises a Mistake for a plugin that cannot be loaded."""
+    if location := _LOCATIONS.get(ALIASES.get(name, name)):
+        return cast(Command, pkgutil.resolve_name(f"tidegate.commands.{location}"))
+    if not name or name not in _plugins():
+        return None
+    try:
+        command = pkgutil.resolve_name(_plugins()[name])
+    except Exception as error:
+        raise _broken_plugin(name, f"{type(error).__name__}: {error}") from None
+    if not isinstance(command, Command) or command.name != name:
+        raise _broken_plugin(name, f"it is not a function declared with @command({name!r})")
+    return command
+
+
+def _broken_plugin(name: str, cause: str) -> Mistake:
+    message = f"the command {name!r} cannot be loaded from {_plugins()[name]}: {cause}"
+    return Mistake("broken-plugin", message, "upgrade or remove the package that provides it")
 
 
 def all_commands() -> list[Command]:
-    return list(filter(None, map(find_command, command_names())))
+    commands = []
+    for name in command_names():
+        with contextlib.suppress(Mistake):
+            commands.append(find_command(name))
+    return list(filter(None, commands))

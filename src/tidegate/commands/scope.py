@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from tidegate.document.diagnostic import Mistake, Severity
+from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.formats.options import ReadOptions
 from tidegate.plan.database import Database
 from tidegate.plan.relation import Relation
@@ -36,6 +36,8 @@ class Scope(Protocol):
     database: Database
     # False while validating: then a command reads no rows in bulk and writes nothing.
     is_running: bool
+    # What has been reported. A mistake in another file, such as a rule file, is added here with its own place.
+    diagnostics: list[Diagnostic]
 
     @property
     def step_name(self) -> str: ...
@@ -52,11 +54,15 @@ class Scope(Protocol):
     def keep(self, relation: Relation) -> Relation:
         """Compute the rows now. Only rows that were kept may be queried by a command, or more than once."""
 
-    def stage(self, path: str) -> str:
-        """A temporary path whose content appears at `path` once the step has succeeded."""
+    def stage(self, path: str, replaces: str | None = None) -> str:
+        """A temporary path whose content appears at `path` once the step has succeeded.
+
+        With `replaces` it is a folder, and takes the place of the files whose relative paths match that pattern.
+        While validating, this only announces the output.
+        """
 
     def scratch_path(self) -> str:
         """A path for a file that lasts until the run ends."""
 
-    def require_file(self, path: str, argument: str) -> None:
-        """Raise unless the file can be read now: Unchecked if it may still appear, or else a Mistake."""
+    def require_file(self, path: str, argument: str) -> str:
+        """A local path to a file's bytes. Raises Unchecked if the file may still appear, or else a Mistake."""

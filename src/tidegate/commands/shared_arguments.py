@@ -36,6 +36,19 @@ def output(positional: bool) -> Parameter:
     return Parameter("output", Kind.PATH, None, Arg(text, "", ("output_file", "to"), "o", positional))
 
 
+PARTITIONING = [
+    Parameter(
+        "partition_by", Kind.FIELDS, None, Arg("Write the output as a folder of field=value folders, as Hive does.")
+    ),
+    Parameter(
+        "keep_partitions",
+        Kind.FLAG,
+        False,
+        Arg("Replace only the partitions that get rows. Otherwise the folder's other partitions are removed."),
+    ),
+]
+
+
 def _reader(name: str, kind: Kind, arg: Arg) -> Parameter:
     return Parameter(name, kind, ReadOptions._field_defaults.get(name), arg)
 

@@ -34,10 +34,11 @@ class _Refusal(Exception):
         self.column = column
 
 
-def load_document(file: str) -> Document:
+def load_document(file: str, local_path: str | None = None) -> Document:
+    """`local_path` is where the bytes are, if not at the name that messages should give."""
     lines: tuple[str, ...] = ()
     try:
-        text = _read(file)
+        text = _read(local_path or file)
         lines = tuple(_LINE_BREAK.split(text))
         if file.lower().endswith(".json"):
             text = _json_as_yaml(text)
@@ -126,7 +127,7 @@ class _TreeBuilder:
         line, column = event.start_mark.line + 1, event.start_mark.column + 1
         if isinstance(event, yaml.ScalarEvent):
             is_null = not event.style and event.value in ("", "~", "null")
-            self._add(Scalar(event.value, self._span(event, event), is_null), 1, event.anchor)
+            self._add(Scalar(event.value, self._span(event, event), is_null, not event.style), 1, event.anchor)
             self.size += 1
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:

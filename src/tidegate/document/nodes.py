@@ -1,5 +1,6 @@
 """A document as a tree whose values keep their position and the text that was typed."""
 
+import json
 import re
 from dataclasses import dataclass, field
 
@@ -11,6 +12,7 @@ class Scalar:
     text: str
     span: Span | None = None
     is_null: bool = False
+    is_unquoted: bool = False
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,17 @@ Node = Scalar | Sequence | Mapping
 
 def is_empty(node: Node) -> bool:
     return isinstance(node, Scalar) and (node.is_null or not node.text)
+
+
+def as_plain(node: Node) -> object:
+    """A document as JSON data, for formats in which 1 and "1" differ."""
+    if isinstance(node, Mapping):
+        return {key: as_plain(value) for key, (_, value) in node.entries.items()}
+    if isinstance(node, Sequence):
+        return [as_plain(item) for item in node.items]
+    if node.is_unquoted and re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][+-]?[0-9]+)?", node.text):
+        return json.loads(node.text)
+    return None if node.is_null else node.text
 
 
 def node_from(value: object) -> Node:

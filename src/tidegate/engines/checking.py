@@ -1,20 +1,21 @@
 """Binds every step against the real columns. It writes nothing, and samples rather than reads its inputs."""
 
-import fnmatch
 import os
 
+from tidegate.commands.parts import write_partitions
 from tidegate.commands.registry import find_command
 from tidegate.commands.scope import Table, Unchecked
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import listed
-from tidegate.engines.inputs import Inputs, is_glob, is_stream, matching_paths, missing_file
+from tidegate.engines.inputs import Inputs, missing_file
 from tidegate.engines.lowering import Lowering, read_options
 from tidegate.engines.outputs import refuse_unwritable
 from tidegate.engines.session import Session
-from tidegate.formats.options import ReadOptions
+from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS, stem_of
 from tidegate.plan import types
 from tidegate.plan.graph import Plan, Step
+from tidegate.plan.paths import covers, identity, is_remote, is_stream
 from tidegate.plan.relation import Column, Relation, Spelling
 
 
@@ -45,40 +46,62 @@ class Check(Lowering):
         before = len(self.diagnostics)
         result, _ = self.lower(step)
         if step.output:
-            self.writers[os.path.realpath(step.output.path)] = step
             try:
-                refuse_unwritable(step.output.path)
+                self._announce(step, result)
             except Mistake as mistake:
-                self.report(mistake, "error" if self.before_run else "warning")
+                self.report(mistake)
         is_bound = result is not None and not step.unresolved.keys() - {"output"}
         return is_bound or has_errors(self.diagnostics[before:]) or not find_command(step.command)
 
+    def _announce(self, step: Step, result: object) -> None:
+        assert step.output
+        if step.output.format:
+            FORMATS[step.output.format].require_writer()
+        if step.output.is_folder and isinstance(result, Relation):
+            write_partitions(self, result, step.arguments, step.output, WriteOptions())
+        else:
+            self.stage(step.output.path, "" if step.output.is_folder else None)
+
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
-        writer = self.writers.get(os.path.realpath(path))
-        if writer and writer.output and writer.output.format and (rows := self.results[writer.name]):
-            read_back = _as_read_back(rows, writer.output.format, options or read_options(self.step))
+        writer = self.writers.get(identity(path))
+        output = writer.output if writer and not is_stream(path) else None
+        if writer and output and output.format and not output.is_folder and (rows := self.results[writer.name]):
+            read_back = _as_read_back(rows, output.format, options or read_options(self.step))
             return Table(read_back, (stem_of(path),), path, None)
-        self.require_file(path, "input")
-        if is_stream(path) and not self.before_run:
-            raise Unchecked
+        self._require_files(path, "input")
         return super().read(path, options)
 
-    def require_file(self, path: str, argument: str) -> None:
-        real = os.path.realpath(path)
-        if any(
-            written == real or real.startswith(written + os.sep) or (is_glob(path) and fnmatch.fnmatch(written, real))
-            for written in self.writers
-        ):
+    def require_file(self, path: str, argument: str) -> str:
+        if self._require_files(path, argument) != [path]:
+            raise missing_file(path, argument)
+        return self.inputs.file(path).path
+
+    def _require_files(self, path: str, argument: str) -> list[str]:
+        is_unwritten = any(covers(path, written) or covers(written, path) for written in self.writers)
+        if (is_stream(path) and not self.before_run) or (is_unwritten and not is_stream(path)):
             raise Unchecked
-        if not matching_paths(path):
-            self.report(missing_file(path, argument), "error" if self.before_run else "warning")
-            raise Unchecked
+        try:
+            if found := self.inputs.matching(path):
+                return found
+            mistake = missing_file(path, argument)
+        except Mistake as error:
+            mistake = error
+        # CI may have neither the data nor the keys to it.
+        self.report(mistake, "error" if self.before_run or mistake.rule == "missing-extra" else "warning")
+        raise Unchecked
 
     def keep(self, relation: Relation) -> Relation:
         raise Unchecked
 
-    def stage(self, path: str) -> str:
-        raise Unchecked
+    def stage(self, path: str, replaces: str | None = None) -> str:
+        # Of a folder that other files share, such as the working directory, only the new parts are unknown.
+        is_shared = replaces is not None and not is_remote(path) and covers(path, ".")
+        self.writers[identity(os.path.join(path, "*[-=]*") if is_shared else path)] = self.step
+        try:
+            refuse_unwritable(path, is_folder=replaces is not None)
+        except Mistake as mistake:
+            self.report(mistake, "error" if self.before_run or mistake.rule == "missing-extra" else "warning")
+        return os.devnull
 
 
 def _as_read_back(rows: Relation, format_name: str, options: ReadOptions) -> Relation:

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO
 
 from tidegate.document.diagnostic import Diagnostic, has_errors
 from tidegate.engines.checking import Check
@@ -12,37 +11,30 @@ from tidegate.engines.outputs import Outputs
 from tidegate.engines.running import Run
 from tidegate.engines.session import Session
 from tidegate.plan.graph import Plan
-from tidegate.plan.results import Progress, Written
+from tidegate.plan.results import Progress, RunOptions, RunResult
 
 PROGRESS_SECONDS = 0.1
 
 
 def check(plans: Sequence[Plan]) -> list[list[Diagnostic]]:
     with contextlib.closing(Session()) as session:
-        inputs = Inputs(session, None)
+        inputs = Inputs(session, None, will_run=False)
         return [Check(session, inputs, before_run=False).check(plan) for plan in plans]
 
 
-def run(
-    plan: Plan,
-    is_valid: bool,
-    memory_limit: str | None,
-    threads: int | None,
-    stdin: IO[bytes] | None,
-    stdout: IO[bytes],
-    on_progress: Callable[[Progress], None] | None,
-) -> tuple[list[Diagnostic], list[Written]]:
+def run(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     """Check the plan, and run it if neither that nor the caller found an error."""
-    with contextlib.closing(Session(memory_limit, threads)) as session:
+    with contextlib.closing(Session(options.memory_limit, options.threads)) as session:
         session.allow_spilling()
-        inputs = Inputs(session, stdin)
+        inputs = Inputs(session, options.stdin, will_run=not options.resume)
         diagnostics = Check(session, inputs, before_run=True).check(plan)
         if has_errors(diagnostics) or not is_valid:
-            return diagnostics, []
-        with contextlib.closing(Outputs(session.scratch_path, stdout)) as outputs:
-            runner = Run(session, inputs, outputs)
-            with _reporting(plan, runner, on_progress) if on_progress else contextlib.nullcontext():
-                return diagnostics + runner.run(plan), runner.written
+            return RunResult(tuple(diagnostics))
+        with contextlib.closing(Outputs(session.scratch_path, options.stdout, inputs.s3)) as outputs:
+            runner = Run(session, inputs, outputs, plan)
+            with _reporting(plan, runner, options.on_progress) if options.on_progress else contextlib.nullcontext():
+                diagnostics += runner.run(options.resume)
+            return RunResult(tuple(diagnostics), tuple(runner.written), skipped=tuple(runner.skipped))
 
 
 @contextlib.contextmanager

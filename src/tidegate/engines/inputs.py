@@ -1,102 +1,135 @@
-"""Opens the files that steps read, each once for as long as it stays unchanged."""
+"""Finds and opens the files that steps read, each once for as long as it stays unchanged."""
 
+import contextlib
 import glob
 import os
-import re
 import shutil
 from typing import IO
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import nearest, shown
+from tidegate.engines.s3 import S3, S3File
 from tidegate.engines.session import Session
 from tidegate.formats.files import COPY_BUFFER, DataFile
 from tidegate.formats.options import ReadOptions
-from tidegate.formats.registry import FORMATS, format_of
+from tidegate.formats.registry import FORMATS, format_named_by, format_of
 from tidegate.formats.source import Source
 from tidegate.plan.graph import STANDARD_STREAM
+from tidegate.plan.paths import covers, fixed_start, identity, is_glob, is_hidden, is_remote, is_stream
 
 
-def is_glob(path: str) -> bool:
-    return bool(re.search(r"[*?\[]", path)) and not os.path.exists(path)
+def missing_file(path: str, argument: str) -> Mistake:
+    folder, name = os.path.split(path)
+    hint = "check the bucket and the key" if is_remote(path) else "paths are relative to the working directory"
+    with contextlib.suppress(OSError):
+        if neighbour := nearest(name, os.listdir(folder or ".")[:2000]):
+            hint = f"did you mean {shown(os.path.join(folder, neighbour))}?"
+    message = f"no data file matches {path}" if is_glob(path) or os.path.isdir(path) else f"{path} does not exist"
+    return Mistake("missing-input", message, hint, argument=argument)
 
 
-def is_stream(path: str) -> bool:
-    return path == STANDARD_STREAM or (os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)))
+class Inputs:
+    def __init__(self, session: Session, stdin: IO[bytes] | None, will_run: bool) -> None:
+        self.session = session
+        self.stdin = stdin
+        self.will_run = will_run
+        self.s3 = S3()
+        # Outputs that wait for a check, by identity: their paths, and where their bytes are. None is a deletion.
+        self.held: dict[str, tuple[str, str | None]] = {}
+        self._sources: dict[tuple[tuple[str, ...], str], Source] = {}
+        self._files: dict[str, DataFile] = {}
+
+    def matching(self, path: str) -> list[str]:
+        """The files that a path stands for, in name order."""
+        if identity(path) in self.held and self.held[identity(path)][1]:
+            return [path]
+        found = self._matching_remote(path) if is_remote(path) else _matching_local(path)
+        if not self.held:
+            return found
+        published = [name for name in found if identity(name) not in self.held]
+        return sorted([*published, *(name for name, staged in self.held.values() if staged and covers(path, name))])
+
+    def _matching_remote(self, url: str) -> list[str]:
+        if is_glob(url):
+            return [name for name in self.s3.under(fixed_start(url)) if covers(url, name)]
+        if not url.endswith("/") and self.s3.version(url):
+            return [url]
+        folder = url.rstrip("/") + "/"
+        return [name for name in self.s3.under(folder) if _is_data(name.removeprefix(folder))]
+
+    def version(self, path: str) -> str | None:
+        """A text that changes whenever the file does. None if there is no such text, or no such file."""
+        if is_remote(path):
+            return self.s3.version(path)
+        if not os.path.isfile(path):
+            return None
+        status = os.stat(path)
+        # The change time cannot be set back, as the modification time can.
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+    def open(self, path: str, options: ReadOptions) -> Source:
+        paths = self.matching(path)
+        if not paths:
+            raise missing_file(path, "input")
+        key = (tuple(map(identity, paths)), repr(options))
+        if key not in self._sources:
+            self._sources[key] = self._new_source(path, [self.file(name) for name in paths], options)
+        return self._sources[key]
+
+    def forget(self, path: str) -> None:
+        known = identity(path)
+        self._sources = {key: source for key, source in self._sources.items() if known not in key[0]}
+        if not is_stream(path):
+            self._files.pop(known, None)
+
+    def file(self, path: str) -> DataFile:
+        if identity(path) not in self._files:
+            self._files[identity(path)] = self._new_file(path)
+        return self._files[identity(path)]
+
+    def _new_source(self, path: str, files: list[DataFile], options: ReadOptions) -> Source:
+        formats = {options.format_in or format_of(file): file.name for file in files}
+        if len({FORMATS[name].reader for name in formats}) > 1:
+            message = f"{path} stands for files of several formats: {', '.join(formats.values())}"
+            raise Mistake("bad-input", message, "use a glob with one extension", argument="input")
+        format_name = next(iter(formats))
+        name = files[0].name if len(files) == 1 and path in (files[0].name, STANDARD_STREAM) else path
+        return FORMATS[format_name].source_class()(name, format_name, files, options, self.session)
+
+    def _new_file(self, path: str) -> DataFile:
+        scratch_path = self.session.scratch_path
+        if staged := self.held.get(identity(path), (path, None))[1]:
+            return DataFile(path, staged, scratch_path)
+        if is_remote(path):
+            file = S3File(path, self.s3, scratch_path)
+            # One download serves the sample and the scan, so both see one version of the object.
+            return DataFile(path, file.path, scratch_path) if self.will_run else file
+        if not is_stream(path):
+            return DataFile(path, os.path.abspath(path), scratch_path)
+        # A pipe can be read only once, so it is copied first.
+        is_stdin = path == STANDARD_STREAM
+        with (
+            contextlib.nullcontext(self.stdin) if is_stdin else open(path, "rb") as stream,
+            open(spooled := scratch_path(), "wb") as copy,
+        ):
+            if stream:
+                shutil.copyfileobj(stream, copy, COPY_BUFFER)
+        return DataFile("standard input" if is_stdin else path, spooled, scratch_path)
 
 
-def matching_paths(path: str) -> list[str]:
+def _is_data(relative_path: str) -> bool:
+    return not is_hidden(relative_path) and format_named_by(relative_path) is not None
+
+
+def _matching_local(path: str) -> list[str]:
+    if os.path.isdir(path):
+        names = glob.glob("**", root_dir=path, recursive=True)
+        files = (os.path.join(path, name) for name in names if _is_data(name))
+        return sorted(filter(os.path.isfile, files))
     if not is_glob(path):
         return [path] if path == STANDARD_STREAM or os.path.exists(path) else []
     # A folder that exists is meant as it is written, brackets and all.
     folder = os.path.dirname(path)
     while folder and not os.path.isdir(folder):
         folder = os.path.dirname(folder)
-    matches = glob.glob(glob.escape(folder) + path[len(folder) :], recursive=True)
-    return sorted(match for match in matches if os.path.isfile(match))
-
-
-def missing_file(path: str, argument: str) -> Mistake:
-    folder, name = os.path.split(path)
-    neighbour = (
-        nearest(name, os.listdir(folder or ".")[:2000])
-        if os.access(folder or ".", os.R_OK) and os.path.isdir(folder or ".")
-        else None
-    )
-    hint = (
-        f"did you mean {shown(os.path.join(folder, neighbour))}?"
-        if neighbour
-        else "paths are relative to the working directory"
-    )
-    message = f"no file matches {path}" if is_glob(path) else f"{path} does not exist"
-    return Mistake("missing-input", message, hint, argument=argument)
-
-
-class Inputs:
-    def __init__(self, session: Session, stdin: IO[bytes] | None) -> None:
-        self.session = session
-        self.stdin = stdin
-        self._sources: dict[tuple[tuple[str, ...], str], Source] = {}
-        self._spooled: dict[str, str] = {}
-
-    def open(self, path: str, options: ReadOptions) -> Source:
-        paths = matching_paths(path)
-        if not paths:
-            raise missing_file(path, "input")
-        if os.path.isdir(path):
-            raise Mistake(
-                "bad-input",
-                f"{path} is a folder",
-                f"name its files, as in {os.path.join(path, '*.csv')}",
-                argument="input",
-            )
-        key = (tuple(map(os.path.realpath, paths)), repr(options))
-        if key not in self._sources:
-            self._sources[key] = self._new_source(path, [self._file(name) for name in paths], options)
-        return self._sources[key]
-
-    def forget(self, path: str) -> None:
-        real = os.path.realpath(path)
-        self._sources = {key: source for key, source in self._sources.items() if real not in key[0]}
-
-    def _new_source(self, path: str, files: list[DataFile], options: ReadOptions) -> Source:
-        formats = {options.format_in or format_of(file): file.name for file in files}
-        if len({FORMATS[name].reader for name in formats}) > 1:
-            message = f"{path} matches files of several formats: {', '.join(formats.values())}"
-            raise Mistake("bad-input", message, "narrow the pattern to one extension", argument="input")
-        format_name = next(iter(formats))
-        name = files[0].name if len(files) == 1 else path
-        return FORMATS[format_name].source_class()(name, format_name, files, options, self.session)
-
-    def _file(self, path: str) -> DataFile:
-        """A pipe can be read only once, so it is copied first."""
-        if is_stream(path) and path not in self._spooled:
-            self._spooled[path] = self.session.scratch_path()
-            stdin = self.stdin if path == STANDARD_STREAM else None
-            with open(self._spooled[path], "wb") as copy:
-                if stdin:
-                    shutil.copyfileobj(stdin, copy, COPY_BUFFER)
-                elif path != STANDARD_STREAM:
-                    with open(path, "rb") as stream:
-                        shutil.copyfileobj(stream, copy, COPY_BUFFER)
-        name = "standard input" if path == STANDARD_STREAM else path
-        return DataFile(name, self._spooled.get(path) or os.path.abspath(path), self.session.scratch_path)
+    return sorted(filter(os.path.isfile, glob.glob(glob.escape(folder) + path[len(folder) :], recursive=True)))

@@ -27,10 +27,10 @@ _GUESSABLE = ("type-mismatch", "mixed-column")
 
 def read_options(step: Step) -> ReadOptions:
     command = find_command(step.command)
-    shared = {name for name, parameter in command.parameters.items() if not parameter.keyword} if command else set()
-    return ReadOptions(
-        **{name: step.arguments[name] for name in ReadOptions._fields if name in shared and name in step.arguments}
-    )
+    assert command
+    shared = [name for name, parameter in command.parameters.items() if not parameter.keyword]
+    given = {name: step.arguments[name] for name in shared if name in ReadOptions._fields and name in step.arguments}
+    return ReadOptions(**given, **command.read_options(step.arguments))
 
 
 class Lowering(ABC):
@@ -79,10 +79,10 @@ class Lowering(ABC):
     def keep(self, relation: Relation) -> Relation: ...
 
     @abstractmethod
-    def stage(self, path: str) -> str: ...
+    def stage(self, path: str, replaces: str | None = None) -> str: ...
 
     @abstractmethod
-    def require_file(self, path: str, argument: str) -> None: ...
+    def require_file(self, path: str, argument: str) -> str: ...
 
     def lower(self, step: Step) -> tuple[Relation | Report | None, list[Table]]:
         """A step's result and inputs. Its mistakes are reported, and its rows are recorded for later steps."""

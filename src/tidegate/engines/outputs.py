@@ -1,121 +1,139 @@
-"""Every output is written beside its destination, and renamed into place once its step has succeeded."""
+"""Every output is written beside its destination, and renamed into place once it may be published."""
 
 import contextlib
 import errno
 import os
+import re
 import shutil
 import stat
 from collections.abc import Callable
-from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.engines.private_folder import PrivateFolder
+from tidegate.engines.s3 import S3
+from tidegate.formats.extras import require_extra
 from tidegate.formats.files import COPY_BUFFER
 from tidegate.plan.graph import STANDARD_STREAM
+from tidegate.plan.paths import is_remote, is_stream
+
+
+class Staged(NamedTuple):
+    path: str
+    temporary: str
+    # For a folder: a pattern for the relative paths of the old files that it replaces.
+    replaces: str | None = None
 
 
 class Outputs:
-    def __init__(self, scratch_path: Callable[[], str], stdout: IO[bytes]) -> None:
+    def __init__(self, scratch_path: Callable[[], str], stdout: IO[bytes] | None, s3: S3) -> None:
         self.scratch_path = scratch_path
         self.stdout = stdout
+        self.s3 = s3
         self._folders: dict[str, PrivateFolder] = {}
-        self._staged: dict[str, str] = {}
 
-    def stage(self, path: str) -> str:
-        if _is_stream(path):
-            staged = self.scratch_path()
+    def stage(self, path: str, replaces: str | None = None) -> Staged:
+        if is_stream(path) or is_remote(path):
+            temporary = self.scratch_path()
         else:
-            # Missing folders are made only on success, so the file waits in the nearest one that exists.
-            parent = _nearest_existing(os.path.dirname(os.path.realpath(path)))
+            # Missing folders are made only on success, so the output waits in the nearest one that exists.
+            real = os.path.realpath(path)
+            beside = os.path.dirname(real) if replaces is None or _can_move(real) else real
+            parent = _nearest_existing(beside)
             if parent not in self._folders:
                 self._folders[parent] = PrivateFolder(parent)
-            staged = self._folders[parent].new_path()
-        self._staged[path] = staged
-        return staged
+            temporary = self._folders[parent].new_path()
+        if replaces is not None:
+            os.mkdir(temporary)
+        return Staged(path, temporary, replaces)
 
-    def publish(self) -> list[str]:
-        paths = list(self._staged)
-        for path in paths:
-            staged = self._staged.pop(path)
-            if _is_stream(path):
-                self._pour(staged, path)
+    def changes(self, staged: Staged) -> dict[str, str | None]:
+        """The files that publishing would write, each with where it is now, and those that it would delete."""
+        if staged.replaces is None:
+            return {staged.path: staged.temporary}
+        is_old = re.compile(staged.replaces).fullmatch
+        deleted = {os.path.join(staged.path, name): None for name in self._files_in(staged.path) if is_old(name)}
+        names = self._files_in(staged.temporary)
+        return deleted | {os.path.join(staged.path, name): os.path.join(staged.temporary, name) for name in names}
+
+    def publish(self, staged: Staged) -> None:
+        changes = self.changes(staged)
+        if staged.replaces is not None and not is_remote(staged.path):
+            real = os.path.realpath(staged.path)
+            others = [name for name in self._files_in(real) if os.path.join(staged.path, name) not in changes]
+            if not others and _can_move(real):
+                return _replace_folder(staged.temporary, real)
+        for path, temporary in sorted(changes.items(), key=lambda change: change[1] is None):
+            if is_remote(path):
+                self.s3.upload(temporary, path) if temporary else self.s3.delete(path)
+            elif temporary is None:
+                os.remove(path)
+            elif is_stream(path):
+                self._pour(temporary, path)
             else:
-                _replace(staged, os.path.realpath(path))
-        return paths
+                _replace(temporary, os.path.realpath(path))
+        return None
 
-    def discard(self) -> None:
-        for staged in self._staged.values():
-            with contextlib.suppress(OSError):
-                os.remove(staged)
-        self._staged.clear()
+    def discard(self, staged: Staged) -> None:
+        with contextlib.suppress(OSError):
+            os.remove(staged.temporary) if staged.replaces is None else shutil.rmtree(staged.temporary)
 
     def close(self) -> None:
         while self._folders:
-            self._folders.popitem()[1].remove()
+            self._folders.popitem()[1].close()
 
-    def _pour(self, staged: str, path: str) -> None:
-        is_stdout = path in (STANDARD_STREAM, "/dev/stdout")
-        with (
-            open(staged, "rb") as rows,
-            contextlib.nullcontext(self.stdout) if is_stdout else open(path, "wb") as target,
-        ):
+    def _files_in(self, folder: str) -> list[str]:
+        if is_remote(folder):
+            prefix = os.path.join(folder, "")
+            return [url.removeprefix(prefix) for url in self.s3.under(prefix)]
+        found = (os.path.join(parent, name) for parent, _, names in os.walk(folder) for name in names)
+        return sorted(os.path.relpath(path, folder) for path in found)
+
+    def _pour(self, temporary: str, path: str) -> None:
+        stdout = self.stdout if path in (STANDARD_STREAM, "/dev/stdout") else None
+        with open(temporary, "rb") as rows, contextlib.nullcontext(stdout) if stdout else open(path, "wb") as target:
             shutil.copyfileobj(rows, target, COPY_BUFFER)
             target.flush()
 
 
 def as_mistake(error: OSError) -> Mistake:
     subject = f"{error.filename}: " if error.filename else ""
-    return Mistake(
-        "io-error",
-        f"{subject}{error.strerror or error}",
-        "check the path, its permissions and the free space",
-    )
+    hint = "check the path, its permissions and the free space"
+    return Mistake("io-error", f"{subject}{error.strerror or error}", hint)
 
 
 def write_text(path: str, text: str) -> None:
     """Publish one small file outside a run."""
     refuse_unwritable(path)
     try:
-        if _is_stream(path):
-            Path(path).write_text(text, encoding="utf-8")
-            return
-        destination = os.path.realpath(path)
-        folder = PrivateFolder(_nearest_existing(os.path.dirname(destination)))
-        try:
-            staged = folder.new_path()
-            Path(staged).write_text(text, encoding="utf-8")
-            _replace(staged, destination)
-        finally:
-            folder.remove()
+        with contextlib.ExitStack() as stack:
+            scratch = stack.enter_context(contextlib.closing(PrivateFolder.for_scratch()))
+            outputs = stack.enter_context(contextlib.closing(Outputs(scratch.new_path, None, S3())))
+            staged = outputs.stage(path)
+            with open(staged.temporary, "w", encoding="utf-8") as file:
+                file.write(text)
+            outputs.publish(staged)
     except OSError as error:
         raise as_mistake(error) from None
 
 
-def refuse_unwritable(path: str) -> None:
-    if _is_stream(path):
+def refuse_unwritable(path: str, is_folder: bool = False) -> None:
+    if is_remote(path):
+        require_extra("boto3", "s3", "output")
+    elif "://" in path:
+        raise Mistake("bad-output", f"cannot write {path}", "use a file or an s3:// URL", argument="output")
+    if is_remote(path) or (is_stream(path) and not is_folder):
         return
     real = os.path.realpath(path)
-    parent = _nearest_existing(os.path.dirname(real))
-    if os.path.isdir(real):
+    parent = _nearest_existing(real if is_folder else os.path.dirname(real))
+    if os.path.isdir(real) and not is_folder:
         raise Mistake("bad-output", f"{path} is a folder", "end the path with / to write into it", argument="output")
     if not os.path.isdir(parent):
-        raise Mistake(
-            "bad-output",
-            f"cannot write {path}: {parent} is not a folder",
-            "check the path",
-            argument="output",
-        )
+        message = f"cannot write {path}: {parent} is not a folder"
+        raise Mistake("bad-output", message, "check the path", argument="output")
     if not os.access(parent, os.W_OK | os.X_OK):
         message = f"cannot write {path}: {os.strerror(errno.EACCES)}"
         raise Mistake("bad-output", message, f"choose another folder than {parent}", argument="output")
-
-
-def _is_stream(path: str) -> bool:
-    """Standard output, a device or a pipe: these are written to, never replaced."""
-    if path in (STANDARD_STREAM, "/dev/stdout"):
-        return True
-    return os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
 
 
 def _nearest_existing(folder: str) -> str:
@@ -124,14 +142,49 @@ def _nearest_existing(folder: str) -> str:
     return folder
 
 
-def _replace(staged: str, destination: str) -> None:
-    with open(staged, "rb") as written:
+def _can_move(folder: str) -> bool:
+    is_in_use = os.path.ismount(folder) or os.path.join(os.getcwd(), "").startswith(os.path.join(folder, ""))
+    return not is_in_use and os.access(_nearest_existing(os.path.dirname(folder)), os.W_OK)
+
+
+def _sync(path: str) -> None:
+    with open(path, "rb") as written:
         os.fsync(written.fileno())
-    # A private file stays private.
+
+
+def _take_over(temporary: str, destination: str) -> None:
+    """A private file stays private."""
     with contextlib.suppress(FileNotFoundError):
         old = os.stat(destination)
         with contextlib.suppress(PermissionError):
-            os.chown(staged, old.st_uid, old.st_gid)
-        os.chmod(staged, stat.S_IMODE(old.st_mode))
+            os.chown(temporary, old.st_uid, old.st_gid)
+        os.chmod(temporary, stat.S_IMODE(old.st_mode))
     os.makedirs(os.path.dirname(destination), exist_ok=True)
-    os.replace(staged, destination)
+
+
+def _replace(temporary: str, destination: str) -> None:
+    _sync(temporary)
+    _take_over(temporary, destination)
+    os.replace(temporary, destination)
+
+
+def _replace_folder(temporary: str, destination: str) -> None:
+    for parent, _, names in os.walk(temporary):
+        for name in names:
+            _sync(os.path.join(parent, name))
+    _take_over(temporary, destination)
+    if not os.path.exists(destination):
+        os.rename(temporary, destination)
+    elif not _exchange(temporary, destination):
+        os.rename(destination, f"{temporary}-old")
+        os.rename(temporary, destination)
+
+
+def _exchange(first: str, second: str) -> bool:
+    """Swap two folders in one step, where the system can: Linux has a call for it, and Python has none."""
+    import ctypes
+
+    working_directory, exchange = -100, 2
+    rename = getattr(ctypes.CDLL(None), "renameat2", None)
+    paths = (working_directory, os.fsencode(first), working_directory, os.fsencode(second))
+    return rename is not None and rename(*paths, exchange) == 0

@@ -27,10 +27,14 @@ class PrivateFolder:
                     break
                 os.close(self._lock)
 
+    @classmethod
+    def for_scratch(cls) -> "PrivateFolder":
+        return cls(os.environ.get("TMPDIR") or "/tmp")
+
     def new_path(self) -> str:
         return os.path.join(self.path, str(next(self._numbers)))
 
-    def remove(self) -> None:
+    def close(self) -> None:
         shutil.rmtree(self.path, ignore_errors=True)
         os.close(self._lock)
 

@@ -1,146 +1,152 @@
 """Runs a checked plan, one batch of fused steps at a time."""
 
 import contextlib
-import json
-import os
 import re
 from typing import NamedTuple
 
-from tidegate.commands.registry import find_command
 from tidegate.commands.scope import Report, Table, Unchecked
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import counted, shown
 from tidegate.engines.batches import batches, readers_of
+from tidegate.engines.gates import last_gates
 from tidegate.engines.inputs import Inputs, missing_file
 from tidegate.engines.lowering import Lowering, read_options
-from tidegate.engines.outputs import Outputs, as_mistake
+from tidegate.engines.outputs import Outputs, Staged, as_mistake
+from tidegate.engines.resume import Ledger
 from tidegate.engines.session import Session
-from tidegate.formats.options import ReadOptions, WriteOptions
-from tidegate.formats.registry import FORMATS, stem_of
+from tidegate.engines.writing import Produced, rejects_path, write_rejects, write_rows
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.registry import stem_of
 from tidegate.formats.source import Reject
-from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
-from tidegate.plan.graph import STANDARD_STREAM, Plan, Step
-from tidegate.plan.relation import Column, Relation, Spelling
+from tidegate.plan.graph import Plan, Step
+from tidegate.plan.paths import identity, is_stream
+from tidegate.plan.relation import Relation
 from tidegate.plan.results import Written
-from tidegate.plan.sql import Sql, cast, joined, sql
-from tidegate.plan.stages import Select
+from tidegate.plan.sql import Sql, joined, sql
 
-_PRINTABLE_FORMATS = ("csv", "tsv")
+_HINTS = {
+    "Out of Memory": "raise --memory-limit, or lower --threads",
+    "IO": "check the output's folder and the free space, also in TMPDIR",
+    "Conversion": "use TRY_CAST to get null instead, or read such cells as null with null_values",
+    "Out of Range": "cast to a wider type, or wrap the expression in TRY(...) to get null instead",
+}
 
 
-class _Produced(NamedTuple):
-    rows: Relation
-    row_count: int
-    format: str
+class _Finished(NamedTuple):
+    """A batch that has done its work, with the outputs that it has staged."""
+
+    step: Step
+    staged: list[Staged]
+    produced: Produced | None
+    # A failed check. Its report is published all the same.
+    failure: Mistake | None
 
 
 class Run(Lowering):
     is_running = True
 
-    def __init__(self, session: Session, inputs: Inputs, outputs: Outputs) -> None:
+    def __init__(self, session: Session, inputs: Inputs, outputs: Outputs, plan: Plan) -> None:
         super().__init__(session, inputs)
         self.outputs = outputs
+        self.plan = plan
+        self.batches = batches(plan.steps)
+        self.ledger = Ledger(plan, self.batches, inputs)
         self.written: list[Written] = []
+        self.skipped: list[str] = []
         self.batch: list[Step] = []
-        self._produced: dict[str, _Produced] = {}
+        self._staged: dict[str, Staged] = {}
+        self._waiting: list[_Finished] = []
+        self._produced: dict[str, Produced] = {}
         self._kept: dict[str, Relation] = {}
 
-    def run(self, plan: Plan) -> list[Diagnostic]:
-        readers = readers_of(plan.steps)
+    def run(self, resume: bool) -> list[Diagnostic]:
+        readers, gates = readers_of(self.plan.steps), last_gates(self.plan.steps)
+        unchanged = self.ledger.unchanged() if resume else set()
         findings: list[Diagnostic] = []
         done = 0
-        for self.batch in batches(plan.steps):
+        for self.batch in self.batches:
             done += len(self.batch)
-            self.diagnostics = []
+            self.step, self.diagnostics = self.batch[-1], []
             try:
-                self._run_batch(is_read_later=bool(readers[self.batch[-1].name]))
+                if self.step.name in unchanged:
+                    self.skipped += [step.name for step in self.batch]
+                elif finished := self._run_batch(is_read_later=bool(readers[self.step.name])):
+                    self._hold(finished)
+                # Outputs appear in step order, so one that waits for a check holds back those after it.
+                while (
+                    self._waiting
+                    and not has_errors(self.diagnostics)
+                    and gates.get(self._waiting[0].step.name, -1) < done
+                ):
+                    self._publish(self._waiting.pop(0))
             except BrokenPipeError:
                 raise
             except OSError as error:
                 self.report(as_mistake(error))
+            except Mistake as mistake:
+                self.report(mistake)
             findings += self.diagnostics
             if has_errors(self.diagnostics):
                 break
             self._kept = {name: rows for name, rows in self._kept.items() if readers[name][-1] >= done}
-            if done < len(plan.steps):
+            if done < len(self.plan.steps):
                 self.session.release(self._kept.values())
         return findings
 
-    def _run_batch(self, is_read_later: bool) -> None:
+    def _run_batch(self, is_read_later: bool) -> _Finished | None:
         """Try on the guesses made from samples. If that fails, read the inputs in full and try again."""
+        self.ledger.note_start(self.batch[-1].name)
         while True:
-            self.diagnostics, self.sources = [], {}
+            self.diagnostics, self.sources, self._staged = [], {}, {}
+            failure = None
             try:
-                if self._attempt(is_read_later):
-                    return
-                failure = None
+                if finished := self._attempt(is_read_later):
+                    return finished
             except QueryFailed as error:
                 failure = error
             except Mistake as mistake:
                 self.report(mistake)
-                failure = None
-            self.outputs.discard()
+            except Unchecked:
+                pass
+            for staged in self._staged.values():
+                self.outputs.discard(staged)
             self.session.release(self._kept.values())
-            if failure:
-                may_be_guess = not _is_lack_of_room(failure)
-            else:
-                may_be_guess = self.may_be_wrong_guess([item for item in self.diagnostics if item.severity == "error"])
+            errors = [item for item in self.diagnostics if item.severity == "error"]
+            may_be_guess = not _is_lack_of_room(failure) if failure else self.may_be_wrong_guess(errors)
             changed = may_be_guess and self.settle()
             if not changed:
                 if failure and changed is not None:
                     self._report_failure(failure, find_step=may_be_guess)
-                return
+                return None
 
-    def _attempt(self, is_read_later: bool) -> bool:
+    def _attempt(self, is_read_later: bool) -> _Finished | None:
         for step in self.batch:
             result, tables = self.lower(step)
             if result is None or has_errors(self.diagnostics):
-                return False
-        assert result is not None
+                return None
         produced = None
-        if isinstance(result, Report):
-            self._write_report(step, result)
-        elif step.output:
-            result = self.session.keep(result) if is_read_later else result
-            produced = self._write_rows(step, result, tables)
-        elif not is_read_later:
-            self._compute(result)
-        if is_read_later and isinstance(result, Relation):
-            self.results[step.name] = self._kept[step.name] = self.session.keep(result)
+        if isinstance(result, Relation):
+            if is_read_later:
+                result = self.results[step.name] = self.session.keep(result)
+            if step.output:
+                produced = write_rows(self, step, result, tables)
+            elif not is_read_later:
+                self._compute(result)
+            if is_read_later:
+                self._kept[step.name] = result
+        elif result and step.output:
+            with open(self.stage(step.output.path), "wb") as file:
+                file.write(result.content.encode() if isinstance(result.content, str) else result.content)
         self._account_for_inputs(step)
-        self._publish(step, produced)
-        if isinstance(result, Report) and result.failure:
-            self.report(result.failure)
-        return True
+        return _Finished(
+            step, list(self._staged.values()), produced, result.failure if isinstance(result, Report) else None
+        )
 
     def _compute(self, rows: Relation) -> None:
         """Compute rows that nothing takes, for the sake of their errors."""
         values = self.session.query(rows, [sql("hash({})", joined([Sql("1"), *(c.value for c in rows.columns)]))])
         self.session.rows(f"SELECT max(h) FROM ({values}) t(h)")
-
-    def _write_report(self, step: Step, report: Report) -> None:
-        if step.output:
-            with open(self.outputs.stage(step.output.path), "wb") as file:
-                file.write(report.content.encode() if isinstance(report.content, str) else report.content)
-
-    def _write_rows(self, step: Step, rows: Relation, tables: list[Table]) -> _Produced:
-        assert step.output
-        format_name = step.output.format or _printed_format(step, tables)
-        options = WriteOptions(step.arguments.get("compression"))
-        count = FORMATS[format_name].write_function()(self.session, rows, self.outputs.stage(step.output.path), options)
-        if format_name not in _PRINTABLE_FORMATS and not rows.record:
-            for column in rows.columns:
-                # JSON strings were meant as text, whatever they hold.
-                if (
-                    column.doubt
-                    and column.is_guessed_text
-                    and column.spelling is Spelling.CSV
-                    and column.type == types.TEXT
-                ):
-                    message = f"column {shown(column.name)} is written as text, because {column.doubt.cause}"
-                    self.report(Mistake("text-column", message, column.doubt.remedy, argument="output"), "note")
-        return _Produced(rows, count, format_name)
 
     def _account_for_inputs(self, last: Step) -> None:
         """Report what the readers skipped, and stage the rejects."""
@@ -149,44 +155,54 @@ class Run(Lowering):
             for note in source.notes:
                 self._report_at(step, item, Mistake("skipped-rows", note, argument="input"), "note")
             if source.options.on_error == "skip":
-                has_file = last.output and last.output.path != STANDARD_STREAM
-                base = last.output.path if last.output and has_file else stem_of(source.name) or step.name
-                path = step.arguments.get("rejects", f"{base}.rejects")
+                path = rejects_path(source, step, last)
                 rejects.setdefault(path, []).extend(source.rejects)
                 if source.rejects:
                     message = f"{source.name}: set {counted(len(source.rejects), 'malformed row')} aside in {path}"
                     self._report_at(step, item, Mistake("rejected-rows", message, argument="input"), "warning")
         for path, rows in rejects.items():
-            # An old file is emptied, or it would pass for this run's.
-            if rows or os.path.exists(path):
-                with open(self.outputs.stage(path), "w", encoding="utf-8") as file:
-                    file.writelines(json.dumps(row._asdict()) + "\n" for row in rows)
+            write_rejects(self, path, rows)
 
-    def _publish(self, step: Step, produced: _Produced | None) -> None:
-        for path in self.outputs.publish():
-            self.inputs.forget(path)
-            self._produced.pop(os.path.realpath(path), None)
-            is_main = step.output is not None and path == step.output.path
-            self.written.append(Written(step.name, path, produced.row_count if produced and is_main else None))
-            if produced and is_main:
-                self._produced[os.path.realpath(path)] = produced
+    def _hold(self, finished: _Finished) -> None:
+        """Let later steps read a batch's outputs, though they are not published yet."""
+        if finished.failure:
+            self._publish(finished)
+            withheld = [item.path for waiting in self._waiting for item in waiting.staged if not is_stream(item.path)]
+            if withheld:
+                finished.failure.message += f"; not published: {', '.join(withheld)}"
+            raise finished.failure
+        self._waiting.append(finished)
+        for staged in finished.staged:
+            for path, temporary in () if is_stream(staged.path) else self.outputs.changes(staged).items():
+                self.inputs.held[identity(path)] = (path, temporary)
+                self.inputs.forget(path)
+                self._produced.pop(identity(path), None)
+        if finished.produced and (output := finished.step.output) and not (output.is_folder or is_stream(output.path)):
+            self._produced[identity(output.path)] = finished.produced
+
+    def _publish(self, finished: _Finished) -> None:
+        self.step, produced = finished.step, finished.produced
+        for staged in finished.staged:
+            for path, temporary in self.outputs.changes(staged).items():
+                if self.inputs.held.get(identity(path)) == (path, temporary):
+                    del self.inputs.held[identity(path)]
+                self.inputs.forget(path)
+            self.outputs.publish(staged)
+            is_main = self.step.output is not None and staged.path == self.step.output.path
+            self.written.append(
+                Written(self.step.name, staged.path, produced.row_count if produced and is_main else None)
+            )
+        if not (finished.failure or (produced and produced.has_lost_columns)):
+            self.ledger.note_success(self.step.name, [staged.path for staged in finished.staged])
 
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
-        produced = self._produced.get(os.path.realpath(path))
+        self.ledger.note_read(self.batch[-1].name, path)
+        produced = self._produced.get(identity(path))
         if not produced:
             return super().read(path, options)
-        if not produced.row_count and produced.format in ("json", "jsonl"):
-            # A JSON file with no records has lost its columns, but this run knows them.
-            return Table(_without_rows(produced.rows), (stem_of(path),), path, None)
-        options = options or read_options(self.step)
-        # Nothing about the layout of our own file needs to be guessed.
-        delimiter = {"csv": ",", "tsv": "\t"}.get(produced.format)
-        options = options._replace(
-            format_in=options.format_in or produced.format,
-            delimiter=options.delimiter or delimiter,
-            skip_rows=options.skip_rows or 0,
-            skip_footer=options.skip_footer or 0,
-        )
+        if produced.has_lost_columns:
+            return Table(produced.no_rows(), (stem_of(path),), path, None)
+        options = produced.reading(options or read_options(self.step))
         source = self.inputs.open(path, options)
         if not source.is_settled:
             source.trust(produced.rows)
@@ -197,12 +213,15 @@ class Run(Lowering):
             raise Unchecked
         return self.session.keep(relation)
 
-    def stage(self, path: str) -> str:
-        return self.outputs.stage(path)
+    def stage(self, path: str, replaces: str | None = None) -> str:
+        self._staged[path] = self.outputs.stage(path, replaces)
+        return self._staged[path].temporary
 
-    def require_file(self, path: str, argument: str) -> None:
-        if not os.path.exists(path):
+    def require_file(self, path: str, argument: str) -> str:
+        self.ledger.note_read(self.batch[-1].name, path)
+        if self.inputs.matching(path) != [path]:
             raise missing_file(path, argument)
+        return self.inputs.file(path).path
 
     def _report_failure(self, failure: QueryFailed, find_step: bool) -> None:
         culprit = self.step
@@ -214,32 +233,9 @@ class Run(Lowering):
                         self.results[culprit.name] = self.session.keep(rows)
         self.step, self.diagnostics = culprit, []
         message = re.split(r"\n|\. Use TRY|,? or SET ", failure.message)[0]
-        hints = {
-            "Out of Memory": "raise --memory-limit, or lower --threads",
-            "IO": "check the output's folder and the free space, also in TMPDIR",
-            "Conversion": "use TRY_CAST to get null instead, or read such cells as null with null_values",
-        }
-        hint = hints.get(
-            failure.details.get("exception_type", ""), "wrap the expression in TRY(...) to get null instead"
-        )
+        hint = _HINTS.get(failure.details.get("exception_type", ""), "this step's output was not written")
         self.report(Mistake("run-failed", f"step {shown(culprit.name)} failed: {message}", hint))
 
 
 def _is_lack_of_room(failure: QueryFailed) -> bool:
     return failure.details.get("exception_type") == "Out of Memory" or "Could not write" in failure.message
-
-
-def _printed_format(step: Step, tables: list[Table]) -> str:
-    command = find_command(step.command)
-    source = tables[0].source if tables and not step.inputs[0].step else None
-    keeps_format = command and command.prints_input_format and source and source.format in _PRINTABLE_FORMATS
-    return source.format if source and keeps_format else "jsonl"
-
-
-def _without_rows(rows: Relation) -> Relation:
-    columns = tuple(
-        Column(column.name, types.EMPTY if column.type == types.TEXT else column.type, Sql("NULL"))
-        for column in rows.columns
-    )
-    typed = tuple(column._replace(value=cast(column.value, column.type)) for column in columns)
-    return Relation(Select((), Sql("WHERE false")), typed, origin=rows.origin).computed()

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import threading
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -44,7 +43,7 @@ class Session:
 
     def scratch_path(self) -> str:
         if not self._scratch:
-            self._scratch = PrivateFolder(os.environ.get("TMPDIR") or "/tmp")
+            self._scratch = PrivateFolder.for_scratch()
         return self._scratch.new_path()
 
     def allow_spilling(self) -> None:
@@ -126,7 +125,7 @@ class Session:
     def close(self) -> None:
         self.connection.close()
         if self._scratch:
-            self._scratch.remove()
+            self._scratch.close()
 
 
 def _translated(error: BaseException) -> BaseException:

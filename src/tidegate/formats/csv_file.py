@@ -41,7 +41,7 @@ class CsvFile:
             is_whole = next(unread, None) is None
         header = self.layout.header
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
-        self.sample = [record.cells for record in records if self._is_row(record)]
+        self.sample = [self._padded(record) for record in records if self._is_row(record)]
         self.rejects, self.blank_rows = [], 0
         if options.skip_footer is None and self.sample and self.width > 1:
             last = self.sample[-1] if is_whole else last_cells(file, self.splitter, options.encoding)
@@ -71,7 +71,10 @@ class CsvFile:
         def unnamed(position: int) -> str:
             return next(name for n in itertools.count() if (name := f"column_{position}" + "_" * n) not in taken)
 
-        return [name or unnamed(index + 1) for index, name in enumerate(self.layout.header[: self.width])]
+        return [
+            name or unnamed(index + 1)
+            for index, name in enumerate((self.layout.header + [""] * self.width)[: self.width])
+        ]
 
     @property
     def notes(self) -> list[str]:
@@ -98,6 +101,8 @@ class CsvFile:
             f"skip={1 if is_mended else self.layout.lines_above}, "
             f"max_line_size={longest}, buffer_size={max(_BUFFER_BYTES, longest * 2)}"
         )
+        if self.options.ragged and self.options.padding is None:
+            settings += ", null_padding=true"
         return self._mended_path or self.file.plain_path(self.options.encoding), settings
 
     def mend(self) -> bool:
@@ -149,20 +154,25 @@ class CsvFile:
                     self.width = self._extent(record)
                     return False
                 if self._is_row(record):
-                    keep(self.layout.dialect.line(record.cells[: self.width]))
+                    keep(self.layout.dialect.line(self._padded(record)))
         return True
 
     def _extent(self, record: Record) -> int:
-        """How many of the header's cells a row puts to use."""
+        """How many columns a row puts to use, where that can be more than the header names."""
+        if self.options.ragged == "pad" and not record.fault:
+            return max((index + 1 for index, cell in enumerate(record.cells) if cell), default=0)
         if self.layout.header[-1] or record.fault or any(record.cells[len(self.layout.header) :]):
             return 0
         return max((index + 1 for index, cell in enumerate(record.cells) if cell), default=0)
+
+    def _padded(self, record: Record) -> list[str | None]:
+        return record.cells[: self.width] + [self.options.padding] * (self.width - len(record.cells))
 
     def _is_row(self, record: Record) -> bool:
         if record.is_blank and self.width > 1:
             self.blank_rows += 1
             return False
-        if fits(record, self.width):
+        if fits(record, self.width) or (self.options.ragged and not record.fault):
             return True
         cause = record.fault or f"expected {counted(self.width, 'cell')}, found {len(record.cells)}"
         if cause == TOO_LONG:

@@ -19,7 +19,7 @@ _STARTS_WITH_DIGIT = re.compile(r" *-?\d").match
 
 def last_cells(file: DataFile, splitter: Splitter, encoding: str | None) -> Cells:
     """The cells on the last line that has any, if the end of the file can be reached without reading it all."""
-    if file.compression or (encoding or "").startswith(("utf-16", "utf-32")):
+    if file.compression or not file.is_at_hand or (encoding or "").startswith(("utf-16", "utf-32")):
         return []
     with open(file.path, "rb") as stream:
         stream.seek(max(0, os.fstat(stream.fileno()).st_size - _TAIL_BYTES))

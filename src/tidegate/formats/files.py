@@ -7,7 +7,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator
-from typing import IO, Any
+from typing import IO
 
 from tidegate.document.diagnostic import Mistake
 
@@ -35,16 +35,28 @@ def as_pattern(path: str) -> str:
 class DataFile:
     def __init__(self, name: str, path: str, scratch_path: Callable[[], str]) -> None:
         self.name = name
-        self.path = path
+        self._path = path
         self.scratch_path = scratch_path
         self.compression = split_compression(name)[1]
         self._plain_paths: dict[str | None, str] = {}
 
+    @property
+    def path(self) -> str:
+        return self._path
+
+    @property
+    def is_at_hand(self) -> bool:
+        """Whether its bytes can be reached without fetching them all."""
+        return True
+
+    def _open_raw(self) -> contextlib.AbstractContextManager[IO[bytes]]:
+        return open(self.path, "rb")
+
     @contextlib.contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
-        opener: Any = importlib.import_module(DECOMPRESSORS[self.compression]) if self.compression else io
+        decompressor = importlib.import_module(DECOMPRESSORS[self.compression]) if self.compression else None
         try:
-            with opener.open(self.path, "rb") as stream:
+            with self._open_raw() as raw, decompressor.open(raw) if decompressor else raw as stream:
                 yield stream
         except Exception as error:
             # Each decompressor has an exception of its own, with no common base.

@@ -18,8 +18,14 @@ class ReadOptions(NamedTuple):
     types: Mapping[str, str] = MappingProxyType({})
     null_values: tuple[str, ...] = ()
     on_error: Literal["fail", "skip"] = "fail"
+    # For fixlengths: what to do with rows of the wrong length, and what short ones are padded with.
+    ragged: Literal["pad", "truncate"] | None = None
+    padding: str | None = None
 
 
 class WriteOptions(NamedTuple):
     compression: str | None = None
     delimiter: str | None = None
+    quote: str = "minimal"
+    escape: str = "double"
+    line_ending: str = "unix"

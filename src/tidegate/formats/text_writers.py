@@ -1,5 +1,6 @@
 """Writes CSV, TSV, JSON and JSON Lines."""
 
+import itertools
 import json
 import re
 
@@ -9,7 +10,7 @@ from tidegate.formats.options import WriteOptions
 from tidegate.plan import types
 from tidegate.plan.database import Database
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import Sql, joined, literal, sql, string
+from tidegate.plan.sql import Sql, fresh_name, joined, literal, sql, string
 
 
 def copy(database: Database, query: str, path: str, settings: str) -> int:
@@ -25,22 +26,45 @@ def require_columns(relation: Relation) -> None:
 
 def write_csv(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
     require_columns(relation)
-    delimiter = options.delimiter or ","
+    delimiter, line_end = options.delimiter or ",", _LINE_ENDS[options.line_ending]
     cells = [as_text(column) for column in relation.columns]
-    if len(cells) > 1:
+    if len(cells) > 1 and options.quote != "none":
         # Readers skip a row of bare separators. Outside a text column, "" is null too, and keeps the row.
-        index = next(
-            (i for i, column in enumerate(relation.columns) if column.type not in (types.TEXT, types.EMPTY)),
-            0,
-        )
+        typed = (index for index, column in enumerate(relation.columns) if column.type not in (types.TEXT, types.EMPTY))
+        index = next(typed, 0)
         cells[index] = sql("coalesce({}, CASE WHEN coalesce({}) IS NULL THEN '' END)", cells[index], joined(cells))
     # The engine's own header would rename columns that differ only in letter case.
-    header = delimiter.join(_header_cell(name, delimiter) for name in relation.names) + "\n"
-    settings = f"{_plain(options)}, DELIMITER {string(delimiter)}, PREFIX {string(header)}"
-    count = copy(database, database.query(relation, cells), path, f"{settings}, SUFFIX E'\\n'")
+    header = delimiter.join(_header_cell(name, delimiter, options) for name in relation.names) + line_end
+    style, cells = _styled(relation, cells, delimiter, options)
+    settings = f"{_plain(options)}, DELIMITER {string(delimiter)}{style}, NEW_LINE {string(line_end)}"
+    ends = f"PREFIX {string(header)}, SUFFIX {string(line_end)}"
+    count = copy(database, database.query(relation, cells), path, f"{settings}, {ends}")
     if not count:
-        copy(database, f"SELECT {string(header[:-1])}", path, f"{_plain(options)}, {_VERBATIM}")
+        only_header = f"SELECT {string(header.removesuffix(line_end))}"
+        copy(database, only_header, path, f"{_plain(options)}, {_VERBATIM}, NEW_LINE {string(line_end)}")
     return count
+
+
+def _styled(relation: Relation, cells: list[Sql], delimiter: str, options: WriteOptions) -> tuple[str, list[Sql]]:
+    """The settings for a style of quoting, and cells that stop the write if that style cannot hold them."""
+    style = ", QUOTE '', ESCAPE ''" if options.quote == "none" else ", ESCAPE '\\'" * (options.escape == "backslash")
+    if forbidden := _forbidden(delimiter, options):
+        complaint = literal("the style cannot hold this cell, so choose another quote or escape: ")
+        unless = "CASE WHEN regexp_matches({0}, {1}) THEN error({2} || {0}) ELSE {0} END"
+        cells = [sql(unless, cell, literal(forbidden), complaint) for cell in cells]
+    if options.quote == "nonnumeric":
+        cells = [cell.relying_on(column.value.guesses) for cell, column in zip(cells, relation.columns, strict=True)]
+    names = [fresh_name() for _ in cells]
+    is_quoted = [options.quote == "always" or not types.is_number(column.type) for column in relation.columns]
+    if options.quote in ("always", "nonnumeric") and any(is_quoted):
+        style += f", FORCE_QUOTE ({', '.join(itertools.compress(names, is_quoted))})"
+    return style, [sql("{} AS {}", cell, Sql(name)) for cell, name in zip(cells, names, strict=True)]
+
+
+def _forbidden(delimiter: str, options: WriteOptions) -> str:
+    if options.quote == "none":
+        return rf'^"|[\x{ord(delimiter):02x}\r\n]'
+    return '"' if options.escape == "none" else ""
 
 
 def write_tsv(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
@@ -67,6 +91,7 @@ def as_record(relation: Relation) -> Sql:
     return sql("concat({})", joined([*parts, literal("}")]))
 
 
+_LINE_ENDS = {"unix": "\n", "windows": "\r\n", "mac": "\r"}
 _VERBATIM = "QUOTE '', ESCAPE '', DELIMITER E'\\x01'"
 
 
@@ -74,6 +99,12 @@ def _plain(options: WriteOptions) -> str:
     return f"FORMAT csv, HEADER false, COMPRESSION {string(options.compression or 'none')}"
 
 
-def _header_cell(name: str, delimiter: str) -> str:
+def _header_cell(name: str, delimiter: str, options: WriteOptions) -> str:
+    if (forbidden := _forbidden(delimiter, options)) and re.search(forbidden, name):
+        raise Mistake("bad-value", f"the style cannot hold the name {name!r}", "choose another quote or escape")
     needs_quotes = delimiter in name or not name or re.search(r'[",;\t|\r\n]', name)
-    return '"' + name.replace('"', '""') + '"' if needs_quotes else name
+    if options.quote == "none" or (options.quote == "minimal" and not needs_quotes):
+        return name
+    return (
+        '"' + (re.sub(r'["\\]', r"\\\g<0>", name) if options.escape == "backslash" else name.replace('"', '""')) + '"'
+    )

@@ -23,6 +23,7 @@ class Output(NamedTuple):
     path: str
     # None for a report, and for rows on standard output that keep their input's format.
     format: str | None
+    is_folder: bool = False
 
 
 class Step(NamedTuple):
@@ -47,3 +48,5 @@ class Plan(NamedTuple):
     description: str
     steps: tuple[Step, ...]
     secrets: Secrets
+    # The file that it was compiled from, if any.
+    file: str | None = None

@@ -55,23 +55,15 @@ def compile_file(
         checker.text(header.get("name")) or name,
         checker.text(header.get("description")) or "",
     )
-    plan = Plan(name, description, steps, substitution.secrets(_secret_arguments(steps)))
+    plan = Plan(name, description, steps, substitution.secrets(_secret_arguments(steps)), file)
     return plan, document.diagnostics + checker.diagnostics
 
 
 def compile_command(name: str, arguments: Mapping[str, object]) -> tuple[Plan, list[Diagnostic]]:
     checker = Checker()
     wiring = Wiring(checker, None)
-    if command := find_command(name):
-        wiring.add(
-            name.rpartition(" ")[2],
-            command,
-            Entry(node_from(dict(arguments)), Place()),
-            Place(),
-            is_last=True,
-        )
-    else:
-        checker.report(Place(), _unknown_command(name))
+    if command := _found(checker, name, Place()):
+        wiring.add(name.rpartition(" ")[2], command, Entry(node_from(dict(arguments)), Place()), Place(), is_last=True)
     steps = tuple(wiring.steps.values())
     return Plan(name, "", steps, Secrets(_secret_arguments(steps))), checker.diagnostics
 
@@ -119,10 +111,17 @@ def _command(checker: Checker, substitution: Substitution, record: dict[str, Ent
         except Unresolved:
             return None
         name = f"{name} {subcommand.replace('_', '-')}"
-    command = find_command(name)
-    if not command:
-        checker.report(place, _unknown_command(name))
-    return command
+    return _found(checker, name, place)
+
+
+def _found(checker: Checker, name: str, place: Place) -> Command | None:
+    try:
+        if command := find_command(name):
+            return command
+        raise _unknown_command(name)
+    except Mistake as mistake:
+        checker.report(place, mistake)
+    return None
 
 
 def _unknown_command(name: str) -> Mistake:

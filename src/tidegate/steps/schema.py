@@ -3,7 +3,7 @@
 from typing import Any
 
 from tidegate.commands.declaration import Command, Kind, Parameter
-from tidegate.commands.registry import DEFAULT_SUBCOMMANDS, GROUPS, all_commands, subcommands
+from tidegate.commands.registry import ALIASES, DEFAULT_SUBCOMMANDS, GROUPS, all_commands, subcommands
 from tidegate.commands.shared_arguments import IGNORED
 from tidegate.steps.compiler import HEADER_KEYS
 
@@ -30,6 +30,7 @@ def step_file_schema() -> Schema:
     commands = all_commands()
     names = [{"const": command.name, "description": command.summary} for command in commands]
     groups = [{"const": name, "description": summary} for name, summary in GROUPS.items()]
+    names += [{"const": alias, "description": f"Another name for {name}."} for alias, name in ALIASES.items()]
     step = {
         "type": "object",
         "required": ["name", "command"],
@@ -66,7 +67,8 @@ def step_file_schema() -> Schema:
 
 
 def _has_command(name: str) -> Schema:
-    return {"required": ["command"], "properties": {"command": {"const": name}}}
+    spellings = [name, *(alias for alias in ALIASES if ALIASES[alias] == name)]
+    return {"required": ["command"], "properties": {"command": {"enum": spellings}}}
 
 
 def _runs(name: str) -> Schema:

@@ -14,6 +14,7 @@ from tidegate.formats.files import split_compression
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import COMPRESSION_BY_SUFFIX, FORMATS, WRITABLE, extension, format_named_by
 from tidegate.plan.graph import STANDARD_STREAM, Input, Output, Step
+from tidegate.plan.paths import identity, is_stream
 from tidegate.steps.substitution import Substitution, Unresolved
 from tidegate.steps.values import texts_of, value_of
 
@@ -65,13 +66,13 @@ class Wiring:
         self.steps.setdefault(step.name, step)
         path = _file_of(step)
         if path:
-            self._writers[os.path.realpath(path)] = step.name
+            self._writers[identity(path)] = step.name
         if gives_rows:
             self._latest_rows = step.name
         else:
             self._reports.add(step.name)
         if self.substitution:
-            self.substitution.earlier[step.name] = path
+            self.substitution.earlier[step.name] = step.output.path if step.output and step.output.is_folder else path
 
     def _given(self, command: Command, args: Entry | None) -> tuple[dict[str, Entry], set[str]]:
         """The arguments by their usual names, and those that an unknown name was probably meant for."""
@@ -115,12 +116,12 @@ class Wiring:
                 continue
             for path in filter(None, texts_of(node, self._expander(parameter, place))):
                 path = os.path.expanduser(path)
-                inputs.append(Input(parameter.name, path, self._writers.get(os.path.realpath(path)), place))
+                inputs.append(Input(parameter.name, path, self._writers.get(identity(path)), place))
         return inputs
 
     def _rows_of(self, name: str, argument: str, place: Place) -> Input:
         path = _file_of(self.steps[name])
-        if path and (writer := self._writers[os.path.realpath(path)]) != name:
+        if path and (writer := self._writers[identity(path)]) != name:
             message = f"step {shown(writer)} overwrites {path}, the output of step {shown(name)}"
             raise Mistake("name-clash", message, "give the two steps different outputs")
         return Input(argument, path, name, place)
@@ -156,7 +157,8 @@ class Wiring:
 
 
 def _file_of(step: Step) -> str | None:
-    return step.output.path if step.output and step.output.path != STANDARD_STREAM else None
+    """The one file that holds a step's result, from which later steps can read it."""
+    return step.output.path if step.output and not (step.output.is_folder or is_stream(step.output.path)) else None
 
 
 def _as_written(node: Node) -> str:
@@ -173,14 +175,20 @@ def _with_output(step: Step, command: Command, is_last: bool) -> Step:
         if path and path.endswith("/"):
             path += os.path.basename((command.default_output and command.default_output({})) or f"{step.name}.txt")
         return step._replace(output=Output(os.path.expanduser(path or STANDARD_STREAM), None))
+    if "partition_by" in step.arguments:
+        if not path or is_stream(path):
+            raise Mistake("missing-argument", "partition_by needs an output folder", "add one", argument="partition_by")
+        format_name = step.arguments.get("format_out") or format_named_by(path.rstrip("/")) or "parquet"
+        _compression(STANDARD_STREAM, format_name, step.arguments.get("compression"))
+        return step._replace(output=Output(os.path.expanduser(path), format_name, is_folder=True))
     if not (path or is_last):
         return step
     path = os.path.expanduser(path or STANDARD_STREAM)
     format_name = step.arguments.get("format_out")
     if path.endswith("/"):
-        format_name = format_name or "jsonl"
+        format_name = format_name or command.default_format or "jsonl"
         path += step.name.replace("/", "_") + extension(format_name, step.arguments.get("compression"))
-    format_name = format_name or format_named_by(path)
+    format_name = format_name or format_named_by(path) or command.default_format
     if format_name not in WRITABLE and path != STANDARD_STREAM and not path.startswith("/dev/"):
         hint = f"use an extension, or format_out, out of: {', '.join(WRITABLE)}; or end a folder's name with /"
         raise Mistake("unknown-format", f"cannot tell in which format to write {path}", hint, argument="output")

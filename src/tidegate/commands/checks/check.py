@@ -41,8 +41,10 @@ class Outcome(NamedTuple):
     examples: list[Example]
 
     def __str__(self) -> str:
-        rows = ", ".join(f"row {row}" + ("" if value is None else f" ({shown(value)})") for row, value in self.examples)
-        more = ", ..." * (self.violations > len(self.examples))
+        rows = ", ".join(
+            f"row {row}" + ("" if value is None else f" ({shown(value)})") for row, value in self.examples[:EXAMPLES]
+        )
+        more = ", ..." * (self.violations > EXAMPLES)
         subject = f"{self.check.field} must be" if self.check.columns else "must be"
         return f"{subject} {self.check.rule}: {counted(self.violations, 'violation')}, in {rows}{more}"
 
@@ -89,7 +91,7 @@ def _is_complete(columns: Sequence[Column]) -> Sql:
     return joined((sql("{} IS NOT NULL", column.value) for column in columns), " AND ")
 
 
-def count_violations(scope: Scope, rows: Relation, checks: Sequence[Check]) -> list[Outcome]:
+def count_violations(scope: Scope, rows: Relation, checks: Sequence[Check], examples: int = EXAMPLES) -> list[Outcome]:
     """Evaluate every check in one pass over kept rows."""
     if not checks:
         return []
@@ -102,10 +104,10 @@ def count_violations(scope: Scope, rows: Relation, checks: Sequence[Check]) -> l
         cells = [as_text(column) for column in check.columns] or [Sql("NULL")]
         value = cells[0] if len(cells) == 1 else sql("concat_ws(', ', {})", joined(cells))
         tallies.append(sql("count(*) FILTER ({})", flag.sql))
-        first = sql("min(row({} + 1, CAST({} AS VARCHAR)), {})", position, value, Sql(str(EXAMPLES)))
+        first = sql("min(row({} + 1, CAST({} AS VARCHAR)), {})", position, value, Sql(str(examples)))
         tallies.append(sql("{} FILTER ({})", first, flag.sql))
     [found] = scope.database.rows(scope.database.query(flagged, tallies))
     return [
-        Outcome(check, violations, [Example(*example) for example in examples or ()])
-        for check, violations, examples in zip(checks, found[::2], found[1::2], strict=True)
+        Outcome(check, violations, [Example(*example) for example in firsts or ()])
+        for check, violations, firsts in zip(checks, found[::2], found[1::2], strict=True)
     ]

@@ -57,7 +57,7 @@ def apply_schema(rows: Relation, schema: Mapping[str, Any]) -> Typed:
         column = by_name.get(field["name"].strip()) or Column(field["name"], types.TEXT, Sql("NULL::VARCHAR"))
         missing = [item["value"] if isinstance(item, dict) else item for item in _missing_values(field, schema)]
         text = sql("CASE WHEN NOT list_contains([{0}], {1}) THEN {1} END", _texts(missing), as_text(column))
-        columns[field["name"]] = Column(field["name"], types.TEXT, _parser(field)(text), text)
+        columns[field["name"]] = Column(field["name"], types.TEXT, parser(field)(text), text)
     return Typed(rows, schema, columns)
 
 
@@ -92,7 +92,7 @@ def _field_checks(typed: Typed, field: Field) -> Iterator[Check]:
     def constant(value: Any) -> Sql:
         # Bounds are JSON numbers or ISO texts, whatever the spelling of the cells.
         spelled = literal(value if isinstance(value, str) else json.dumps(value))
-        return sql("coalesce({}, {})", _parser({"type": kind})(spelled), _parser(field)(spelled))
+        return sql("coalesce({}, {})", parser({"type": kind})(spelled), parser(field)(spelled))
 
     if constraints.get("required"):
         yield Check("present", (column,), sql("{} IS NULL", text))
@@ -116,7 +116,7 @@ def _field_checks(typed: Typed, field: Field) -> Iterator[Check]:
         yield check.one_of(column, map(constant, values), f"one of {listed(map(str, values))}")
 
 
-def _parser(field: Field) -> Callable[[Sql], Sql]:
+def parser(field: Field) -> Callable[[Sql], Sql]:
     """SQL from a cell's text to its value, which is null if the text is not of the field's type."""
     kind, spelling = field.get("type", "any"), field.get("format", "default").removeprefix("fmt:")
 

@@ -135,8 +135,9 @@ def _file_by_file(scope: Scope, table: Table) -> list[Table]:
 
 def _place(scope: Scope, table: Table, folder: str, replaceable: list[object]) -> tuple[str, str]:
     """A table's path within the package, and where its bytes are until the package is published."""
-    if table.path and is_inside(table.path, folder):
-        return os.path.relpath(os.path.realpath(table.path), os.path.realpath(folder)), table.path
+    if table.path and table.source and is_inside(table.path, folder):
+        content = table.source.files[0].path
+        return os.path.relpath(os.path.realpath(table.path), os.path.realpath(folder)), content
     name = os.path.basename(table.path) if table.path else f"{slug(table.names[0] if table.names else 'data')}.jsonl"
     destination = os.path.join(folder, name)
     staged = scope.stage(destination)

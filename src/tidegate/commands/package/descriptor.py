@@ -20,12 +20,12 @@ def invalid_package(path: str, cause: str, hint: str = "mend the descriptor") ->
 
 
 def read_json(scope: Scope, path: str) -> Descriptor:
-    scope.require_file(path, "package_file")
-    for diagnostic in load_document(path).diagnostics:
+    local = scope.require_file(path, "package_file")
+    for diagnostic in load_document(local).diagnostics:
         where = f"{path}, line {diagnostic.span.line}" if diagnostic.span else path
         raise invalid_package(where, diagnostic.message, diagnostic.hint)
     try:
-        with open(path, encoding="utf-8-sig") as file:
+        with open(local, encoding="utf-8-sig") as file:
             content = json.load(file)
     except ValueError as error:
         raise invalid_package(path, f"it is not JSON ({error})") from None

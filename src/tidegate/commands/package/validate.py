@@ -54,18 +54,21 @@ def _open(scope: Scope, package_file: str, resource: Descriptor, faults: list[st
     """Check a resource's bytes and columns, and give its rows if it has a schema."""
     written = resource.get("path", [])
     paths = [local_path(package_file, path) for path in ([written] if isinstance(written, str) else written)]
-    if missing := [path for path in paths if not os.path.isfile(path)]:
-        faults.append(f"{listed(missing)} does not exist")
+    try:
+        contents = [scope.require_file(path, "package_file") for path in paths]
+    except Mistake as mistake:
+        faults.append(mistake.message)
         return None
-    path = paths[0] if len(paths) == 1 else _as_one_file(scope, paths, resource.get("data"))
-    if paths and resource.get("bytes", os.path.getsize(path)) != os.path.getsize(path):
-        faults.append(f"the file has {os.path.getsize(path)} bytes, not {resource['bytes']}")
+    content = contents[0] if len(paths) == 1 else _as_one_file(scope, paths, contents, resource.get("data"))
+    path = paths[0] if len(paths) == 1 else content
+    if paths and resource.get("bytes", os.path.getsize(content)) != os.path.getsize(content):
+        faults.append(f"the file has {os.path.getsize(content)} bytes, not {resource['bytes']}")
     algorithm, _, expected = resource.get("hash", "").rpartition(":")
     if (
         paths
         and expected
         and algorithm in ("", "md5", "sha1", "sha256", "sha512")
-        and digest(path, algorithm or "md5") != expected.lower()
+        and digest(content, algorithm or "md5") != expected.lower()
     ):
         faults.append("the file's hash has changed")
     if "schema" not in resource:
@@ -88,8 +91,8 @@ def _open(scope: Scope, package_file: str, resource: Descriptor, faults: list[st
     return apply_schema(scope.keep(rows), resource["schema"])
 
 
-def _as_one_file(scope: Scope, parts: list[str], inline: object) -> str:
-    path = scope.scratch_path() + (split_compression(parts[0])[1] if parts else "")
+def _as_one_file(scope: Scope, names: list[str], parts: list[str], inline: object) -> str:
+    path = scope.scratch_path() + (split_compression(names[0])[1] if parts else "")
     with open(path, "wb") as file:
         for part in parts:
             with open(part, "rb") as stream:

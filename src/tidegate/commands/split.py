@@ -1,0 +1,55 @@
+import re
+from typing import Annotated
+
+from tidegate.commands import parts
+from tidegate.commands.columns import find_all
+from tidegate.commands.declaration import Arg, Fields, OneTable, Path, command
+from tidegate.commands.scope import Report, Scope
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import counted
+from tidegate.formats.options import WriteOptions
+from tidegate.formats.registry import FORMATS, WRITABLE, extension, format_named_by
+from tidegate.plan.graph import Output
+
+
+@command("split", example="orders.csv --fields city --dirname by-city", takes_output=False, writes_parts=True)
+def split(
+    scope: Scope,
+    table: OneTable,
+    chunksize: Annotated[int, Arg("The rows in each file.", minimum=1)] = 10_000,
+    fields: Annotated[Fields, Arg("Write one file for each value of these columns instead.", short="f")] = (),
+    dirname: Annotated[Path, Arg("The folder to write into.", aliases=("output",), short="o")] = ".",
+    hive: Annotated[bool, Arg("With fields: write field=value folders.")] = False,
+    format_out: Annotated[
+        str | None,
+        Arg(
+            "The files' format. Default: the input's, or JSON Lines.", aliases=("format",), short="O", choices=WRITABLE
+        ),
+    ] = None,
+) -> Report:
+    """Split the rows into several files.
+
+    They are named `orders-part-00001.csv`, or `orders-city=Berlin.csv` with the value percent-encoded. Files
+    that an earlier split of the same kind left in the folder are removed, and no others.
+    """
+    if hive and not fields:
+        raise Mistake("missing-argument", "hive needs 'fields'", "name the columns to split by", argument="hive")
+    given = table.source.format if table.source else format_named_by(table.path or "")
+    format_name = format_out or (given if given and given in WRITABLE else "jsonl")
+    FORMATS[format_name].require_writer()
+    stem, ending = parts.name_safe(table.names[0] if table.names else "data"), extension(format_name, None)
+    if hive:
+        output = Output(dirname, format_name, is_folder=True)
+        count = parts.write_partitions(scope, table.rows, {"fields": fields}, output, WriteOptions(), "fields")
+        return Report(f"{counted(count, 'row')} in {dirname}\n")
+    keys = [re.escape(parts.name_safe(key.name)) for key in find_all(scope, table.rows, fields, "fields")]
+    middle = ",".join(f"{key}=[^/,]*" for key in keys) if fields else r"part-\d{5}"
+    folder = scope.stage(dirname, f"{re.escape(stem)}-{middle}{re.escape(ending)}")
+    if not scope.is_running:
+        return Report("")
+    if fields:
+        made = parts.by_values(scope, table.rows, fields, "fields", lambda pairs: f"{stem}-{','.join(pairs)}{ending}")
+    else:
+        made = parts.by_size(scope, table.rows, chunksize, lambda number: f"{stem}-part-{number:05}{ending}")
+    parts.write_parts(scope, made, folder, format_name, WriteOptions())
+    return Report("".join(f"{part.name}\t{part.size}\n" for part in made.parts))

@@ -1,0 +1,123 @@
+import json
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from tidegate.commands.checks import json_schema, table_schema
+from tidegate.commands.checks.check import Check, Outcome, count_violations
+from tidegate.commands.checks.rules import RuleFile
+from tidegate.commands.declaration import Arg, OneTable, Path, command
+from tidegate.commands.package.descriptor import descriptor_faults
+from tidegate.commands.scope import Report, Scope, Unchecked
+from tidegate.commands.user_sql.tree import walk
+from tidegate.document.checker import Entry
+from tidegate.document.diagnostic import Mistake, has_errors
+from tidegate.document.loader import load_document
+from tidegate.document.nodes import as_plain
+from tidegate.document.wording import counted
+from tidegate.plan.database import QueryFailed
+from tidegate.plan.relation import Relation, Spelling
+from tidegate.plan.sql import Sql, string
+
+REPORTED_ROWS = 100
+_SEVERITY_NAMES = {"error": "error", "warning": "warning", "note": "info"}
+
+
+@command("validate", example="orders.csv --rules rules.yml", is_gate=True)
+def validate(
+    scope: Scope,
+    table: OneTable,
+    rules: Annotated[Path | None, Arg("A rule file.", is_read=True)] = None,
+    schema: Annotated[Path | None, Arg("A JSON Schema for each record, or a Table Schema.", is_read=True)] = None,
+    violation_report: Annotated[Path | None, Arg("A JSON file for the report, with 100 rows for each rule.")] = None,
+    fail_on_warnings: Annotated[bool, Arg("Fail on a rule of severity warning too.")] = False,
+    as_json: Annotated[bool, Arg("Report as JSON. That is the default for an output named .json.", "json")] = False,
+) -> Report:
+    """Check every row against rules or a schema.
+
+    A violated rule of severity error fails the run, and outputs of these rows are not published. The report is
+    written either way. With neither rules nor schema, it checks that every row can be read. See
+    [checking data](checks.md).
+    """
+    rule_file = RuleFile(scope, rules, _document(scope, rules, "rules")) if rules else None
+    schema_content = as_plain(_document(scope, schema, "schema").node) if schema else None
+    rows = rule_file.with_conditions(table.rows) if rule_file else table.rows
+    rows = scope.keep(rows) if scope.is_running and not (rule_file and rule_file.checker.diagnostics) else rows
+    checks = rule_file.checks(rows) if rule_file else []
+    if schema:
+        visible = rows._replace(columns=rows.columns[: len(table.rows.columns)])
+        is_csv = table.source.format in ("csv", "tsv") if table.source else _is_from_csv(visible)
+        checks += _schema_checks(scope, visible, schema, schema_content, is_csv)
+    report_path = scope.stage(violation_report) if violation_report else None
+    if not scope.is_running or has_errors(scope.diagnostics):
+        return Report("")
+    outcomes = count_violations(scope, rows, checks, REPORTED_ROWS)
+    [(row_count,)] = scope.database.rows(scope.database.query(rows, [Sql("count(*)")]))
+    violated = [outcome for outcome in outcomes if outcome.violations]
+    failed = [item for item in violated if item.check.severity in ("error", *["warning"] * fail_on_warnings)]
+    document = json.dumps(_summary(row_count, outcomes, not failed), indent=2, ensure_ascii=False) + "\n"
+    if report_path:
+        with open(report_path, "w", encoding="utf-8") as file:
+            file.write(document)
+    failure = None
+    if failed:
+        message = f"{rows.origin} breaks {counted(len(failed), 'rule')}; the first: {_line(failed[0])}"
+        failure = Mistake("check-failed", message, "mend the data, or lower the rule's severity")
+    if as_json or (scope.output_path or "").lower().endswith(".json"):
+        return Report(document, failure)
+    lines = [f"{_SEVERITY_NAMES[item.check.severity]}: {_line(item)}" for item in violated]
+    lines.append(f"{counted(row_count, 'row')}, {counted(len(checks), 'check')}, {len(violated)} violated")
+    return Report("\n".join(lines) + "\n", failure)
+
+
+def _document(scope: Scope, path: str, argument: str) -> Entry:
+    document = load_document(path, scope.require_file(path, argument))
+    scope.diagnostics += document.diagnostics
+    if document.root is None:
+        raise Unchecked
+    return Entry(document.root, document.place)
+
+
+def _is_from_csv(rows: Relation) -> bool:
+    return any(column.is_guessed_text and column.spelling is Spelling.CSV for column in rows.columns)
+
+
+def _schema_checks(scope: Scope, rows: Relation, path: str, schema: Any, is_csv: bool) -> list[Check]:
+    try:
+        if not isinstance(schema, dict):
+            raise TypeError("it must be an object")
+        if "fields" not in schema:
+            checks = json_schema.checks_of(rows, schema, is_csv)
+        elif faults := descriptor_faults("Schema", schema):
+            raise ValueError("; ".join(faults))
+        else:
+            checks = table_schema.checks_of(table_schema.apply_schema(rows, schema))
+            missing = [field["name"] for field in schema["fields"] if field["name"].strip() not in rows.names]
+            checks += [Check(f"in a table with a column {name!r}", (), Sql("true")) for name in missing if is_csv]
+        for pattern in _patterns(schema):
+            scope.database.rows(f"SELECT regexp_matches('', {string(pattern)})")
+    except (AssertionError, AttributeError, KeyError, TypeError, ValueError, QueryFailed) as error:
+        raise Mistake("bad-schema", f"{path} is not a valid schema: {error}", "mend it", argument="schema") from None
+    return checks
+
+
+def _patterns(schema: Any) -> list[str]:
+    return [node["pattern"] for node in walk(schema) if isinstance(node.get("pattern"), str)]
+
+
+def _line(outcome: Outcome) -> str:
+    return f"{outcome.check.name}: {outcome}" if outcome.check.name else str(outcome)
+
+
+def _summary(row_count: int, outcomes: Sequence[Outcome], is_valid: bool) -> dict[str, Any]:
+    checks = [
+        {
+            "name": check.name or None,
+            "field": check.field or None,
+            "rule": check.rule,
+            "severity": _SEVERITY_NAMES[check.severity],
+            "violations": violations,
+            "rows": [example._asdict() for example in examples],
+        }
+        for check, violations, examples in outcomes
+    ]
+    return {"valid": is_valid, "rows": row_count, "checks": checks}

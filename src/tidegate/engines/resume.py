@@ -1,0 +1,126 @@
+"""Remembers what each batch read and wrote when it last succeeded, so that `--resume` can skip it."""
+
+import contextlib
+import hashlib
+import json
+import os
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from tidegate.commands.registry import find_command
+from tidegate.document.diagnostic import Mistake
+from tidegate.engines.inputs import Inputs
+from tidegate.engines.outputs import write_text
+from tidegate.plan.graph import Plan, Step
+from tidegate.plan.paths import covers, identity, is_stream
+
+# A record in another format is ignored, which only makes its steps run again.
+FORMAT_VERSION = 1
+
+# SQL whose result can change though its input has not. A test holds this against the engine's own list.
+UNSTABLE_SQL = re.compile(
+    r"(?i)\b(?:(?:random|uuid(?:v\d)?|gen_random_uuid|now|today|age|ago|txid_current|transaction_timestamp|"
+    r"(?:next|curr|set)val|setseed)\s*\(|(?:get_)?current_\w+|localtime|(?:using\s+|table)sample)"
+)
+
+Versions = dict[str, str | None]
+
+
+def state_path(pipeline_file: str) -> str:
+    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
+    name = hashlib.sha256(os.fsencode(f"{os.path.realpath(pipeline_file)}\0{os.getcwd()}")).hexdigest()[:32]
+    return os.path.join(home, "tidegate", "resume", f"{name}.json")
+
+
+class Ledger:
+    def __init__(self, plan: Plan, batches: Sequence[Sequence[Step]], inputs: Inputs) -> None:
+        self.path = state_path(plan.file) if plan.file else None
+        self.inputs = inputs
+        self.batches = {batch[-1].name: batch for batch in batches}
+        self.keys: dict[str, str | None] = {}
+        for name, batch in self.batches.items():
+            self.keys[name] = self._key(batch)
+        self.records: dict[str, Any] = {}
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(self.path or "", "rb") as file:
+            stored = json.load(file)
+            if stored["format"] == FORMAT_VERSION:
+                self.records = {key: record for key, record in stored["batches"].items() if key in self.keys.values()}
+        self._reads: dict[str, dict[str, Versions]] = {name: {} for name in self.batches}
+
+    def _feeders(self, batch: Sequence[Step]) -> list[str]:
+        """The earlier batches whose rows it takes without a file."""
+        names = (item.step for step in batch for item in step.inputs if item.step and item.path is None)
+        return [name for name in names if name in self.batches]
+
+    def _key(self, batch: Sequence[Step]) -> str | None:
+        """Stands for all that decides a batch's result but its files. None if nothing can."""
+        earlier = [self.keys[name] for name in self._feeders(batch)]
+        if not (all(earlier) and all(map(_is_repeatable, batch))):
+            return None
+        steps = [(s.name, s.command, s.arguments, [item[:3] for item in s.inputs], s.output) for s in batch]
+        # An upgrade may change results, and it changes this file's time.
+        return hashlib.sha256(ascii([os.stat(__file__).st_mtime_ns, earlier, steps]).encode()).hexdigest()
+
+    def _versions(self, path: str) -> Versions:
+        return {identity(name): self.inputs.version(name) for name in self.inputs.matching(path)}
+
+    def unchanged(self) -> set[str]:
+        """The batches that need not run, by their last steps' names."""
+        skipped: set[str] = set()
+        rewritten: list[str] = []
+        for name, batch in self.batches.items():
+            record, output = self.records.get(self.keys[name] or ""), batch[-1].output
+            command = find_command(batch[-1].command)
+            prints = output and is_stream(output.path) and not (command and (command.is_gate or command.writes_parts))
+            if record and not prints and self._still_holds(record, rewritten):
+                skipped.add(name)
+            else:
+                rewritten += [*(record["wrote"] if record else ()), *([output.path] if output else ())]
+                # Where a step will put its parts is not known before it runs.
+                rewritten += ["**"] * bool(command and command.writes_parts)
+        for name, batch in reversed(self.batches.items()):
+            if name not in skipped:
+                skipped.difference_update(self._feeders(batch))
+        return skipped
+
+    def _still_holds(self, record: Any, rewritten: list[str]) -> bool:
+        files = record["read"] | record["wrote"]
+        if "**" in rewritten or any(covers(path, new) or covers(new, path) for path in files for new in rewritten):
+            return False
+        return all(None not in known.values() and self._versions(path) == known for path, known in files.items())
+
+    def note_read(self, name: str, path: str) -> None:
+        """Call before the file is read, so that a change during the run shows at the next."""
+        if self.path and path not in self._reads[name]:
+            self._reads[name][path] = self._versions(path)
+
+    def note_start(self, name: str) -> None:
+        self.records.pop(self.keys[name] or "", None)
+        for feeder in self._feeders(self.batches[name]):
+            self._reads[name] |= self._reads[feeder]
+
+    def note_success(self, name: str, written: Sequence[str]) -> None:
+        if self.path and (key := self.keys[name]):
+            wrote = {path: self._versions(path) for path in written if not is_stream(path)}
+            # A batch that replaced its own input is done, and must not be applied again to its result.
+            own = {file: version for versions in wrote.values() for file, version in versions.items()}
+            read = {
+                path: {file: own.get(file, version) for file, version in versions.items()}
+                for path, versions in self._reads[name].items()
+            }
+            self.records[key] = {"read": read, "wrote": wrote}
+            self._save()
+
+    def _save(self) -> None:
+        # The run has succeeded whether or not this can be written.
+        with contextlib.suppress(Mistake):
+            write_text(self.path or "", json.dumps({"format": FORMAT_VERSION, "batches": self.records}))
+
+
+def _is_repeatable(step: Step) -> bool:
+    command = find_command(step.command)
+    if not (command and command.function.__module__.startswith("tidegate.") and command.is_repeatable(step.arguments)):
+        return False
+    codes = [step.arguments.get(name, "") for name, item in command.parameters.items() if item.arg.syntax != "text"]
+    return not UNSTABLE_SQL.search(" ".join(code if isinstance(code, str) else " ".join(code) for code in codes))

@@ -1,0 +1,89 @@
+"""Writes a step's rows, and the rows that its readers set aside."""
+
+import json
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from tidegate.commands.parts import write_partitions
+from tidegate.commands.registry import find_command
+from tidegate.commands.scope import Scope, Table
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.formats.options import ReadOptions, WriteOptions
+from tidegate.formats.registry import FORMATS, stem_of
+from tidegate.formats.source import Reject, Source
+from tidegate.plan import types
+from tidegate.plan.graph import Step
+from tidegate.plan.paths import is_stream
+from tidegate.plan.relation import Column, Relation, Spelling
+from tidegate.plan.sql import Sql, cast
+from tidegate.plan.stages import Select
+
+_DELIMITERS = {"csv": ",", "tsv": "\t"}
+
+
+class Produced(NamedTuple):
+    """A file that this run wrote, about which a later step need guess less."""
+
+    rows: Relation
+    row_count: int
+    format: str
+    options: WriteOptions
+
+    @property
+    def has_lost_columns(self) -> bool:
+        return not self.row_count and self.format in ("json", "jsonl")
+
+    def reading(self, options: ReadOptions) -> ReadOptions:
+        return options._replace(
+            format_in=options.format_in or self.format,
+            delimiter=options.delimiter or self.options.delimiter or _DELIMITERS.get(self.format),
+            skip_rows=options.skip_rows or 0,
+            skip_footer=options.skip_footer or 0,
+        )
+
+    def no_rows(self) -> Relation:
+        kinds = {c.name: types.EMPTY if c.type == types.TEXT else c.type for c in self.rows.columns}
+        columns = tuple(Column(name, kind, cast(Sql("NULL"), kind)) for name, kind in kinds.items())
+        return Relation(Select((), Sql("WHERE false")), columns, origin=self.rows.origin).computed()
+
+
+def write_rows(scope: Scope, step: Step, rows: Relation, tables: list[Table]) -> Produced:
+    command = find_command(step.command)
+    assert command
+    assert step.output
+    format_name = step.output.format or _printed_format(step, tables, command.prints_input_format)
+    options = WriteOptions(step.arguments.get("compression"))
+    options = options._replace(
+        **{name: step.arguments[name] for name in command.write_arguments if name in step.arguments}
+    )
+    if step.output.is_folder:
+        count = write_partitions(scope, rows, step.arguments, step.output, options)
+    else:
+        count = FORMATS[format_name].write_function()(scope.database, rows, scope.stage(step.output.path), options)
+    for column in rows.columns if format_name not in _DELIMITERS and not rows.record else ():
+        # JSON strings were meant as text, whatever they hold.
+        if column.doubt and column.is_guessed_text and column.spelling is Spelling.CSV and column.type == types.TEXT:
+            message = f"column {shown(column.name)} is written as text, because {column.doubt.cause}"
+            scope.report(Mistake("text-column", message, column.doubt.remedy, argument="output"), "note")
+    return Produced(rows, count, format_name, options)
+
+
+def _printed_format(step: Step, tables: list[Table], follows_input: bool) -> str:
+    source = tables[0].source if tables and not step.inputs[0].step else None
+    return source.format if source and follows_input and source.format in _DELIMITERS else "jsonl"
+
+
+def rejects_path(source: Source, reader: Step, last: Step) -> str:
+    has_file = last.output and not is_stream(last.output.path)
+    base = last.output.path.rstrip("/") if last.output and has_file else stem_of(source.name) or reader.name
+    return str(reader.arguments.get("rejects", f"{base}.rejects"))
+
+
+def write_rejects(scope: Scope, path: str, rejects: Iterable[Reject]) -> None:
+    lines = [json.dumps(reject._asdict()) + "\n" for reject in rejects]
+    # An old file is emptied, or it would pass for this run's.
+    if lines or os.path.exists(path):
+        with open(scope.stage(path), "w", encoding="utf-8") as file:
+            file.writelines(lines)

@@ -1,0 +1,59 @@
+"""The built-in templates, and the step files made from them."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown, suggestion
+
+_VARIABLE = re.compile(r"(?m)^  (?P<name>\w+): \$\{(?P=name)(?::-(?P<default>.*))?\}\n")
+_OPTIONAL_STEP = re.compile(r"(?m)^(?P<head>  - name: \w+)  # only with (?P<variable>\w+)\n(?P<body>(?:    .*\n)+\n?)")
+
+
+class Template(NamedTuple):
+    name: str
+    description: str
+    # Each variable's default; None for a required one.
+    variables: dict[str, str | None]
+    text: str
+
+
+def templates() -> list[Template]:
+    found = []
+    for path in sorted(Path(__file__).with_name("templates").glob("*.yml")):
+        text = path.read_text(encoding="utf-8")
+        variables = {match["name"]: match["default"] for match in _VARIABLE.finditer(text)}
+        found.append(Template(path.stem, text.partition("description: ")[2].partition("\n")[0], variables, text))
+    return found
+
+
+def scaffold(name: str, given: Mapping[str, str]) -> str:
+    """A required variable that is not given is left to come from outside."""
+    by_name = {template.name: template for template in templates()}
+    if name not in by_name:
+        raise Mistake("unknown-template", f"no template {shown(name)}", suggestion(name, by_name, "templates"))
+    template = by_name[name]
+    for variable in given.keys() - template.variables.keys():
+        hint = suggestion(variable, template.variables, "variables")
+        raise Mistake("unused-variable", f"{name} has no variable {shown(variable)}", hint)
+    values = template.variables | dict(given)
+    left_out = {step["variable"] for step in _OPTIONAL_STEP.finditer(template.text) if not values[step["variable"]]}
+
+    def variable_line(line: re.Match[str]) -> str:
+        value = values[line["name"]]
+        if line["name"] in left_out:
+            return ""
+        # A JSON string is a YAML string.
+        return (
+            line[0]
+            if value is None
+            else f"  {line['name']}: {json.dumps(value.replace('$', '$$'), ensure_ascii=False)}\n"
+        )
+
+    steps = _OPTIONAL_STEP.sub(
+        lambda s: "" if s["variable"] in left_out else f"{s['head']}\n{s['body']}", template.text
+    )
+    return _VARIABLE.sub(variable_line, steps)
