@@ -6,6 +6,8 @@ import json
 import pytest
 from support import PAST_THE_SAMPLE, column, failure, read, rows, said, succeed, text, write
 
+import tidegate
+
 CLEAN = "id,name,day\n1,Ann,2026-01-31\n2,Bo Li,2026-02-01\n"
 SAVED_AS = {
     "semicolons": CLEAN.replace(",", ";"),
@@ -240,3 +242,18 @@ def test_a_late_bad_row_in_one_column_of_text():
 
 def test_a_files_name_must_show_its_compression():
     assert ".gz" in failure("convert", write("in.csv", CLEAN), output="refused.csv", compression="gzip")
+
+
+@pytest.mark.parametrize("rows_before", [499_999, 500_000, 999_999, 1_000_000, 2_000_000])
+def test_no_row_is_lost_where_the_engines_threads_meet(rows_before):
+    def count(odd):
+        write("in.csv", "a,b\n" + "1,2\n" * rows_before + odd + "1,2\n" * 10)
+        return tidegate.run_command("sql", query="SELECT count(a) AS n FROM data", input="in.csv")
+
+    assert f"line {rows_before + 2}: expected 2 cells" in said(count("1,2,3\n"))
+    assert json.loads(count("1,2\r\n").stdout) == {"n": rows_before + 11}
+
+
+def test_a_cell_full_of_rows_where_the_engines_threads_meet():
+    source = write("in.csv", "a,b\n" + "1,2\n" * 999_000 + '1,"' + "1,2\n" * 2000 + '"\n' + "1,2\n" * 10)
+    assert rows("sql", source, query="SELECT count(a) AS n FROM data") == [{"n": 999_011}]

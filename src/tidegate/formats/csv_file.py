@@ -1,6 +1,8 @@
 """One CSV file: its first rows, and a way for the engine to read the rest."""
 
 import itertools
+import os
+import re
 from collections import deque
 from collections.abc import Iterator
 from typing import IO
@@ -27,6 +29,7 @@ class CsvFile:
         self.blank_rows = 0
         self._mended_path: str | None = None
         self._longest_line = 0
+        self._has_line_breaks_in_cells = False
         self._last_line = self._last_line_above_footer()
         with file.open_text(options.encoding) as stream:
             lines = self._lines(stream, 0)
@@ -98,7 +101,29 @@ class CsvFile:
             f"skip={1 if is_mended else self.layout.lines_above}, "
             f"max_line_size={longest}, buffer_size={max(_BUFFER_BYTES, longest * 2)}"
         )
-        return self._mended_path or self.file.plain_path(self.options.encoding), settings
+        path = self._mended_path or self.file.plain_path(self.options.encoding)
+        return path, f"{settings}, parallel={self._splits_cleanly(path)}"
+
+    def _splits_cleanly(self, path: str) -> bool:
+        """Whether threads may share the file.
+
+        Each thread guesses where a row starts in its stretch. DuckDB 2.0 notices a stretch that was skipped for
+        starting with a bad row, unless it is the last: then its rows are lost in silence.
+        """
+        if self._has_line_breaks_in_cells or self._longest_line * 4 > _USUAL_LONGEST_LINE:
+            return False
+        is_clean = self.splitter.clean_line_test(self.width)
+        with open(path, "rb") as stream:
+            ends_in_return = stream.readline(_USUAL_LONGEST_LINE).endswith(b"\r\n")
+            size = os.fstat(stream.fileno()).st_size
+            # Stretches start at multiples of the longest line, and none is longer than the buffer.
+            for start in range(_USUAL_LONGEST_LINE, size, _USUAL_LONGEST_LINE)[-_BUFFER_BYTES // _USUAL_LONGEST_LINE :]:
+                stream.seek(start - 1)
+                _, *lines = (stream.readline(_USUAL_LONGEST_LINE) for _ in range(4))
+                for line in filter(None, lines):
+                    if line.endswith(b"\r\n") != ends_in_return or not is_clean(line.decode(errors="replace")):
+                        return False
+        return True
 
     def mend(self) -> bool:
         """Copy the rows without blank rows, rejects or mixed line ends, or name the first bad row."""
@@ -149,6 +174,7 @@ class CsvFile:
                     self.width = self._extent(record)
                     return False
                 if self._is_row(record):
+                    self._has_line_breaks_in_cells |= bool(re.search("[\r\n]", record.text.rstrip("\r\n")))
                     keep(self.layout.dialect.line(record.cells[: self.width]))
         return True
 
