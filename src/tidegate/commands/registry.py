@@ -6,16 +6,35 @@ from typing import cast
 from tidegate.commands.declaration import Command
 
 _LOCATIONS = {
+    "apply": "apply:apply",
+    "cat": "cat:cat",
     "convert": "convert:convert",
     "dedup": "dedup:dedup",
+    "diff": "diff:diff",
+    "enum": "enum:enum",
+    "exclude": "join:exclude",
+    "explode": "explode:explode",
     "fill": "fill:fill",
+    "flatten": "flatten:flatten",
+    "frequency": "frequency:frequency",
+    "head": "positions:head",
+    "join": "join:join",
+    "mask": "mask:mask",
     "package add-resource": "package.create:add_resource",
     "package create": "package.create:create",
     "package validate": "package.validate:validate",
     "rename": "rename:rename",
+    "replace": "replace:replace",
+    "reverse": "positions:reverse",
+    "sample": "sample:sample",
+    "search": "search:search",
     "select": "select:select",
+    "slice": "positions:slice_rows",
     "sort": "sort:sort",
     "sql": "sql:sql_query",
+    "tail": "positions:tail",
+    "transpose": "transpose:transpose",
+    "uniq": "frequency:uniq",
 }
 
 GROUPS = {"package": "Describe and check Frictionless data packages."}
