@@ -1,14 +1,24 @@
-from tidegate.commands.declaration import Rows, command
+from typing import Annotated
+
+from tidegate.commands.declaration import Arg, Rows, command
+from tidegate.commands.flatten import flattened
 from tidegate.commands.scope import Scope
 from tidegate.commands.user_sql.expressions import Add, Where, matching, with_added
 from tidegate.plan.relation import Relation
 
 
 @command("convert", example="orders.csv orders.parquet", positional_output=True)
-def convert(scope: Scope, rows: Rows, where: Where = None, add: Add = ()) -> Relation:
+def convert(
+    scope: Scope,
+    rows: Rows,
+    where: Where = None,
+    add: Add = (),
+    flatten_data: Annotated[bool, Arg("Turn nested objects into dotted columns, as flatten does.")] = False,
+) -> Relation:
     """Write the rows in another format.
 
-    Columns from `add` are computed first, so `where` can use them.
+    Columns from `add` are computed first, so `where` can use them. Flattening comes last.
     """
     rows, _ = with_added(scope, rows, add)
-    return matching(scope, rows, None, where)
+    rows = matching(scope, rows, None, where)
+    return flattened(rows) if flatten_data else rows

@@ -1,0 +1,106 @@
+"""One column that holds the cells of several, without changing any of them."""
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import NamedTuple
+
+from tidegate.commands.scope import Scope, Table
+from tidegate.document.wording import listed
+from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.csv_source import CsvSource
+from tidegate.formats.numbers import MAX_DIGITS
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Doubt, Spelling
+from tidegate.plan.sql import Sql, cast, joined, quoted
+
+_INT64_DIGITS = 19
+_LONG_INTEGER_DIGITS = {"UBIGINT": 20, "HUGEINT": 39, "UHUGEINT": 39}
+
+
+class Union(NamedTuple):
+    """The united column without its cells, and the value and the text that each part gives to it."""
+
+    heading: Column
+    values: list[Sql]
+    texts: list[Sql]
+
+    def column(self, choose: Callable[[list[Sql]], Sql]) -> Column:
+        """`choose` gives the SQL that takes each row's cell from the right part."""
+        value = choose(self.values).relying_on(joined(self.values).guesses)
+        return self.heading._replace(value=value, text=choose(self.texts) if self.texts else None)
+
+
+def are_csv(tables: Iterable[Table]) -> bool:
+    return all(isinstance(table.source, CsvSource) for table in tables)
+
+
+def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
+    """Where no type holds every part, CSV cells become text, and all others keep their JSON types."""
+    filled = [part for part in parts if part.type != types.EMPTY] or [parts[0]]
+    kinds = list(dict.fromkeys(types.kind_of(part.type) for part in filled))
+    common = common_type([part.type for part in filled])
+    heading = Column(parts[0].name, common or (types.TEXT if is_csv else types.JSON), Sql("NULL"))
+    if heading.type == types.TEXT:
+        values = [as_text(part).relying_on(part.value.guesses) for part in parts]
+        heading = heading._replace(is_guessed_text=not common or any(p.is_guessed_text or p.doubt for p in parts))
+    elif heading.type == types.JSON:
+        values = [cast(as_json(part), types.JSON).relying_on(part.value.guesses) for part in parts]
+        doubt = Doubt(f"it unites {listed(kinds)} values of no one type", "give them one with types")
+        # Before the run, an input that is not written yet may still turn out to be CSV.
+        heading = heading._replace(doubt=doubt) if scope.is_running else heading._replace(type=types.EMPTY)
+    else:
+        values = [cast(part.value, heading.type) for part in parts]
+    if not any(part.text for part in parts):
+        return Union(heading, values, [])
+    if {"object", "list", "mixed"}.intersection(kinds):
+        return Union(heading._replace(spelling=Spelling.TOKEN), values, [as_json(part) for part in parts])
+    spellings = {part.spelling if part.text else Spelling.CSV for part in filled}
+    if common and spellings in ({Spelling.BARE}, {Spelling.STRING}):
+        heading = heading._replace(spelling=spellings.pop())
+    return Union(heading, values, [as_text(part) for part in parts])
+
+
+def common_type(type_names: Collection[str]) -> str | None:
+    """A type that holds every value of each of these exactly, if there is one."""
+    if len(set(type_names)) == 1:
+        return next(iter(type_names))
+    kinds = set(map(types.kind_of, type_names))
+    if kinds <= {"integer", "decimal"}:
+        return _common_number(type_names)
+    if kinds == {"timestamp"} and not any(map(types.is_instant, type_names)):
+        return "TIMESTAMP_NS" if "TIMESTAMP_NS" in type_names else types.TIMESTAMP
+    if kinds == {"list"}:
+        item = common_type([item_type(name) for name in type_names])
+        return item and f"{item}[]"
+    return _common_struct(type_names) if kinds == {"object"} else None
+
+
+def item_type(list_type: str) -> str:
+    return list_type.rpartition("[")[0]
+
+
+def struct_type(fields: dict[str, str]) -> str:
+    return f"STRUCT({', '.join(f'{quoted(key)} {type_name}' for key, type_name in fields.items())})"
+
+
+def _common_number(type_names: Collection[str]) -> str | None:
+    def whole_digits(name: str) -> int:
+        if name.startswith("DECIMAL("):
+            return int(name.removeprefix("DECIMAL(").partition(",")[0]) - types.scale_of(name)
+        return _LONG_INTEGER_DIGITS.get(name, _INT64_DIGITS)
+
+    if not any(name.startswith("DECIMAL") or name in _LONG_INTEGER_DIGITS for name in type_names):
+        return types.INTEGER
+    scale = max(map(types.scale_of, type_names))
+    fits = max(map(whole_digits, type_names)) + scale <= MAX_DIGITS
+    return types.decimal(MAX_DIGITS, scale) if fits else None
+
+
+def _common_struct(type_names: Collection[str]) -> str | None:
+    structs = [types.fields_of(name) for name in type_names]
+    keys = dict.fromkeys(key for struct in structs for key in struct)
+    # The engine casts structs by name, and is blind to letter case.
+    if not all(structs) or len({key.lower() for key in keys}) < len(keys):
+        return None
+    found = {key: common_type([struct[key] for struct in structs if key in struct]) for key in keys}
+    fields = {key: type_name for key, type_name in found.items() if type_name}
+    return struct_type(fields) if len(fields) == len(keys) else None

@@ -1,0 +1,121 @@
+import json
+from typing import Annotated
+
+from tidegate.commands.combining.equality import comparable, is_same
+from tidegate.commands.combining.sides import (
+    FirstInputs,
+    Key,
+    SecondInput,
+    Side,
+    by_name,
+    find_keys,
+    joined_stage,
+    keys_match,
+    two_inputs,
+)
+from tidegate.commands.declaration import Arg, Fields, command
+from tidegate.commands.scope import Report, Scope
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import counted
+from tidegate.formats.cells import as_json
+from tidegate.formats.text_writers import as_record
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Slot, Sql, joined, literal, sql
+from tidegate.plan.stages import Select
+
+_KINDS = ("added", "removed", "changed")
+_COUNTS = tuple(f"{name}_count" for name in ("file1", "file2", *_KINDS))
+
+
+@command("diff", example="orders.csv orders.csv --key order_id --max-changed-rows 0")
+def diff(
+    scope: Scope,
+    tables: FirstInputs,
+    file2: SecondInput = None,
+    key: Annotated[
+        Fields, Arg("The columns that identify a row. Default: its position.", aliases=("keys", "key_fields"))
+    ] = (),
+    summary_only: Annotated[bool, Arg("Give the counts without the rows.")] = False,
+    max_added_rows: Annotated[int | None, Arg("Fail if more rows were added.")] = None,
+    max_removed_rows: Annotated[int | None, Arg("Fail if more rows were removed.")] = None,
+    max_changed_rows: Annotated[int | None, Arg("Fail if more rows were changed.")] = None,
+) -> Report:
+    """Compare an old input with a new one.
+
+    The report is JSON: `summary`, the `added` and `removed` rows, and for each `changed` row its `key`, `old` and
+    `new`. Cells are compared by value and keys as in `join`; a missing column counts as null. Rows that share a
+    key are paired in order. The report is written even if a limit fails the run.
+    """
+    old, new = (Side.of(table.rows) for table in two_inputs(tables, file2))
+    keys = find_keys(scope, old, new, key, "key")
+    if not scope.is_running:
+        return Report("")
+    findings = scope.keep(_findings(old, new, keys, summary_only))
+    [cells] = scope.database.rows(scope.database.query(findings, [column.value for column in findings.columns]))
+    found = dict(zip(findings.names, cells, strict=True))
+    members = [f'"summary": {json.dumps({name: found[name] for name in _COUNTS})}']
+    for kind in () if summary_only else _KINDS:
+        members.append(f'"{kind}": [\n    {found[kind]}\n  ]' if found[kind] else f'"{kind}": []')
+    limits = dict(zip(_KINDS, (max_added_rows, max_removed_rows, max_changed_rows), strict=True))
+    failures = (_past_limit(kind, found[f"{kind}_count"], limit) for kind, limit in limits.items())
+    return Report("{\n  " + ",\n  ".join(members) + "\n}\n", next(filter(None, failures), None))
+
+
+def _past_limit(kind: str, count: int, limit: int | None) -> Mistake | None:
+    if limit is None or count <= limit:
+        return None
+    message = f"{counted(count, 'row')} {kind}, and max_{kind}_rows allows {limit:,}"
+    return Mistake("check-failed", message, "see the report", argument=f"max_{kind}_rows")
+
+
+def _findings(old: Side, new: Side, keys: list[Key], summary_only: bool) -> Relation:
+    """One row with the counts, and each kind's entries as JSON text."""
+    same = joined([Sql("true"), *(is_same(*pair) for pair in by_name([old.rows, new.rows]))], " AND ")
+    has_changed = Slot()
+    pairs = _pairs(old, new, keys)
+    pairs = Select((pairs,), sql("FROM {}", pairs.table), {has_changed: sql("NOT ({})", same)})
+    tests = {
+        "added": sql("{} IS NULL", old.position),
+        "removed": sql("{} IS NULL", new.position),
+        "changed": sql("{} IS NOT NULL AND {} IS NOT NULL AND {}", old.position, new.position, has_changed.sql),
+    }
+    counts = [sql("count({})", side.position) for side in (old, new)]
+    counts += [sql("count(*) FILTER ({})", test) for test in tests.values()]
+    totals = {name: (types.INTEGER, count) for name, count in zip(_COUNTS, counts, strict=True)}
+    if not summary_only:
+        entries = {"added": as_record(new.rows), "removed": as_record(old.rows), "changed": _change(old, new, keys)}
+        template = "string_agg(CASE WHEN {0} THEN {1} END, E',\\n    ' ORDER BY {2}) FILTER ({0})"
+        for kind, entry in entries.items():
+            totals[kind] = (types.TEXT, sql(template, tests[kind], entry, (new if kind == "added" else old).position))
+    slots = {name: Slot() for name in totals}
+    stage = Select((pairs,), sql("FROM {}", pairs.table), {slots[name]: total for name, (_, total) in totals.items()})
+    return Relation(stage, tuple(Column(name, totals[name][0], slot.sql) for name, slot in slots.items()))
+
+
+def _pairs(old: Side, new: Side, keys: list[Key]) -> Select:
+    if not keys:
+        return joined_stage(old, new, "FULL", sql("{} = {}", old.position, new.position))
+    old_values, new_values = zip(*(comparable(*key) for key in keys), strict=True)
+    (old, old_turn), (new, new_turn) = _with_turn(old, joined(old_values)), _with_turn(new, joined(new_values))
+    return joined_stage(old, new, "FULL", sql("{} AND {} = {}", keys_match(keys), old_turn, new_turn))
+
+
+def _with_turn(side: Side, key: Sql) -> tuple[Side, Sql]:
+    """Numbers the rows that share a key. Only those go through a window, which is slow."""
+    table, turn = side.rows.stage.table, Slot()
+    clauses = sql(
+        "FROM {0} LEFT JOIN (SELECT {1} AS place, row_number() OVER (PARTITION BY {2} ORDER BY {1}) AS turn FROM {0}"
+        " WHERE hash({2}) IN (SELECT hash({2}) FROM {0} GROUP BY 1 HAVING count(*) > 1)) ON {1} = place",
+        table,
+        side.position,
+        key,
+    )
+    stage = Select((side.rows.stage,), clauses, {turn: Sql("coalesce(turn, 1)")})
+    return side._replace(rows=side.rows._replace(stage=stage)), turn.sql
+
+
+def _change(old: Side, new: Side, keys: list[Key]) -> Sql:
+    key = sql("'[' || concat_ws(',', {}) || ']'", joined(as_json(key.left) for key in keys)) if keys else old.position
+    parts = [literal('{"key":'), key, literal(',"old":'), as_record(old.rows), literal(',"new":'), as_record(new.rows)]
+    return sql("concat({})", joined([*parts, literal("}")]))

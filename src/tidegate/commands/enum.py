@@ -1,0 +1,39 @@
+from typing import Annotated, Literal
+
+from tidegate.commands.columns import replacing
+from tidegate.commands.declaration import Arg, Rows, command
+from tidegate.commands.retyping import constant
+from tidegate.commands.scope import Scope
+from tidegate.document.diagnostic import Mistake
+from tidegate.plan import names, types
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Slot, Sql, sql
+
+
+@command("enum", example="orders.csv --field line --start 100")
+def enum(
+    scope: Scope,
+    rows: Rows,
+    field: Annotated[str, Arg("The new column's name.")] = "row_id",
+    kind: Annotated[Literal["number", "uuid", "constant"], Arg("What the column holds.", "type")] = "number",
+    start: Annotated[int, Arg("The first row's number.", minimum=-(10**18))] = 1,
+    value: Annotated[str | None, Arg("The constant.")] = None,
+) -> Relation:
+    """Add a column of row numbers, random UUIDs or one constant.
+
+    It comes last, or replaces a column of that name. A constant is typed like a CSV cell.
+    """
+    name = names.match(field, rows.names, "field") or field
+    if kind == "constant":
+        if value is None:
+            raise Mistake("missing-argument", "a constant needs 'value'", "add it", argument="type")
+        return replacing(rows, [constant(name, value)]).computed()
+    if value is not None:
+        raise Mistake("unused-argument", "only a constant takes a value", "add type: constant", argument="value")
+    slot = Slot()
+    if kind == "uuid":
+        return replacing(rows.defining({slot: Sql("CAST(uuid() AS VARCHAR)")}), [Column(name, types.TEXT, slot.sql)])
+    rows, position = rows.numbered()
+    # Stored rows are read in their order, so they need no sort.
+    rows = rows.defining({slot: sql("{} + {}", position, Sql(str(start)))})._replace(order=())
+    return replacing(rows, [Column(name, types.INTEGER, slot.sql)])

@@ -1,0 +1,91 @@
+from typing import Annotated
+
+from tidegate.commands.columns import find, replacing
+from tidegate.commands.combining.union import item_type
+from tidegate.commands.declaration import Arg, Rows, command
+from tidegate.commands.retyping import with_new_text
+from tidegate.commands.scope import Scope
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.formats import json_tokens
+from tidegate.formats.cells import as_json, as_text
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Relation, Spelling
+from tidegate.plan.sql import Slot, Sql, cast, fresh_name, joined, literal, sql
+from tidegate.plan.stages import Select
+
+
+@command("explode", example="customers.jsonl --field tags")
+def explode(
+    scope: Scope,
+    rows: Rows,
+    field: Annotated[str, Arg("The column to take apart.")],
+    separator: Annotated[str, Arg("What stands between the parts of a text.")] = ",",
+) -> Relation:
+    """Give each item of a list, or each part of a text, a row of its own.
+
+    Parts lose the spaces around them, and those of a text column are text. No row is lost: null or an empty list
+    gives one row with null.
+    """
+    column = find(scope, rows, field, "field", nested=False)
+    kind = types.kind_of(column.type)
+    if kind == "list":
+        return _by_item(rows, column)
+    if kind == "object":
+        message = f"column {shown(column.name)} holds objects, not lists or text"
+        raise Mistake("type-mismatch", message, "flatten it first", argument="field")
+    if kind == "mixed":
+        return _by_value(rows, column, separator)
+    rows, [part] = _unnested(rows, [_parts(as_text(column).relying_on(column.value.guesses), separator)])
+    return with_new_text(scope, rows, column, part)
+
+
+def _by_item(rows: Relation, column: Column) -> Relation:
+    type_name = item_type(column.type)
+    items = cast(column.value, f"{type_name}[]")
+    is_spelt_one_way = types.kind_of(type_name) in ("text", "boolean", "integer")
+    if is_spelt_one_way or not (column.text and column.spelling is Spelling.TOKEN):
+        rows, [item] = _unnested(rows, [items])
+        return replacing(rows, [Column(column.name, type_name, item)])
+    rows, [item, token] = _unnested(rows, [items, _tokens(column.text)])
+    return replacing(rows, [Column(column.name, type_name, item, token, Spelling.TOKEN)])
+
+
+def _by_value(rows: Relation, column: Column, separator: str) -> Relation:
+    """Each JSON value is taken apart in its own way, or not at all."""
+    whole = as_json(column).relying_on(column.value.guesses)
+    tokens = sql(
+        "CASE left({0}, 1) WHEN '[' THEN {1} WHEN '\"' THEN list_transform({2}, lambda part: {3}) ELSE [{0}] END",
+        whole,
+        _tokens(whole),
+        _parts(as_text(column), separator),
+        as_json(Column("", types.TEXT, Sql("part"))),
+    )
+    rows, [token] = _unnested(rows, [tokens])
+    return replacing(rows, [column._replace(value=cast(token, types.JSON), text=token, spelling=Spelling.TOKEN)])
+
+
+def _parts(text: Sql, separator: str) -> Sql:
+    return sql("list_transform(string_split({}, {}), lambda piece: trim(piece))", text, literal(separator))
+
+
+def _tokens(array: Sql) -> Sql:
+    """The JSON text of each item in an array's JSON text."""
+    items = f"json_extract({json_tokens.with_numbers_wrapped(array.text)}, '$[*]')"
+    return array._replace(text=f"list_transform({items}, lambda t: {json_tokens.with_numbers_unwrapped('t')})")
+
+
+def _unnested(rows: Relation, lists: list[Sql]) -> tuple[Relation, list[Sql]]:
+    """A row for each place in these lists of one length, or one if they are empty, and the items in that place."""
+    list_slots = {Slot(): items for items in lists}
+    rows = rows.defining(list_slots)
+    places = sql("range(greatest(len({}), 1))", next(iter(list_slots)).sql)
+    # In the clauses, the rows multiply even if no later step uses the items.
+    aliases = {Slot(): Sql(fresh_name()) for _ in (*lists, places)}
+    sources = [*(slot.sql for slot in list_slots), places]
+    unnests = joined(sql("unnest({}) AS {}", *pair) for pair in zip(sources, aliases.values(), strict=True))
+    stage = Select((rows.stage,), sql("FROM (SELECT *, {} FROM {})", unnests, rows.stage.table), aliases)
+    *items, place = (slot.sql for slot in aliases)
+    guesses = joined(lists).guesses
+    order = (*rows.order, place) if rows.order else ()
+    return rows._replace(stage=stage, order=order), [item.relying_on(guesses) for item in items]

@@ -1,0 +1,50 @@
+"""Commands that list the different values of some columns."""
+
+from typing import Annotated
+
+from tidegate.commands.columns import find_all
+from tidegate.commands.combining.sides import with_free_names
+from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.scope import Scope
+from tidegate.commands.user_sql.expressions import Filter, matching
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Slot, Sql, joined, sql
+from tidegate.plan.stages import Select
+
+Chosen = Annotated[Fields, Arg("The columns to look at; a.b reaches into an object.", short="f")]
+
+
+@command("uniq", example="orders.csv --fields city,zip")
+def uniq(scope: Scope, rows: Rows, fields: Chosen, filter_text: Filter = None) -> Relation:
+    """List the different values of some columns, in the order in which they first occur.
+
+    Cells are compared by value and spelt as they first were. Null counts as a value.
+    """
+    return _groups(scope, rows, fields, filter_text)[0]
+
+
+@command("frequency", example="orders.csv --fields city")
+def frequency(scope: Scope, rows: Rows, fields: Chosen, filter_text: Filter = None) -> Relation:
+    """Count the rows for each value of some columns, highest first.
+
+    Values are told apart as in `uniq`, and ties keep its order. The new column is `count`, or `count_2` if
+    that name is taken.
+    """
+    groups, size = _groups(scope, rows, fields, filter_text)
+    columns = with_free_names(groups.columns, [Column("count", types.INTEGER, size)])
+    return groups.with_columns(columns)._replace(order=(sql("{} DESC", size), *groups.order))
+
+
+def _groups(scope: Scope, rows: Relation, fields: Fields, filter_text: str | None) -> tuple[Relation, Sql]:
+    """The first row of each group, and the group's size."""
+    rows = matching(scope, rows, filter_text, None)
+    rows, position = rows.with_columns(find_all(scope, rows, fields, "fields")).numbered()
+    clauses = sql(
+        "FROM {0} JOIN (SELECT min({1}) AS head, count(*) AS size FROM {0} GROUP BY {2}) ON {1} = head",
+        rows.stage.table,
+        position,
+        joined(column.value for column in rows.columns),
+    )
+    size = Slot()
+    return rows._replace(stage=Select((rows.stage,), clauses, {size: Sql("size")}), is_whole=False), size.sql

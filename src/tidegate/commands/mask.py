@@ -1,0 +1,116 @@
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Annotated, Literal
+
+from tidegate.commands.columns import field_of, reachable_names
+from tidegate.commands.combining.union import item_type, struct_type
+from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.scope import Scope
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.formats.cells import as_text
+from tidegate.plan import names, types
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Sql, fresh_name, joined, literal, quoted, sql
+
+Method = Literal["redact", "hash", "randomize"]
+# A field as the user named it, and the part of that name which is still to be followed.
+Route = tuple[str, str]
+
+_RANDOM_TEXT = (types.TEXT, "left(md5(CAST(uuid() AS VARCHAR)), 16)")
+_RANDOM_AMOUNT = (types.decimal(18, 2), "CAST(random() * 10000 AS DECIMAL(18,2))")
+_RANDOM = {
+    "integer": (types.INTEGER, "CAST(random() * 1e9 AS BIGINT)"),
+    "decimal": _RANDOM_AMOUNT,
+    "float": _RANDOM_AMOUNT,
+    "boolean": (types.BOOLEAN, "random() < 0.5"),
+    "date": (types.DATE, "DATE '1970-01-01' + CAST(random() * 20000 AS INTEGER)"),
+    "timestamp": (types.TIMESTAMP, "TIMESTAMP '1970-01-01' + to_seconds(CAST(random() * 1.7e9 AS BIGINT))"),
+}
+
+
+@command("mask", example="customers.jsonl --fields email,address.zip --method hash --salt pepper", keeps_columns=True)
+def mask(
+    scope: Scope,
+    rows: Rows,
+    fields: Annotated[Fields, Arg("The columns to hide; a.b reaches into objects, in lists too.", short="f")],
+    method: Annotated[Method, Arg("What to put in their place.")] = "redact",
+    salt: Annotated[str, Arg("A secret that goes before each cell when it is hashed.")] = "",
+) -> Relation:
+    """Hide the values of some columns.
+
+    `redact` writes `***`. `hash` writes the first 16 hex digits of the SHA-256 of the salt and the cell as it was
+    written; without a salt, anyone can test a guess against it. `randomize` draws a value of the same kind that
+    owes nothing to the old one. Null stays null. A column of mixed JSON values can be masked only as a whole.
+    """
+    masker = _Masker(partial(_hidden, method=method, salt=salt))
+    columns = masker.among(rows.columns, [(field, field) for field in fields])
+    for field in fields:
+        if field not in masker.found:
+            scope.report(names.unknown_column(field, list(reachable_names(rows)), rows.origin, "fields"))
+    return rows._replace(columns=tuple(columns), record=None).computed()
+
+
+def _hidden(column: Column, method: Method, salt: str) -> Column:
+    text = as_text(column)
+    if method == "hash":
+        return Column(column.name, types.TEXT, sql("left(sha256({} || {}), 16)", literal(salt), text))
+    if method == "redact":
+        return Column(column.name, types.TEXT, sql("CASE WHEN {} IS NOT NULL THEN '***' END", text))
+    if column.type == types.EMPTY:
+        return _emptied(column)
+    type_name, drawn = _RANDOM.get(types.kind_of(column.type), _RANDOM_TEXT)
+    return Column(column.name, type_name, sql("CASE WHEN {} IS NOT NULL THEN {} END", column.value, Sql(drawn)))
+
+
+def _emptied(column: Column) -> Column:
+    """A column with no values, which the scan has to confirm."""
+    return Column(column.name, types.EMPTY, Sql("NULL").relying_on(column.value.guesses))
+
+
+class _Masker:
+    """Rebuilds each column that holds a masked field from its values, so that none of its old text is left."""
+
+    def __init__(self, hide: Callable[[Column], Column]) -> None:
+        self.hide = hide
+        self.found: set[str] = set()
+
+    def among(self, columns: Sequence[Column], routes: list[Route]) -> list[Column]:
+        """`a.b` can be a name, a path, or both. Every reading is masked."""
+        known = [column.name for column in columns]
+        whole: dict[str | None, list[str]] = {}
+        inner: dict[str | None, list[Route]] = {}
+        for field, path in routes:
+            whole.setdefault(names.match(path, known, "fields"), []).append(field)
+            for dot in (index for index, char in enumerate(path) if char == "."):
+                inner.setdefault(names.match(path[:dot], known, "fields"), []).append((field, path[dot + 1 :]))
+        masked = []
+        for column in columns:
+            if column.name in whole:
+                self.found.update(whole[column.name], (field for field, _ in inner.get(column.name, ())))
+                masked.append(self.hide(column))
+            else:
+                masked.append(self._inside(column, inner[column.name]) if column.name in inner else column)
+        return masked
+
+    def _inside(self, column: Column, routes: list[Route]) -> Column:
+        kind = types.kind_of(column.type)
+        if kind == "empty":
+            self.found.update(field for field, _ in routes)
+            return _emptied(column)
+        if kind == "list":
+            variable = Sql(fresh_name())
+            item = self._inside(Column(column.name, item_type(column.type), variable), routes)
+            value = sql("list_transform({}, lambda {}: {})", column.value, variable, item.value)
+            return Column(column.name, f"{item.type}[]", value)
+        if fields := types.fields_of(column.type):
+            members = self.among([field_of(column, *field)._replace(name=field[0]) for field in fields.items()], routes)
+            packed = joined(sql("{} := {}", Sql(quoted(member.name)), member.value) for member in members)
+            value = sql("CASE WHEN {} IS NOT NULL THEN struct_pack({}) END", column.value, packed)
+            return Column(column.name, struct_type({member.name: member.type for member in members}), value)
+        if kind in ("mixed", "object"):
+            field = routes[0][0]
+            message = f"cannot be sure to find every {shown(field)}: {shown(column.name)} has no fixed set of fields"
+            raise Mistake("type-mismatch", message, "mask it as a whole", argument="fields", word=field)
+        # That it holds no objects is a guess.
+        return column._replace(text=column.text and column.text.relying_on(column.value.guesses))

@@ -1,0 +1,108 @@
+"""Commands that choose rows by where they stand."""
+
+import re
+from collections.abc import Collection
+from typing import Annotated
+
+from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.scope import Scope
+from tidegate.commands.user_sql.expressions import Where, matching
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.plan.relation import Relation
+from tidegate.plan.sql import Guess, Slot, Sql, joined, sql
+from tidegate.plan.stages import Scan, Scannable, Select
+
+Limit = Annotated[int, Arg("How many rows to keep.", aliases=("n",), short="n")]
+
+
+def _index(text: str) -> str:
+    if not re.fullmatch("[0-9]{1,18}", text):
+        raise Mistake("bad-value", f"expected a row's position, found {shown(text)}", "write them as 0,5,9")
+    return text
+
+
+@command("head", example="orders.csv --limit 3", keeps_columns=True)
+def head(scope: Scope, rows: Rows, limit: Limit = 10, where: Where = None) -> Relation:
+    """Keep the first rows.
+
+    Reading stops there if the result needs no types, as from CSV to CSV, so a bad row further down goes unseen.
+    Otherwise the whole input is read, because a type has to hold for every row.
+    """
+    return _stretch(matching(scope, rows, None, where), 0, limit)
+
+
+@command("tail", example="orders.csv --limit 3", keeps_columns=True)
+def tail(scope: Scope, rows: Rows, limit: Limit = 10) -> Relation:
+    """Keep the last rows, in their order."""
+    rows, position = rows.numbered()
+    return rows.where(sql("{} >= (SELECT count(*) FROM {}) - {}", position, rows.stage.table, Sql(str(limit))))
+
+
+@command("slice", example="orders.csv --start 2 --end 4", keeps_columns=True)
+def slice_rows(
+    scope: Scope,
+    rows: Rows,
+    start: Annotated[int | None, Arg("The first row to keep. Default: 0.")] = None,
+    end: Annotated[int | None, Arg("The last row to keep. Default: the input's last.")] = None,
+    indices: Annotated[Fields, Arg("The rows to keep, such as 0,5,9.", check=_index)] = (),
+) -> Relation:
+    """Keep a range of rows, or the rows at some positions.
+
+    Positions count from 0, and `end` is included. Rows come once each and in the input's order, and a position
+    past the last row is no error. Reading stops early as in `head`.
+    """
+    if bool(indices) == (start is not None or end is not None):
+        rule = "bad-value" if indices else "missing-argument"
+        raise Mistake(rule, "slice takes either 'start' and 'end', or 'indices'", "give one of the two")
+    if indices:
+        rows, position = _stretch(rows, 0, max(map(int, indices)) + 1).numbered()
+        return rows.where(sql("{} IN ({})", position, joined(map(Sql, indices))))
+    start = start or 0
+    if end is not None and end < start:
+        raise Mistake("bad-value", f"the end, {end}, is before the start, {start}", "swap them", argument="end")
+    return _stretch(rows, start, None if end is None else end - start + 1)
+
+
+@command("reverse", example="orders.csv", keeps_columns=True)
+def reverse(scope: Scope, rows: Rows) -> Relation:
+    """Put the last row first."""
+    rows, position = rows.numbered()
+    return rows._replace(order=(sql("{} DESC", position),))
+
+
+def _stretch(rows: Relation, start: int, count: int | None) -> Relation:
+    limit = f"LIMIT {'ALL' if count is None else count} OFFSET {start}"
+    if isinstance(rows.stage, Scan) and not rows.order:
+        return _PartialScan(rows.stage.source, limit).instead_of(rows)
+    rows = rows.with_order_key()
+    clauses = sql("FROM {} ORDER BY {} {}", rows.stage.table, joined(rows.order), Sql(limit))
+    return rows._replace(stage=Select((rows.stage,), clauses), is_whole=False)
+
+
+class _PartialScan:
+    """Some rows of a file. Only a scan is told which guesses a result relies on, so only it may stop early."""
+
+    def __init__(self, source: Scannable, limit: str) -> None:
+        self.source = source
+        self.limit = limit
+
+    def instead_of(self, rows: Relation) -> Relation:
+        def adopted(cell: Sql) -> Sql:
+            guesses = (Guess(self, guess.column) if guess.source is self.source else guess for guess in cell.guesses)
+            return cell._replace(guesses=frozenset(guesses))
+
+        return rows._replace(
+            stage=Scan(self, rows.stage.defines.keys()),
+            columns=tuple(c._replace(value=adopted(c.value), text=c.text and adopted(c.text)) for c in rows.columns),
+            record=rows.record and adopted(rows.record),
+            is_whole=False,
+        )
+
+    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
+        some = f"SELECT * {self.source.scan(slots, guessed)} {self.limit}"
+        if not guessed:
+            return f"FROM ({some})"
+        # This branch gives no row, but has to test the guesses on all of them to find that out.
+        check = f"SELECT 1 AS checked FROM (SELECT count(*) AS n {self.source.scan((), guessed)}) WHERE n < 0"
+        return f"FROM (({check}) UNION ALL BY NAME ({some}))"

@@ -1,0 +1,39 @@
+"""Types text that a command has made, by the rules for a CSV column."""
+
+from tidegate.commands.columns import replacing
+from tidegate.commands.scope import Scope
+from tidegate.formats.cells import as_text
+from tidegate.formats.typer import Typer, learn_from_all_rows
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Guess, Sql, literal
+
+# These types come from every cell, so no scan has anything to check.
+_CERTAIN = Guess(None, "")
+
+
+def constant(name: str, text: str) -> Column:
+    typer = Typer(name, None)
+    typer.learn([text])
+    return typer.column(literal(text), _CERTAIN)
+
+
+def typed_anew(scope: Scope, rows: Relation, name: str) -> Relation:
+    """The rows, with this column typed from all its cells' text."""
+    if not scope.is_running:
+        return replacing(rows, [Column(name, types.EMPTY, Sql("NULL"))])
+    rows = scope.keep(rows)
+    text = as_text(rows.columns[rows.names.index(name)])
+    typer = Typer(name, None)
+    learn_from_all_rows(scope.database, f"FROM ({scope.database.query(rows, [text])}) t(cell)", {"cell": typer})
+    return replacing(rows, [typer.column(text, _CERTAIN)])
+
+
+def with_new_text(scope: Scope, rows: Relation, column: Column, text: Sql) -> Relation:
+    """The rows, with new text for a column of plain values. Text stays text, and any other type is found anew."""
+    text = text.relying_on(column.value.guesses)
+    if column.type == types.EMPTY:
+        return replacing(rows, [Column(column.name, types.EMPTY, Sql("NULL").relying_on(text.guesses))])
+    # What is left of the cells may look like numbers, which must not be ordered as text.
+    rows = replacing(rows, [Column(column.name, types.TEXT, text, is_guessed_text=True)]).computed()
+    return rows if column.type == types.TEXT else typed_anew(scope, rows, column.name)

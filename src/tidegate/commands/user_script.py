@@ -1,0 +1,112 @@
+"""Checks and runs a user's Python script that defines `process(record)`."""
+
+import contextlib
+import datetime
+import json
+import os
+import symtable
+import sys
+import traceback
+import uuid
+from collections.abc import Callable, Generator, Iterable, Iterator
+from decimal import Decimal
+from importlib.util import decode_source
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.formats.numbers import MAX_DIGITS
+
+_MODULE = "tidegate_script"
+
+
+class Script:
+    def __init__(self, path: str) -> None:
+        """Reads and compiles the script, and runs none of it."""
+        self.path = path
+        try:
+            source = Path(path).read_bytes()
+            self.code = compile(source, path, "exec")
+        except OSError as error:
+            raise _mistake(f"cannot read {path}: {error.strerror}", "check the path") from None
+        except SyntaxError as error:
+            raise _mistake(f"{path}:{error.lineno or 1}: {error.msg}", "mend the script") from None
+        except (ValueError, RecursionError, MemoryError) as error:
+            raise _mistake(f"cannot read {path}: {error}", "check that it is Python") from None
+        if not _may_define_process(source, path):
+            raise self._no_process()
+
+    def results(self, lines: Iterable[str]) -> Generator[str | None, None, None]:
+        """For each record's JSON text, that of what `process` returns, or None."""
+        decode = json.JSONDecoder(parse_float=Decimal).decode
+        encode = _exact_encoder()
+        with self._loaded() as process:
+            for number, line in enumerate(lines, 1):
+                try:
+                    result = process(decode(line))
+                    if not (result is None or isinstance(result, dict)):
+                        raise TypeError(f"process returned {type(result).__name__}, not a dict or None")
+                    text = None if result is None else encode(result)
+                except (Exception, SystemExit) as error:
+                    raise self._failure(error, f"on row {number:,}") from None
+                yield text
+
+    @contextlib.contextmanager
+    def _loaded(self) -> Iterator[Callable[[Any], Any]]:
+        """The script can import its neighbours, and what it prints does not end up among the data."""
+        module = sys.modules[_MODULE] = ModuleType(_MODULE)
+        module.__file__ = os.path.abspath(self.path)
+        search_path = sys.path
+        sys.path = [os.path.dirname(module.__file__), *search_path]
+        try:
+            with contextlib.redirect_stdout(sys.stderr):
+                try:
+                    exec(self.code, vars(module))
+                except (Exception, SystemExit) as error:
+                    raise self._failure(error, "while loading") from None
+                if not callable(process := vars(module).get("process")):
+                    raise self._no_process()
+                yield process
+        finally:
+            sys.path = search_path
+            sys.modules.pop(_MODULE, None)
+
+    def _no_process(self) -> Mistake:
+        return _mistake(f"{self.path} does not define process", "add def process(record), returning a dict or None")
+
+    def _failure(self, error: BaseException, when: str) -> Mistake:
+        frames = traceback.walk_tb(error.__traceback__)
+        lines = [line for frame, line in frames if frame.f_code.co_filename == self.path]
+        place = f"{self.path}:{lines[-1]}" if lines else self.path
+        is_about_decimals = isinstance(error, TypeError) and "Decimal" in str(error)
+        hint = 'fractions are exact: write Decimal("1.1"), or use float()' if is_about_decimals else "mend the script"
+        return _mistake(f"{place}: {type(error).__name__} {when}: {error}", hint)
+
+
+def _mistake(message: str, hint: str) -> Mistake:
+    return Mistake("bad-script", message, hint, argument="script")
+
+
+def _may_define_process(source: bytes, path: str) -> bool:
+    text = decode_source(source)
+    symbols = symtable.symtable(text, path, "exec").get_symbols()
+    is_bound = any(s.get_name() == "process" and (s.is_assigned() or s.is_imported()) for s in symbols)
+    return is_bound or "import *" in text
+
+
+def _exact_encoder() -> Callable[[Any], str]:
+    """The json module cannot write a Decimal, so it goes as a marked string whose quotes are then cut off."""
+    opening, closing = uuid.uuid4().hex, uuid.uuid4().hex
+
+    def spelled(value: object) -> str:
+        if isinstance(value, Decimal) and value.is_finite():
+            return f"{opening}{value:{'f' if abs(value.adjusted()) <= MAX_DIGITS else 'e'}}{closing}"
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat()
+        if isinstance(value, uuid.UUID):
+            return str(value)
+        raise TypeError(f"JSON cannot hold this {type(value).__name__}")
+
+    encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=spelled).encode
+    return lambda record: encode(record).replace(f'"{opening}', "").replace(f'{closing}"', "")
