@@ -170,6 +170,12 @@ def test_cat_keeps_json_types(to):
     assert column(rows("cat", [*inputs, jsonl("d.jsonl", [{"v": [1]}])], to=to), "v") == [1, "1", True, [1]]
 
 
+def test_a_mixed_column_from_cat_is_like_one_from_a_file():
+    inputs = [jsonl("a.jsonl", [{"v": 1}]), jsonl("b.jsonl", [{"v": "x"}])]
+    run(steps(("cat", {"input": inputs}), ("select", {"fields": "v,v.inner", "output": "out.csv"})))
+    assert read("out.csv") == "v,v.inner\n1,\nx,\n"
+
+
 def test_cat_widens_numbers_exactly():
     succeed("sql", query="SELECT 0.1::DOUBLE AS v", input=write("a.csv", "v\n9007199254740993\n"), output="b.parquet")
     assert column(rows("cat", ["a.csv", "b.parquet"], to="parquet"), "v") == [9007199254740993, Decimal("0.1")]
@@ -201,6 +207,8 @@ def test_cat_keeps_the_order_of_large_inputs():
     for name, start in (("a.csv", 0), ("b.csv", count)):
         write(name, "n,pad\n" + "".join(f"{start + n},{'x' * 60}\n" for n in range(count)))
     assert column(rows("cat", ["a.csv", "b.csv"], to="parquet"), "n") == list(range(2 * count))
+    run(steps(("cat", {"input": ["a.csv", "b.csv"]}), ("enum", {"start": 0, "output": "numbered.parquet"})))
+    assert all(row["n"] == row["row_id"] for row in records("numbered.parquet"))
     beside = rows("cat", ["a.csv", "b.csv"], mode="columns", to="parquet")
     assert column(beside, "n") + column(beside, "n_2") == list(range(2 * count))
 

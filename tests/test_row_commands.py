@@ -92,9 +92,9 @@ def test_head_finds_a_late_json_key():
 
 
 def test_head_reads_on_only_for_types():
-    write("in.csv", "a,b\n" + "1,2\n" * 3_000_000 + "1,2,3\n")
+    write("in.csv", "a,b\n" + "1,2\n" * 2_500_001 + "1,2,3\n")
     assert text("head", "in.csv", n=1) == "a,b\n1,2\n"
-    assert "3000002" in failure("head", "in.csv", n=1).replace(",", "")
+    assert "2500003" in failure("head", "in.csv", n=1).replace(",", "")
 
 
 def test_positions(people):

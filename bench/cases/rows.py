@@ -102,7 +102,7 @@ CASES = [
     to_csv(
         "cat, columns",
         "cat events.csv users.csv --mode columns",
-        f"FROM {EVENTS} POSITIONAL JOIN {USERS}",
+        f"FROM {EVENTS} e POSITIONAL JOIN {USERS} u",
     ),
     to_csv(
         "uniq",

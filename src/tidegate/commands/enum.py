@@ -1,13 +1,14 @@
 from typing import Annotated, Literal
 
 from tidegate.commands.columns import replacing
+from tidegate.commands.combining.sides import in_order
 from tidegate.commands.declaration import Arg, Rows, command
 from tidegate.commands.retyping import constant
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan import names, types
 from tidegate.plan.relation import Column, Relation
-from tidegate.plan.sql import Slot, Sql, sql
+from tidegate.plan.sql import Slot, Sql
 
 
 @command("enum", example="orders.csv --field line --start 100")
@@ -33,7 +34,5 @@ def enum(
     slot = Slot()
     if kind == "uuid":
         return replacing(rows.defining({slot: Sql("CAST(uuid() AS VARCHAR)")}), [Column(name, types.TEXT, slot.sql)])
-    rows, position = rows.numbered()
-    # Stored rows are read in their order, so they need no sort.
-    rows = rows.defining({slot: sql("{} + {}", position, Sql(str(start)))})._replace(order=())
+    rows = in_order(rows).defining({slot: Sql(f"row_number() OVER () + {start - 1}")})
     return replacing(rows, [Column(name, types.INTEGER, slot.sql)])

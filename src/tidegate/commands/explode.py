@@ -1,13 +1,12 @@
 from typing import Annotated
 
 from tidegate.commands.columns import find, replacing
-from tidegate.commands.combining.union import item_type
 from tidegate.commands.declaration import Arg, Rows, command
+from tidegate.commands.nested import has_one_spelling, item_tokens, item_type
 from tidegate.commands.retyping import with_new_text
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.formats import json_tokens
 from tidegate.formats.cells import as_json, as_text
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation, Spelling
@@ -43,11 +42,10 @@ def explode(
 def _by_item(rows: Relation, column: Column) -> Relation:
     type_name = item_type(column.type)
     items = cast(column.value, f"{type_name}[]")
-    is_spelt_one_way = types.kind_of(type_name) in ("text", "boolean", "integer")
-    if is_spelt_one_way or not (column.text and column.spelling is Spelling.TOKEN):
+    if has_one_spelling(type_name) or not (column.text and column.spelling is Spelling.TOKEN):
         rows, [item] = _unnested(rows, [items])
         return replacing(rows, [Column(column.name, type_name, item)])
-    rows, [item, token] = _unnested(rows, [items, _tokens(column.text)])
+    rows, [item, token] = _unnested(rows, [items, item_tokens(column.text)])
     return replacing(rows, [Column(column.name, type_name, item, token, Spelling.TOKEN)])
 
 
@@ -57,7 +55,7 @@ def _by_value(rows: Relation, column: Column, separator: str) -> Relation:
     tokens = sql(
         "CASE left({0}, 1) WHEN '[' THEN {1} WHEN '\"' THEN list_transform({2}, lambda part: {3}) ELSE [{0}] END",
         whole,
-        _tokens(whole),
+        item_tokens(whole),
         _parts(as_text(column), separator),
         as_json(Column("", types.TEXT, Sql("part"))),
     )
@@ -67,12 +65,6 @@ def _by_value(rows: Relation, column: Column, separator: str) -> Relation:
 
 def _parts(text: Sql, separator: str) -> Sql:
     return sql("list_transform(string_split({}, {}), lambda piece: trim(piece))", text, literal(separator))
-
-
-def _tokens(array: Sql) -> Sql:
-    """The JSON text of each item in an array's JSON text."""
-    items = f"json_extract({json_tokens.with_numbers_wrapped(array.text)}, '$[*]')"
-    return array._replace(text=f"list_transform({items}, lambda t: {json_tokens.with_numbers_unwrapped('t')})")
 
 
 def _unnested(rows: Relation, lists: list[Sql]) -> tuple[Relation, list[Sql]]:

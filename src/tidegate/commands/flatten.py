@@ -2,6 +2,7 @@ from collections import Counter
 
 from tidegate.commands.columns import field_of
 from tidegate.commands.declaration import Rows, command
+from tidegate.commands.nested import without_needless_text
 from tidegate.commands.scope import Scope
 from tidegate.commands.user_sql.expressions import Filter, matching
 from tidegate.document.diagnostic import Mistake
@@ -37,7 +38,7 @@ def flattened(rows: Relation) -> Relation:
 
 def _checked(column: Column) -> Column:
     if column.text and column.spelling is Spelling.TOKEN:
-        return column._replace(text=column.text.relying_on(column.value.guesses))
+        return without_needless_text(column._replace(text=column.text.relying_on(column.value.guesses)))
     return column
 
 

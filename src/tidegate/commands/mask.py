@@ -3,14 +3,14 @@ from functools import partial
 from typing import Annotated, Literal
 
 from tidegate.commands.columns import field_of, reachable_names
-from tidegate.commands.combining.union import item_type, struct_type
 from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.nested import has_one_spelling, item_tokens, item_type, struct_type, without_needless_text
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.cells import as_text
 from tidegate.plan import names, types
-from tidegate.plan.relation import Column, Relation
+from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.sql import Sql, fresh_name, joined, literal, quoted, sql
 
 Method = Literal["redact", "hash", "randomize"]
@@ -48,7 +48,7 @@ def mask(
     for field in fields:
         if field not in masker.found:
             scope.report(names.unknown_column(field, list(reachable_names(rows)), rows.origin, "fields"))
-    return rows._replace(columns=tuple(columns), record=None).computed()
+    return rows._replace(columns=tuple(map(without_needless_text, columns)), record=None).computed()
 
 
 def _hidden(column: Column, method: Method, salt: str) -> Column:
@@ -99,9 +99,12 @@ class _Masker:
             self.found.update(field for field, _ in routes)
             return _emptied(column)
         if kind == "list":
-            variable = Sql(fresh_name())
-            item = self._inside(Column(column.name, item_type(column.type), variable), routes)
-            value = sql("list_transform({}, lambda {}: {})", column.value, variable, item.value)
+            variable, index = Sql(fresh_name()), Sql(fresh_name())
+            item = Column(column.name, item_type(column.type), variable)
+            if column.text and not has_one_spelling(item.type):
+                item = item._replace(text=sql("{}[{}]", item_tokens(column.text), index), spelling=Spelling.TOKEN)
+            item = self._inside(item, routes)
+            value = sql("list_transform({}, lambda {}, {}: {})", column.value, variable, index, item.value)
             return Column(column.name, f"{item.type}[]", value)
         if fields := types.fields_of(column.type):
             members = self.among([field_of(column, *field)._replace(name=field[0]) for field in fields.items()], routes)

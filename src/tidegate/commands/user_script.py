@@ -2,13 +2,14 @@
 
 import contextlib
 import datetime
+import itertools
 import json
 import os
 import symtable
 import sys
 import traceback
 import uuid
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from decimal import Decimal
 from importlib.util import decode_source
 from pathlib import Path
@@ -19,6 +20,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.formats.numbers import MAX_DIGITS
 
 _MODULE = "tidegate_script"
+_BATCH_ROWS = 200
 
 
 class Script:
@@ -37,14 +39,13 @@ class Script:
         if not _may_define_process(source, path):
             raise self._no_process()
 
-    def results(self, lines: Iterable[str]) -> Generator[str | None, None, None]:
+    def results(self, lines: Iterator[str]) -> Generator[str | None, None, None]:
         """For each record's JSON text, that of what `process` returns, or None."""
-        decode = json.JSONDecoder(parse_float=Decimal).decode
         encode = _exact_encoder()
         with self._loaded() as process:
-            for number, line in enumerate(lines, 1):
+            for number, record in enumerate(_records(lines), 1):
                 try:
-                    result = process(decode(line))
+                    result = process(record)
                     if not (result is None or isinstance(result, dict)):
                         raise TypeError(f"process returned {type(result).__name__}, not a dict or None")
                     text = None if result is None else encode(result)
@@ -95,13 +96,21 @@ def _may_define_process(source: bytes, path: str) -> bool:
     return is_bound or "import *" in text
 
 
+def _records(lines: Iterator[str]) -> Iterator[Any]:
+    """One call for many records takes half the time of a call for each."""
+    while batch := ",".join(itertools.islice(lines, _BATCH_ROWS)):
+        yield from json.loads(f"[{batch}]", parse_float=Decimal)
+
+
 def _exact_encoder() -> Callable[[Any], str]:
     """The json module cannot write a Decimal, so it goes as a marked string whose quotes are then cut off."""
     opening, closing = uuid.uuid4().hex, uuid.uuid4().hex
+    before, after = f'"{opening}', f'{closing}"'
 
     def spelled(value: object) -> str:
         if isinstance(value, Decimal) and value.is_finite():
-            return f"{opening}{value:{'f' if abs(value.adjusted()) <= MAX_DIGITS else 'e'}}{closing}"
+            text = str(value)
+            return opening + (f"{value:f}" if "E" in text and abs(value.adjusted()) <= MAX_DIGITS else text) + closing
         if isinstance(value, datetime.date | datetime.time):
             return value.isoformat()
         if isinstance(value, uuid.UUID):
@@ -109,4 +118,4 @@ def _exact_encoder() -> Callable[[Any], str]:
         raise TypeError(f"JSON cannot hold this {type(value).__name__}")
 
     encode = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=spelled).encode
-    return lambda record: encode(record).replace(f'"{opening}', "").replace(f'{closing}"', "")
+    return lambda record: encode(record).replace(before, "").replace(after, "")

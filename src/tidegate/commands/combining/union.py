@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
+from tidegate.commands.nested import item_type, struct_type
 from tidegate.commands.scope import Scope, Table
 from tidegate.document.wording import listed
 from tidegate.formats.cells import as_json, as_text
@@ -10,7 +11,7 @@ from tidegate.formats.csv_source import CsvSource
 from tidegate.formats.numbers import MAX_DIGITS
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Spelling
-from tidegate.plan.sql import Sql, cast, joined, quoted
+from tidegate.plan.sql import Sql, cast, joined
 
 _INT64_DIGITS = 19
 _LONG_INTEGER_DIGITS = {"UBIGINT": 20, "HUGEINT": 39, "UHUGEINT": 39}
@@ -51,7 +52,9 @@ def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
         values = [cast(part.value, heading.type) for part in parts]
     if not any(part.text for part in parts):
         return Union(heading, values, [])
-    if {"object", "list", "mixed"}.intersection(kinds):
+    # JSON has no way to keep a spelling such as TRUE or 1.234,50.
+    needs_csv_text = any(part.text and part.spelling is Spelling.CSV and part.type != types.TEXT for part in filled)
+    if {"object", "list", "mixed"}.intersection(kinds) or not (common or is_csv or needs_csv_text):
         return Union(heading._replace(spelling=Spelling.TOKEN), values, [as_json(part) for part in parts])
     spellings = {part.spelling if part.text else Spelling.CSV for part in filled}
     if common and spellings in ({Spelling.BARE}, {Spelling.STRING}):
@@ -72,14 +75,6 @@ def common_type(type_names: Collection[str]) -> str | None:
         item = common_type([item_type(name) for name in type_names])
         return item and f"{item}[]"
     return _common_struct(type_names) if kinds == {"object"} else None
-
-
-def item_type(list_type: str) -> str:
-    return list_type.rpartition("[")[0]
-
-
-def struct_type(fields: dict[str, str]) -> str:
-    return f"STRUCT({', '.join(f'{quoted(key)} {type_name}' for key, type_name in fields.items())})"
 
 
 def _common_number(type_names: Collection[str]) -> str | None:
