@@ -90,6 +90,8 @@ READER = [
     ),
     _reader("skip_rows", Kind.COUNT, Arg("How many lines stand above the header. Default: found in the file.")),
     _reader("skip_footer", Kind.COUNT, Arg("How many lines below the data to leave out, such as a totals row.")),
+    _reader("table", Kind.TEXT, Arg("The workbook's sheet. Default: the first with data.", aliases=("sheet",))),
+    _reader("tagname", Kind.TEXT, Arg("The XML element that is a record. Default: the repeated one.")),
     _reader("infer", Kind.FLAG, Arg("Whether to type columns from their cells. If not, CSV cells are all text.")),
     _reader(
         "types",

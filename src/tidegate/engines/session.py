@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, TypeVar
 
 import duckdb
@@ -14,10 +14,12 @@ from tidegate.engines.private_folder import PrivateFolder
 from tidegate.engines.queries import Program
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import Slot, Sql, string
+from tidegate.plan.sql import Slot, Sql, fresh_name, string
 from tidegate.plan.stages import Stored
 
 Result = TypeVar("Result")
+
+_ARROW_BATCH_ROWS = 122_880
 
 
 class Session:
@@ -127,6 +129,25 @@ class Session:
         self.connection.close()
         if self._scratch:
             self._scratch.remove()
+
+    def register_arrow(self, table: Any) -> str:
+        name = fresh_name()
+        self.call(lambda: self.connection.register(name, table))
+        return name
+
+    def stream_arrow(self, query: str, consume: Callable[[Any, Iterator[Any]], int]) -> int:
+        def batches(reader: Any) -> Iterator[Any]:
+            try:
+                yield from reader
+            except OSError as error:
+                # Arrow's stream interface keeps only the text of the engine's error.
+                raise duckdb.Error(str(error)) from None
+
+        def work() -> int:
+            reader = self.connection.sql(query).to_arrow_reader(_ARROW_BATCH_ROWS)
+            return consume(reader.schema, batches(reader))
+
+        return self.call(work)
 
 
 def _translated(error: BaseException) -> BaseException:

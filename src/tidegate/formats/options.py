@@ -14,6 +14,7 @@ class ReadOptions(NamedTuple):
     skip_rows: int | None = None
     skip_footer: int | None = None
     table: str | None = None
+    tagname: str | None = None
     infer: bool = True
     types: Mapping[str, str] = MappingProxyType({})
     null_values: tuple[str, ...] = ()

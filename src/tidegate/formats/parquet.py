@@ -1,5 +1,6 @@
-"""Reads and writes Parquet, whose columns come with their types."""
+"""Reads and writes Parquet, and holds what it shares with other tables whose columns come with their types."""
 
+from abc import abstractmethod
 from collections.abc import Collection
 
 from tidegate.document.diagnostic import Mistake
@@ -17,19 +18,20 @@ from tidegate.plan.sql import Guess, Slot, Sql, cast, quoted, sql, string
 from tidegate.plan.stages import Scan
 
 
-class ParquetSource(Source):
-    def table(self) -> str:
-        paths = ", ".join(string(as_pattern(file.plain_path())) for file in self.files)
-        return f"read_parquet([{paths}], union_by_name={len(self.files) > 1}, hive_partitioning=false)"
+class TypedSource(Source):
+    @abstractmethod
+    def open_table(self) -> str:
+        """SQL for the rows of all the files."""
 
     def _sample(self) -> None:
         try:
-            self.types = dict(self.database.describe(f"FROM {self.table()}"))
+            self.table = self.open_table()
+            self.types = dict(self.database.describe(f"FROM {self.table}"))
         except QueryFailed as error:
             raise self.unreadable(error) from None
         self.slots = {name: Slot() for name in self.types}
         self.empty: set[str] = set()
-        declared = self.declared_types(self.types) if self.options.types else {}
+        self.declared = declared = self.declared_types(self.types) if self.options.types else {}
         nulls = self.options.null_values
         self.typers = {name: Typer(name, declared[name], nulls) for name in declared}
         if nulls:
@@ -58,12 +60,12 @@ class ParquetSource(Source):
             if typer := self.typers.get(name):
                 cell = typer.without_nulls(as_text(Column(name, self.types[name], Sql(cell))).text)
             cells.append(f"{cell} AS {slot.name}")
-        return f"FROM (SELECT {', '.join(cells)} FROM {self.table()})"
+        return f"FROM (SELECT {', '.join(cells)} FROM {self.table})"
 
     def _learn(self) -> bool:
         # Hashing reads every value, so that damage is reported as this file's.
         tallies = ", ".join(f"[count({name}), bit_xor(hash({name}))]" for name in map(quoted, self.types))
-        [counts] = self.database.rows(f"SELECT {tallies} FROM {self.table()}")
+        [counts] = self.database.rows(f"SELECT {tallies} FROM {self.table}")
         # A column with no values is written as text, which must not stop a filter on it the next day.
         self.empty = {
             name
@@ -74,6 +76,12 @@ class ParquetSource(Source):
         return learn_from_all_rows(self.database, self._clauses(), typers) or bool(self.empty)
 
 
+class ParquetSource(TypedSource):
+    def open_table(self) -> str:
+        paths = ", ".join(string(as_pattern(file.plain_path())) for file in self.files)
+        return f"read_parquet([{paths}], union_by_name={len(self.files) > 1}, hive_partitioning=false)"
+
+
 def storable(column: Column) -> Sql:
     """Parquet has no 128-bit integer, and the engine would write one as a float."""
     type_name = types.replacing(column.type, "U?HUGEINT|BIGNUM", types.decimal(38, 0))
@@ -82,11 +90,16 @@ def storable(column: Column) -> Sql:
     return sql("{} AS {}", value, Sql(quoted(column.name)))
 
 
-def write_parquet(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
+def storable_query(database: Database, relation: Relation, format_title: str) -> str:
     require_columns(relation)
-    refuse_case_twins(relation.names, "Parquet", "output")
+    refuse_case_twins(relation.names, format_title, "output")
     if "" in relation.names:
-        raise Mistake("bad-name", "Parquet needs a name for every column", "rename the column ''", argument="output")
+        message = f"{format_title} needs a name for every column"
+        raise Mistake("bad-name", message, "rename the column ''", argument="output")
+    return database.query(relation, [storable(column) for column in relation.columns])
+
+
+def write_parquet(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
     compression = "uncompressed" if options.compression == "none" else options.compression or "snappy"
-    query = database.query(relation, [storable(column) for column in relation.columns])
+    query = storable_query(database, relation, "Parquet")
     return copy(database, query, path, f"FORMAT parquet, COMPRESSION {string(compression)}")

@@ -2,9 +2,11 @@
 
 import os
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple, cast
 
+from tidegate.formats.extras import require_extra
 from tidegate.formats.files import DataFile, split_compression
 from tidegate.formats.options import WriteOptions
 from tidegate.plan.database import Database
@@ -18,6 +20,29 @@ Writer = Callable[[Database, Relation, str, WriteOptions], int]
 _TEXT_COMPRESSIONS = ("none", "gzip", "zstd")
 COMPRESSION_BY_SUFFIX = {".gz": "gzip", ".zst": "zstd"}
 
+ZIP_START = b"PK\x03\x04"
+OLE_START = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_FORMAT_BY_START = {
+    b"PAR1": "parquet",
+    b"ARROW1": "arrow",
+    b"\xff\xff\xff\xff": "arrow",
+    ZIP_START: "xlsx",
+    OLE_START: "xls",
+}
+# A tag alone is not enough: some CSV headers read <DATE>,<OPEN>.
+_XML_START = re.compile(
+    rb"(?:\xef\xbb\xbf)?\s*<(?:[?!]|[^<>\s]+\s[^<>]*=|[^<>]+>\s*<)|\xff\xfe<\0\?|\xfe\xff\0<\0\?"
+).match
+
+
+class Extra(NamedTuple):
+    module: str
+    name: str
+
+
+_ARROW = Extra("pyarrow", "arrow")
+_EXCEL = Extra("python_calamine", "excel")
+
 
 class Format(NamedTuple):
     extensions: tuple[str, ...]
@@ -26,11 +51,20 @@ class Format(NamedTuple):
     compressions: tuple[str, ...] = _TEXT_COMPRESSIONS
     # Whether the file records its columns' types, so that reading it back guesses nothing.
     has_types: bool = False
+    reader_extra: Extra | None = None
+    writer_extra: Extra | None = None
+
+    def require_writer(self) -> None:
+        if self.writer_extra:
+            require_extra(*self.writer_extra, "output")
 
     def source_class(self) -> "type[Source]":
+        if self.reader_extra:
+            require_extra(*self.reader_extra, "input")
         return cast("type[Source]", pkgutil.resolve_name(f"tidegate.formats.{self.reader}"))
 
     def write_function(self) -> Writer:
+        self.require_writer()
         return cast(Writer, pkgutil.resolve_name(f"tidegate.formats.{self.writer}"))
 
 
@@ -46,9 +80,21 @@ FORMATS = {
         ("none", "snappy", "gzip", "zstd", "brotli", "lz4"),
         has_types=True,
     ),
+    "arrow": Format(
+        (".arrow", ".feather"),
+        "arrow:ArrowSource",
+        "arrow:write_arrow",
+        ("none", "zstd", "lz4"),
+        has_types=True,
+        reader_extra=_ARROW,
+        writer_extra=_ARROW,
+    ),
+    "xlsx": Format((".xlsx",), "sheet_source:SheetSource", "xlsx_writer:write_xlsx", ("none",), reader_extra=_EXCEL),
+    "xls": Format((".xls",), "sheet_source:SheetSource", None, (), reader_extra=_EXCEL),
+    "xml": Format((".xml",), "xml_source:XmlSource", None, ()),
 }
 WRITABLE = tuple(name for name, entry in FORMATS.items() if entry.writer)
-SYNONYMS = {"ndjson": "jsonl", "jsonlines": "jsonl"}
+SYNONYMS = {"ndjson": "jsonl", "jsonlines": "jsonl", "feather": "arrow"}
 
 
 def format_named_by(path: str) -> str | None:
@@ -66,6 +112,8 @@ def format_of(file: DataFile) -> str:
         return named
     with file.open_bytes() as stream:
         start = stream.read(1024)
-    if start.startswith(b"PAR1"):
-        return "parquet"
+    if known := next((name for mark, name in _FORMAT_BY_START.items() if start.startswith(mark)), None):
+        return known
+    if _XML_START(start):
+        return "xml"
     return "json" if start.lstrip(b"\xef\xbb\xbf \t\r\n[").startswith((b"{", b"]")) else "csv"

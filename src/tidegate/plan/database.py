@@ -1,6 +1,6 @@
 """What formats and commands may ask of an engine."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from tidegate.plan.relation import Relation
@@ -24,3 +24,9 @@ class Database(Protocol):
 
     def query(self, relation: Relation, outputs: Sequence[Sql]) -> str:
         """A SELECT of these expressions over the relation's rows, in their order."""
+
+    def register_arrow(self, table: Any) -> str:
+        """A name under which queries can read an Arrow table."""
+
+    def stream_arrow(self, query: str, consume: Callable[[Any, Iterator[Any]], int]) -> int:
+        """Hand a query's Arrow schema and record batches to a function, and give its result."""

@@ -1,0 +1,128 @@
+"""Copies a sheet to a scratch CSV file, so that its layout and its types are found as in any other."""
+
+import datetime
+import itertools
+import operator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from python_calamine import CellError
+
+from tidegate.document.wording import shown
+from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.options import ReadOptions
+from tidegate.formats.workbook import UNCALCULATED, Sheet, read_sheet
+from tidegate.formats.xlsx_archive import Place
+
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:").match
+_LINE_END = re.compile(r"\r\n?|\n")
+
+
+def _duration(span: datetime.timedelta) -> str:
+    hours, rest = divmod(abs(span), datetime.timedelta(hours=1))
+    return f"{'-' * (span.days < 0)}{hours:02}{str(rest)[1:]}"
+
+
+def _quoted(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"'
+
+
+_SPELLINGS: dict[type, Callable[[Any], str]] = {
+    type(None): "".format,
+    str: _quoted,
+    int: str,
+    # The shortest digits that give the same number, so 0.1 is 0.1.
+    float: lambda number: repr(number).removesuffix(".0"),
+    bool: {True: "true", False: "false"}.__getitem__,
+    datetime.date: str,
+    datetime.datetime: str,
+    datetime.time: str,
+    datetime.timedelta: _duration,
+    CellError: operator.attrgetter("value"),
+}
+
+
+class SheetCsv:
+    def __init__(self, workbook: DataFile, options: ReadOptions) -> None:
+        sheet = read_sheet(workbook, options.table)
+        self.file = DataFile(sheet.label, workbook.scratch_path(), workbook.scratch_path)
+        self.notes = sheet.notes
+        self._null_values = options.null_values
+        top, bottom = self._extent(sheet, options)
+        self._account_for_formulas(sheet, range(top, bottom))
+        columns = list(zip(*sheet.rows[top:bottom], strict=True))
+        left = next(index for index, cells in enumerate(columns) if _has_values(cells))
+        self.corner = Place(top, left)
+        # For each column, how many of its rows it takes to reach its last value.
+        self.depths = [_depth(cells) for cells in columns[left:]]
+        self.has_fractions: list[bool] = []
+        texts = [self._texts(cells, index, sheet) for index, cells in enumerate(columns[left:])]
+        self._line_counts: list[int] = []
+        with open(self.file.path, "w", encoding="utf-8", newline="") as copy:
+            lines = map(",".join, zip(*texts, strict=True))
+            while batch := list(itertools.islice(lines, 10_000)):
+                text = "\n".join(batch) + "\n"
+                copy.write(text)
+                has_breaks = "\r" in text or text.count("\n") > len(batch)
+                self._line_counts += map(len, map(_LINE_END.split, batch)) if has_breaks else [1] * len(batch)
+
+    def row_at(self, line: int) -> int:
+        """The sheet's row for a line of the copy, in which a cell may take several."""
+        return self.corner.row + 1 + sum(end < line for end in itertools.accumulate(self._line_counts))
+
+    def _extent(self, sheet: Sheet, options: ReadOptions) -> tuple[int, int]:
+        """The rows that are left without the skipped ones, and without blank ones at either end."""
+
+        def filled(indexes: range) -> Iterator[int]:
+            return (index for index in indexes if _has_values(sheet.rows[index]))
+
+        candidates = range(options.skip_rows or 0, len(sheet.rows))
+        last = next(itertools.islice(filled(candidates[::-1]), options.skip_footer or 0, None), None)
+        if last is None:
+            cause = "no rows are left to read" if sheet.rows else "the sheet is empty"
+            raise bad_data(sheet.label, None, cause, "check table, skip_rows and skip_footer", "empty-input")
+        first = next(filled(candidates))
+        if first > candidates.start:
+            self.notes.append(f"{sheet.label}: skipped the blank rows above row {first + 1}")
+        return first, last + 1
+
+    def _account_for_formulas(self, sheet: Sheet, rows: range) -> None:
+        remedy = "open the workbook in a spreadsheet program and save it"
+        missing = next((place for place in sheet.formulas.uncalculated if place.row in rows), None)
+        if missing and UNCALCULATED not in self._null_values:
+            hint = f"{remedy}, or read such cells as null with null_values: [{UNCALCULATED!r}]"
+            raise bad_data(sheet.label, None, f"the formula in {missing} was saved without its value", hint)
+        if zero := next((place for place in sheet.formulas.doubtful if place.row in rows), None):
+            self.notes.append(f"{sheet.label}: the 0 in {zero} may be a formula that was never calculated; {remedy}")
+
+    def _texts(self, cells: Sequence[Any], index: int, sheet: Sheet) -> Iterator[str]:
+        kinds = list(map(type, cells))
+        present = set(kinds)
+
+        def of_kind(kind: type) -> Iterator[Any]:
+            return itertools.compress(cells, map(operator.is_, kinds, itertools.repeat(kind)))
+
+        spellings = dict(_SPELLINGS)
+        # Calamine gives a timestamp at midnight as a date.
+        if datetime.date in present and (datetime.datetime in present or any(map(_TIMESTAMP, of_kind(str)))):
+            spellings[datetime.date] = "{} 00:00:00".format
+        if sheet.formulas.exist:
+            # An empty string is how a formula leaves its cell blank.
+            spellings[str] = lambda text: text and _quoted(text)
+        errors = of_kind(CellError) if CellError in present else ()
+        if error := next((error for error in errors if error.value not in self._null_values), None):
+            place = Place(self.corner.row + cells.index(error), self.corner.column + index)
+            kept = f"{place} holds the error {shown(error.value)}, which is read as text unless it is in null_values"
+            self.notes.append(f"{sheet.label}: {kept}")
+        self.has_fractions.append(float in present and not all(map(float.is_integer, of_kind(float))))
+        return map(operator.call, map(spellings.__getitem__, kinds), cells)
+
+
+def _has_values(cells: Sequence[Any]) -> bool:
+    return cells.count(None) < len(cells)
+
+
+def _depth(cells: Sequence[Any]) -> int:
+    blanks_below = itertools.takewhile(lambda cell: cell is None, reversed(cells))
+    return len(cells) - len(list(blanks_below))

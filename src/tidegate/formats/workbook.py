@@ -1,0 +1,140 @@
+"""Opens an xlsx or xls file, chooses a sheet, and gives its cells' values."""
+
+import contextlib
+import datetime
+import itertools
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+from xml.etree import ElementTree
+
+import python_calamine as calamine
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import listed, shown, suggestion
+from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.registry import OLE_START, ZIP_START
+from tidegate.formats.xlsx_archive import MAX_CELLS, Formulas, Place, XlsxArchive
+from tidegate.plan.names import folded
+
+# Stands for a formula that was saved without its value.
+UNCALCULATED = "#UNCALCULATED"
+
+_DAMAGE = (
+    *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
+    *(EOFError, LookupError, ValueError, OverflowError, RuntimeError, OSError),
+)
+
+
+class Sheet(NamedTuple):
+    # The workbook's name and the sheet's, for messages.
+    label: str
+    # From the sheet's first row and column on.
+    rows: list[list[Any]]
+    formulas: Formulas
+    notes: list[str]
+
+
+def read_sheet(file: DataFile, wanted: str | None) -> Sheet:
+    path = file.plain_path()
+    with open(path, "rb") as stream:
+        start = stream.read(len(OLE_START))
+    is_xlsx = start.startswith(ZIP_START)
+    if not start:
+        raise bad_data(file.name, None, "the file is empty", "it needs at least a header row", "empty-input")
+    if not is_xlsx and start != OLE_START:
+        hint = "if it is text under a workbook's name, give its format_in, such as csv or xml"
+        raise bad_data(file.name, None, "it is not an xlsx or xls workbook", hint)
+    # Calamine goes by the extension, and people misname workbooks.
+    link = file.scratch_path() + (".xlsx" if is_xlsx else ".xls")
+    os.symlink(path, link)
+    with _naming_damage(file.name, path), contextlib.ExitStack() as opened:
+        archive = XlsxArchive(file.name, opened.enter_context(zipfile.ZipFile(path))) if is_xlsx else None
+        return _Workbook(file.name, opened.enter_context(calamine.load_workbook(link)), archive).sheet(wanted)
+
+
+@contextlib.contextmanager
+def _naming_damage(name: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        # A panic in Rust arrives under a class that cannot be imported.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
+        with open(path, "rb") as stream:
+            is_encrypted = "EncryptedPackage".encode("utf-16-le") in stream.read()
+        if is_encrypted or isinstance(error, calamine.PasswordError):
+            raise bad_data(name, None, "the workbook is encrypted", "save a copy without a password") from None
+        hint = "check that the file is whole, or save it again"
+        raise bad_data(name, None, f"the workbook is damaged: {error}", hint) from None
+
+
+class _Workbook:
+    def __init__(self, name: str, book: calamine.CalamineWorkbook, archive: XlsxArchive | None) -> None:
+        self.name = name
+        self.book = book
+        self.archive = archive
+        self.notes: list[str] = []
+        sheets = [sheet for sheet in book.sheets_metadata if sheet.typ == calamine.SheetTypeEnum.WorkSheet]
+        visible_first = sorted(sheets, key=lambda sheet: sheet.visible != calamine.SheetVisibleEnum.Visible)
+        self.names = [sheet.name for sheet in visible_first]
+
+    def sheet(self, wanted: str | None) -> Sheet:
+        name = self._first_with_data() if wanted is None else self._named(wanted)
+        label = f"{self.name}, sheet {shown(name)}"
+        if self.archive and (corner := self.archive.far_corner(name)):
+            cause = f"its values reach as far as {corner}, which makes more than {MAX_CELLS:,} cells"
+            raise bad_data(label, None, cause, "clear any stray cells, or save the sheet as CSV", "too-large")
+        formulas = self.archive.formulas(name) if self.archive else Formulas(exist=True)
+        rows = self._load(name).to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
+        sheet = Sheet(label, rows, formulas, self.notes)
+        _mark_uncalculated(sheet)
+        self._restore_early_dates(name, sheet)
+        return sheet
+
+    def _load(self, name: str) -> calamine.CalamineSheet:
+        return self.book.get_sheet_by_name(name, load_merged_cells=False)
+
+    def _named(self, wanted: str) -> str:
+        alike = (name for name in self.names if folded(name) == folded(wanted))
+        if name := wanted if wanted in self.names else next(alike, None):
+            return name
+        message = f"no sheet {shown(wanted)} in {self.name}"
+        raise Mistake("unknown-sheet", message, suggestion(wanted, self.names, "sheets"), argument="table", word=wanted)
+
+    def _first_with_data(self) -> str:
+        filled = [name for name in self.names if self._has_data(name)]
+        if not filled:
+            raise bad_data(self.name, None, "every sheet is empty", "it needs at least a header row", "empty-input")
+        if others := listed(map(shown, filled[1:])):
+            self.notes.append(f"{self.name}: read the sheet {shown(filled[0])}; table can choose {others} instead")
+        return filled[0]
+
+    def _has_data(self, name: str) -> bool:
+        return self.archive.has_data(name) if self.archive else self._load(name).start is not None
+
+    def _restore_early_dates(self, name: str, sheet: Sheet) -> None:
+        """Calamine gives only the time of day for a date whose number is negative."""
+        if not self.archive or datetime.time not in map(type, itertools.chain.from_iterable(sheet.rows)):
+            return
+        epoch = datetime.datetime(1904, 1, 1) if self.archive.counts_from_1904 else datetime.datetime(1899, 12, 30)
+        for (row, column), days in self.archive.negative_numbers(name).items():
+            if isinstance(sheet.rows[row][column], datetime.time):
+                span = datetime.timedelta(milliseconds=round(days * 86_400_000))
+                moment = (epoch + span).date() if days.is_integer() else epoch + span
+                sheet.rows[row][column] = span if days > -1 else moment
+
+
+def _mark_uncalculated(sheet: Sheet) -> None:
+    """Calamine takes such cells for empty ones, so they may lie outside its rows."""
+    if not (places := sheet.formulas.uncalculated):
+        return
+    corner = Place(*map(max, zip(*places, strict=True)))
+    width = max(corner.column + 1, len(sheet.rows[0]) if sheet.rows else 0)
+    sheet.rows.extend([] for _ in range(corner.row + 1 - len(sheet.rows)))
+    for cells in sheet.rows:
+        cells.extend([None] * (width - len(cells)))
+    for row, column in places:
+        sheet.rows[row][column] = UNCALCULATED

@@ -1,0 +1,154 @@
+"""Writes xlsx. The engine spells the sheet's rows as XML, and Python only packs them."""
+
+import os
+import shutil
+import tempfile
+import zipfile
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.formats.files import COPY_BUFFER
+from tidegate.formats.options import WriteOptions
+from tidegate.formats.text_writers import copy, require_columns
+from tidegate.formats.xlsx_archive import column_letters
+from tidegate.formats.xlsx_cells import TOO_LONG, Style, cell_xml, text_xml
+from tidegate.plan import types
+from tidegate.plan.database import Database, QueryFailed
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import literal
+
+MAX_ROWS = 1_048_575
+MAX_COLUMNS = 16_384
+
+_OTHER_FORMAT = "write CSV or Parquet instead"
+_SCHEMAS = "http://schemas.openxmlformats.org"
+_MAIN = f"{_SCHEMAS}/spreadsheetml/2006/main"
+_LINKS = f"{_SCHEMAS}/officeDocument/2006/relationships"
+_CONTENT = "application/vnd.openxmlformats-officedocument.spreadsheetml"
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8" standalone="yes"?>\n'
+# Numbers below 164 are built in: 1 shows every digit, and 49 keeps text as text when it is edited.
+_NUMBER_FORMATS = {
+    Style.HEADER: 49,
+    Style.TEXT: 49,
+    Style.INTEGER: 1,
+    Style.DATE: 164,
+    Style.TIMESTAMP: 165,
+    Style.TIME: 21,
+}
+# A date or a number that is wider than its column shows as ####.
+_WIDTHS = {"timestamp": 20, "integer": 16, "text": 20}
+
+
+def _links(*targets: tuple[str, str]) -> str:
+    links = "".join(
+        f'<Relationship Id="rId{number}" Type="{_LINKS}/{kind}" Target="{target}"/>'
+        for number, (kind, target) in enumerate(targets, 1)
+    )
+    return f'<Relationships xmlns="{_SCHEMAS}/package/2006/relationships">{links}</Relationships>'
+
+
+_CELL_FORMATS = "".join(
+    f'<xf numFmtId="{_NUMBER_FORMATS.get(style, 0)}" fontId="{int(style is Style.HEADER)}" fillId="0" borderId="0" '
+    'xfId="0" applyNumberFormat="1" applyFont="1"/>'
+    for style in Style
+)
+_FIXED_PARTS = {
+    "[Content_Types].xml": (
+        f'<Types xmlns="{_SCHEMAS}/package/2006/content-types">'
+        '<Default Extension="rels" ContentType="application/vnd.openxmlformats-package.relationships+xml"/>'
+        '<Default Extension="xml" ContentType="application/xml"/>'
+        f'<Override PartName="/xl/workbook.xml" ContentType="{_CONTENT}.sheet.main+xml"/>'
+        f'<Override PartName="/xl/worksheets/sheet1.xml" ContentType="{_CONTENT}.worksheet+xml"/>'
+        f'<Override PartName="/xl/styles.xml" ContentType="{_CONTENT}.styles+xml"/></Types>'
+    ),
+    "_rels/.rels": _links(("officeDocument", "xl/workbook.xml")),
+    "xl/workbook.xml": (
+        f'<workbook xmlns="{_MAIN}" xmlns:r="{_LINKS}"><bookViews><workbookView/></bookViews>'
+        '<sheets><sheet name="Sheet1" sheetId="1" r:id="rId1"/></sheets></workbook>'
+    ),
+    "xl/_rels/workbook.xml.rels": _links(("worksheet", "worksheets/sheet1.xml"), ("styles", "styles.xml")),
+    "xl/styles.xml": (
+        f'<styleSheet xmlns="{_MAIN}"><numFmts count="2"><numFmt numFmtId="164" formatCode="yyyy\\-mm\\-dd"/>'
+        '<numFmt numFmtId="165" formatCode="yyyy\\-mm\\-dd\\ hh:mm:ss"/></numFmts>'
+        '<fonts count="2"><font><sz val="11"/><name val="Calibri"/></font>'
+        '<font><b/><sz val="11"/><name val="Calibri"/></font></fonts>'
+        '<fills count="2"><fill><patternFill patternType="none"/></fill>'
+        '<fill><patternFill patternType="gray125"/></fill></fills>'
+        '<borders count="1"><border><left/><right/><top/><bottom/><diagonal/></border></borders>'
+        '<cellStyleXfs count="1"><xf numFmtId="0" fontId="0" fillId="0" borderId="0"/></cellStyleXfs>'
+        f'<cellXfs count="{len(Style)}">{_CELL_FORMATS}</cellXfs>'
+        '<cellStyles count="1"><cellStyle name="Normal" xfId="0" builtinId="0"/></cellStyles></styleSheet>'
+    ),
+}
+
+
+def write_xlsx(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
+    require_columns(relation)
+    if len(relation.columns) > MAX_COLUMNS:
+        raise _too_large(f"{relation.origin} has more than the {MAX_COLUMNS:,} columns that an xlsx sheet holds")
+    with tempfile.NamedTemporaryFile(dir=os.path.dirname(path)) as rows:
+        count = _copy_rows(database, relation, rows.name)
+        start = _DECLARATION + _sheet_start(database, relation, count)
+        is_huge = os.path.getsize(rows.name) > zipfile.ZIP64_LIMIT // 2
+        # The fastest level takes a third of the usual time, for a file that is a quarter larger.
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            for name, content in _FIXED_PARTS.items():
+                # Unlike writestr, this records no time, so the same rows give the same bytes.
+                with archive.open(name, "w") as part:
+                    part.write((_DECLARATION + content).encode())
+            with archive.open("xl/worksheets/sheet1.xml", "w", force_zip64=is_huge) as sheet:
+                sheet.write(start.encode())
+                shutil.copyfileobj(rows, sheet, COPY_BUFFER)
+                sheet.write(b"</sheetData></worksheet>")
+    return count
+
+
+def _copy_rows(database: Database, relation: Relation, path: str) -> int:
+    names = [f"c{index}" for index in range(len(relation.columns))]
+    cells = database.query(relation, [cell_xml(column) for column in relation.columns])
+    numbered = f"SELECT CAST(row_number() OVER () + 1 AS VARCHAR) AS n, * FROM ({cells}) t({', '.join(names)})"
+    # Readers skip a row with no cells. Outside a text column, an empty string is null too, and keeps the row.
+    kinds = [types.kind_of(column.type) for column in relation.columns]
+    index = next((index for index, kind in enumerate(kinds) if kind not in ("text", "empty")), 0)
+    filler = f"CASE WHEN coalesce({', '.join(names)}) IS NULL THEN {text_xml(literal('')).text} END"
+    names[index] = f"coalesce({names[index]}, {filler})"
+    query = f"SELECT {_row_xml(names)} FROM ({numbered}) LIMIT {MAX_ROWS + 1}"
+    try:
+        count = copy(database, query, path, "FORMAT csv, HEADER false, QUOTE '', ESCAPE '', DELIMITER E'\\x01'")
+    except QueryFailed as error:
+        if TOO_LONG not in error.message:
+            raise
+        name = error.message.partition(f"{TOO_LONG}:")[2]
+        raise _too_large(f"a cell in column {shown(name)} has {TOO_LONG}") from None
+    if count > MAX_ROWS:
+        raise _too_large(f"{relation.origin} has more than the {MAX_ROWS:,} rows that fit below an xlsx header")
+    return count
+
+
+def _row_xml(cells: list[str]) -> str:
+    """SQL for the row whose number is `n`. A null cell drops out whole."""
+    tags = (f"""'<c r="{column_letters(index)}' || n || '"' || {cell}""" for index, cell in enumerate(cells))
+    return f"""concat('<row r="', n, '">', {", ".join(tags)}, '</row>')"""
+
+
+def _sheet_start(database: Database, relation: Relation, count: int) -> str:
+    names = [text_xml(literal(name), Style.HEADER).text for name in relation.names]
+    [(header,)] = database.rows(f"SELECT {_row_xml(names)} FROM (SELECT '1' AS n)")
+    widths = "".join(
+        f'<col min="{number}" max="{number}" width="{_width(column)}" customWidth="1"/>'
+        for number, column in enumerate(relation.columns, 1)
+    )
+    return (
+        f'<worksheet xmlns="{_MAIN}"><dimension ref="A1:{column_letters(len(names) - 1)}{count + 1}"/>'
+        '<sheetViews><sheetView workbookViewId="0">'
+        '<pane ySplit="1" topLeftCell="A2" activePane="bottomLeft" state="frozen"/></sheetView></sheetViews>'
+        f"<cols>{widths}</cols><sheetData>{header}"
+    )
+
+
+def _width(column: Column) -> int:
+    return max(_WIDTHS.get(types.kind_of(column.type), 12), min(len(column.name) + 2, 50))
+
+
+def _too_large(message: str) -> Mistake:
+    return Mistake("too-large", message, _OTHER_FORMAT, argument="output")

@@ -1,0 +1,130 @@
+"""Reads XML. Its records are copied to JSON Lines with every value as text, and typed like CSV cells."""
+
+import itertools
+import json
+from collections.abc import Callable, Iterator
+
+from tidegate.formats.files import as_pattern, bad_data
+from tidegate.formats.parquet import TypedSource
+from tidegate.formats.source import MAX_RECORD_CHARACTERS, SAMPLE_ROWS
+from tidegate.formats.typer import Typer, learn_from_all_rows
+from tidegate.formats.xml_file import XmlFile
+from tidegate.formats.xml_shape import Shape, TooDeep
+from tidegate.plan.names import refuse_case_twins
+from tidegate.plan.sql import fresh_name, quoted, string
+
+_encode = json.JSONEncoder(ensure_ascii=False, check_circular=False, separators=(",", ":")).encode
+
+
+class XmlSource(TypedSource):
+    def open_table(self) -> str:
+        self.parts = [XmlFile(file, self.options) for file in self.files]
+        self.shape = Shape()
+        path = self.files[0].scratch_path()
+        # With the first records' shape known, one pass is enough unless a later record outgrows it.
+        for _ in itertools.islice(self._lines(), SAMPLE_ROWS):
+            pass
+        self.shape.take_outgrown()
+        self._copy(path)
+        while self.shape.take_outgrown():
+            self._copy(path)
+        self.notes = [note for part in self.parts for note in part.notes]
+        if not self.shape.fields:
+            raise bad_data(self.name, None, "its records hold no values", "check tagname", "empty-input")
+        self.refuse_too_wide(self._count_fields(self.shape))
+        columns = ", ".join(f"{string(name)}: {string(field.type)}" for name, field in self.shape.fields.items())
+        records = (
+            f"read_json({string(as_pattern(path))}, columns={{{columns}}}, format='newline_delimited', records=true, "
+            f"maximum_object_size={MAX_RECORD_CHARACTERS}, hive_partitioning=false, compression='uncompressed')"
+        )
+        nested = self._nested_typers(records)
+
+        def typed(leaf: Shape, cell: str) -> str:
+            typer = nested.get(leaf)
+            return typer.reading.convert(typer.without_nulls(cell)) if typer else cell
+
+        values = (
+            f"{_rebuilt(field, quoted(name), typed)} AS {quoted(name)}" for name, field in self.shape.fields.items()
+        )
+        return f"(SELECT {', '.join(values)} FROM {records})"
+
+    def _sample(self) -> None:
+        super()._sample()
+        plain = [name for name, field in self.shape.fields.items() if field.is_plain]
+        for name in plain:
+            if name not in self.declared:
+                self.typers[name] = self._typer(name)
+        if plain:
+            typers = {quoted(name): self.typers[name] for name in plain}
+            self._learn_from_sample(f"FROM {self.table}", typers)
+
+    def _lines(self) -> Iterator[str]:
+        for part in self.parts:
+            try:
+                yield from map(_encode, map(self.shape.members_of, part.records()))
+            except TooDeep:
+                raise part.too_deep() from None
+
+    def _copy(self, path: str) -> None:
+        with open(path, "w", encoding="utf-8") as copy:
+            copy.writelines(map("{}\n".format, self._lines()))
+
+    def _count_fields(self, shape: Shape) -> int:
+        refuse_case_twins(shape.fields, f"{self.name}: the XML reader", "input")
+        return sum(self._count_fields(field) or 1 for field in shape.fields.values())
+
+    def _typer(self, name: str) -> Typer:
+        return Typer(name, None if self.options.infer else "text", self.options.null_values)
+
+    def _learn_from_sample(self, clauses: str, typers: dict[str, Typer]) -> None:
+        rows = self.database.rows(f"SELECT {', '.join(typers)} {clauses} LIMIT {SAMPLE_ROWS}")
+        for typer, cells in zip(typers.values(), zip(*rows, strict=True), strict=False):
+            typer.learn(cells)
+
+    def _nested_typers(self, records: str) -> dict[Shape, Typer]:
+        """A scan cannot check a guess inside an object or a list, so those values are typed from all rows."""
+        typers, cells = {}, {}
+        for name, field in self.shape.fields.items():
+            for leaf, values in () if field.is_plain else _leaves(field, f"[{quoted(name)}]"):
+                typers[leaf] = self._typer(name)
+                cells[fresh_name()] = typers[leaf].without_nulls(_unindented("v")), values
+        if typers:
+            lists = (f"unnest({_each(values, 'v', cell)}) AS {name}" for name, (cell, values) in cells.items())
+            clauses = f"FROM (SELECT {', '.join(lists)} FROM {records})"
+            by_cell = dict(zip(cells, typers.values(), strict=True))
+            self._learn_from_sample(clauses, by_cell)
+            learn_from_all_rows(self.database, clauses, by_cell)
+        return typers
+
+
+def _each(values: str, item: str, result: str) -> str:
+    return f"list_transform({values}, lambda {item}: {result})"
+
+
+def _unindented(cell: str) -> str:
+    """A value on a line of its own does not include the line breaks and the indentation around it."""
+    bare = f"nullif(trim({cell}, E' \\t\\n'), '')"
+    return f"CASE WHEN starts_with({cell}, E'\\n') THEN {bare} ELSE {cell} END"
+
+
+def _leaves(shape: Shape, values: str) -> Iterator[tuple[Shape, str]]:
+    """Each place of text within a shape, with SQL for the list of its cells, given that for the shape's values."""
+    values = f"flatten({values})" if shape.is_repeated else values
+    if not shape.fields:
+        yield shape, values
+    for name, field in shape.fields.items():
+        yield from _leaves(field, _each(values, "v", f"struct_extract(v, {string(name)})"))
+
+
+def _rebuilt(shape: Shape, value: str, typed: Callable[[Shape, str], str]) -> str:
+    """SQL for a value with each of its cells converted."""
+    item = fresh_name() if shape.is_repeated else value
+    if shape.fields:
+        members = (
+            f"{string(name)}: {_rebuilt(field, f'struct_extract({item}, {string(name)})', typed)}"
+            for name, field in shape.fields.items()
+        )
+        result = f"CASE WHEN {item} IS NOT NULL THEN {{{', '.join(members)}}} END"
+    else:
+        result = typed(shape, _unindented(item))
+    return _each(value, item, result) if shape.is_repeated else result
