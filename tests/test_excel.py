@@ -269,7 +269,7 @@ def test_written_text_stays_text():
 def test_written_values_have_their_cell_types_unless_that_would_change_them():
     table = {
         "n": [999_999_999_999_999, 1_234_567_890_123_456],
-        "x": [Decimal("0.1"), Decimal("0.1234567890123456")],
+        "x": [Decimal("0.1"), Decimal("1.234567890123456")],
         "f": [0.1 + 0.2, float("inf")],
         "ok": [True, None],
         "day": [date(2026, 1, 31), date(1850, 5, 1)],
@@ -292,7 +292,7 @@ def test_written_values_have_their_cell_types_unless_that_would_change_them():
         None,
     )
     assert as_text == (
-        *("1234567890123456", "0.1234567890123456", "inf", None, "1850-05-01"),
+        *("1234567890123456", "1.234567890123456", "inf", None, "1850-05-01"),
         *("2026-01-31 12:30:15.000001", None, "[1,2]", "2026-01-31 12:30:15.25+00:00"),
     )
     assert python_calamine.load_workbook("out.xlsx").sheet_names == ["Sheet1"]

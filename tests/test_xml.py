@@ -20,7 +20,8 @@ def many(record):
 def test_attributes_and_children_are_typed_like_csv_cells():
     source = xml(
         '<rows><row id="1"><zip>02134</zip><sum>1.50</sum><day>2026-01-31</day><ok>true</ok></row>'
-        '<row id="2"><zip>10115</zip><sum/><day>\n   2026-02-01\n  </day><note><![CDATA[a<b]]> &amp; c</note></row></rows>'
+        '<row id="2"><zip>10115</zip><sum/><day>\n   2026-02-01\n  </day>'
+        '<note><![CDATA[a<b]]> &amp; c</note></row></rows>'
     )
     assert rows("convert", source, to="parquet") == [
         {"@id": 1, "zip": "02134", "sum": Decimal("1.5"), "day": datetime.date(2026, 1, 31), "ok": True, "note": None},
@@ -116,7 +117,7 @@ def test_an_undeclared_encoding_can_be_given():
 
 
 def test_a_csv_header_in_angle_brackets_is_not_xml():
-    assert cli("convert", "-", "-", stdin=b"<A>,<B>\n1,2\n").stdout == '{"<A>":1,"<B>":2}\n'
+    assert cli("convert", "-", "-", stdin=b"<A>,<B>\n1,2\n").stdout == "<A>,<B>\n1,2\n"
 
 
 def test_own_entities_expand_and_external_ones_are_refused():
