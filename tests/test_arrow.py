@@ -59,6 +59,11 @@ def test_a_glob_unites_by_name():
     assert text("convert", "*.arrow") == "a,b,c\n1,x,\n2,,true\n"
 
 
+def test_half_floats_and_whole_microseconds_are_read():
+    table = pa.table({"half": pa.array([1.5], pa.float16()), "span": pa.array([2000], pa.duration("ns"))})
+    assert text("convert", save("in.arrow", table)) == "half,span\n1.5,00:00:00.000002\n"
+
+
 def test_types_and_null_values_apply():
     source = save("in.arrow", pa.table({"n": ["007", "N/A"]}))
     assert column(rows("convert", source, types={"n": "integer"}, null_values=["N/A"]), "n") == [7, None]
@@ -103,6 +108,7 @@ def test_a_cut_file_is_named(kept, cause, form):
         (pa.table([[1], [2]], names=["a", "a"]), "'a' 2 times"),
         (pa.table({"a": [1], "A": [2]}), "'a' and 'A'"),
         (pa.table({"a": pa.array([Decimal(10**50)], pa.decimal256(60, 0))}), "in.arrow"),
+        (pa.table({"a": pa.array([1001], pa.duration("ns"))}), "would lose data"),
         (pa.table({}), "in.arrow"),
     ],
 )

@@ -182,6 +182,17 @@ def test_xls(name):
     assert rows("convert", old_book(name), to="parquet") == [expected]
 
 
+def test_what_xls_leaves_open_is_noted():
+    workbook = xlwt.Workbook()
+    sheet = workbook.add_sheet("data")
+    for index, cells in enumerate([("day", "twice"), (46_000, xlwt.Formula("A2*2")), (-300, None)]):
+        for position, value in enumerate(cells):
+            sheet.write(index, position, value, xlwt.easyxf(num_format_str="yyyy-mm-dd"))
+    workbook.save("in.xls")
+    assert "B2 is read as null" in notes("in.xls")
+    assert "A3 is read as a time" in notes("in.xls")
+
+
 def test_a_glob_unites_by_name():
     book(TABLE, "1.xlsx")
     old_book("2.xls")

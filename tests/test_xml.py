@@ -21,7 +21,7 @@ def test_attributes_and_children_are_typed_like_csv_cells():
     source = xml(
         '<rows><row id="1"><zip>02134</zip><sum>1.50</sum><day>2026-01-31</day><ok>true</ok></row>'
         '<row id="2"><zip>10115</zip><sum/><day>\n   2026-02-01\n  </day>'
-        '<note><![CDATA[a<b]]> &amp; c</note></row></rows>'
+        "<note><![CDATA[a<b]]> &amp; c</note></row></rows>"
     )
     assert rows("convert", source, to="parquet") == [
         {"@id": 1, "zip": "02134", "sum": Decimal("1.5"), "day": datetime.date(2026, 1, 31), "ok": True, "note": None},

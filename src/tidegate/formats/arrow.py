@@ -15,6 +15,9 @@ from tidegate.plan.database import Database
 from tidegate.plan.names import refuse_case_twins
 from tidegate.plan.relation import Relation
 
+# The engine has no half float, and would cut a duration's nanoseconds off. The cast refuses to lose any.
+_ENGINE_TYPES = {pyarrow.float16(): pyarrow.float32(), pyarrow.duration("ns"): pyarrow.duration("us")}
+
 
 class ArrowSource(TypedSource):
     def open_table(self) -> str:
@@ -35,6 +38,9 @@ def _read(file: DataFile) -> pyarrow.Table:
         # The engine follows offsets without checking them.
         table.validate(full=True)
         names = table.column_names
+        for index, field in enumerate(table.schema):
+            if held := next((new for old, new in _ENGINE_TYPES.items() if field.type == old), None):
+                table = table.set_column(index, field.name, table[index].cast(held))
     except (pyarrow.ArrowException, OSError, UnicodeError) as error:
         hint = "check that the file is whole, and its format_in"
         raise bad_data(file.name, None, f"cannot read it as Arrow: {error}", hint) from None

@@ -52,7 +52,7 @@ class SheetCsv:
         top, bottom = self._extent(sheet, options)
         self._account_for_formulas(sheet, range(top, bottom))
         columns = list(zip(*sheet.rows[top:bottom], strict=True))
-        left = next(index for index, cells in enumerate(columns) if _has_values(cells))
+        left = next(index for index, cells in enumerate(columns) if cells.count(None) < len(cells))
         self.corner = Place(top, left)
         # For each column, how many of its rows it takes to reach its last value.
         self.depths = [_depth(cells) for cells in columns[left:]]
@@ -75,7 +75,8 @@ class SheetCsv:
         """The rows that are left without the skipped ones, and without blank ones at either end."""
 
         def filled(indexes: range) -> Iterator[int]:
-            return (index for index in indexes if _has_values(sheet.rows[index]))
+            blanks = (None, "") if sheet.formulas.exist else (None,)
+            return (index for index in indexes if sum(map(sheet.rows[index].count, blanks)) < len(sheet.rows[index]))
 
         candidates = range(options.skip_rows or 0, len(sheet.rows))
         last = next(itertools.islice(filled(candidates[::-1]), options.skip_footer or 0, None), None)
@@ -103,6 +104,10 @@ class SheetCsv:
         def of_kind(kind: type) -> Iterator[Any]:
             return itertools.compress(cells, map(operator.is_, kinds, itertools.repeat(kind)))
 
+        def note(cell: Any, remark: str) -> None:
+            place = Place(self.corner.row + cells.index(cell), self.corner.column + index)
+            self.notes.append(f"{sheet.label}: {place} {remark}")
+
         spellings = dict(_SPELLINGS)
         # Calamine gives a timestamp at midnight as a date.
         if datetime.date in present and (datetime.datetime in present or any(map(_TIMESTAMP, of_kind(str)))):
@@ -112,15 +117,14 @@ class SheetCsv:
             spellings[str] = lambda text: text and _quoted(text)
         errors = of_kind(CellError) if CellError in present else ()
         if error := next((error for error in errors if error.value not in self._null_values), None):
-            place = Place(self.corner.row + cells.index(error), self.corner.column + index)
-            kept = f"{place} holds the error {shown(error.value)}, which is read as text unless it is in null_values"
-            self.notes.append(f"{sheet.label}: {kept}")
+            note(error, f"holds the error {shown(error.value)}, which is read as text unless it is in null_values")
+        # Only an xlsx file can be searched for what calamine leaves open.
+        if sheet.is_xls and "" in cells:
+            note("", "is read as null; it holds an empty string, or a formula that was saved without its value")
+        if sheet.is_xls and datetime.time in present and present & {datetime.date, datetime.datetime}:
+            note(next(of_kind(datetime.time)), "is read as a time; if it is a date before 1900, save the file as xlsx")
         self.has_fractions.append(float in present and not all(map(float.is_integer, of_kind(float))))
         return map(operator.call, map(spellings.__getitem__, kinds), cells)
-
-
-def _has_values(cells: Sequence[Any]) -> bool:
-    return cells.count(None) < len(cells)
 
 
 def _depth(cells: Sequence[Any]) -> int:

@@ -34,6 +34,7 @@ class Sheet(NamedTuple):
     # From the sheet's first row and column on.
     rows: list[list[Any]]
     formulas: Formulas
+    is_xls: bool
     notes: list[str]
 
 
@@ -89,7 +90,7 @@ class _Workbook:
             raise bad_data(label, None, cause, "clear any stray cells, or save the sheet as CSV", "too-large")
         formulas = self.archive.formulas(name) if self.archive else Formulas(exist=True)
         rows = self._load(name).to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
-        sheet = Sheet(label, rows, formulas, self.notes)
+        sheet = Sheet(label, rows, formulas, not self.archive, self.notes)
         _mark_uncalculated(sheet)
         self._restore_early_dates(name, sheet)
         return sheet
