@@ -16,6 +16,14 @@ settings.register_profile(
 )
 settings.load_profile("tidegate")
 
+# No test may reach a real account, or look for a metadata server.
+NO_REAL_AWS = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "AWS_ACCESS_KEY_ID": "testing",
+    "AWS_SECRET_ACCESS_KEY": "canary-77",
+    "AWS_DEFAULT_REGION": "us-east-1",
+    "AWS_MAX_ATTEMPTS": "1",
+}
 PUBLIC_DATA = Path(__file__).parents[2] / "shared" / "data"
 
 
@@ -26,6 +34,8 @@ def folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(scratch))
     monkeypatch.setenv("XDG_STATE_HOME", str(scratch / "state"))
+    for name, value in NO_REAL_AWS.items():
+        monkeypatch.setenv(name, value)
     yield tmp_path
     assert not [*tmp_path.rglob(".tidegate-tmp-*"), *scratch.rglob(".tidegate-tmp-*")]
 
@@ -35,3 +45,23 @@ def public():
     if not PUBLIC_DATA.is_dir():
         pytest.skip("the public sample files are not beside the checkout")
     return PUBLIC_DATA
+
+
+@pytest.fixture(scope="session")
+def s3_server():
+    from moto.server import ThreadedMotoServer
+
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    yield "http://{}:{}".format(*server.get_host_and_port())
+    server.stop()
+
+
+@pytest.fixture
+def bucket(s3_server, folder, monkeypatch):
+    """A new bucket on a loopback server, which is the only S3 that the test can see."""
+    import boto3
+
+    monkeypatch.setenv("AWS_ENDPOINT_URL", s3_server)
+    monkeypatch.delenv("AWS_ENDPOINT_URL_S3", raising=False)
+    return boto3.resource("s3", endpoint_url=s3_server).create_bucket(Bucket=f"b{os.urandom(6).hex()}")

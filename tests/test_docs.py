@@ -31,6 +31,8 @@ def sample_files(folder):
         "customers.jsonl",
         [{"customer": "c-17", "email": "c17@example.com", "tags": ["new", "vip"], "address": {"zip": "10115"}}],
     )
+    write("clean.py", "def process(record):\n    return record\n")
+    write("rules.yml", "rules:\n  - {field: order_id, required: true}\n")
     succeed("package create", input="orders.csv")
 
 

@@ -16,7 +16,7 @@ from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.sql import Sql, literal, sql
 
 
-@command("apply", example="orders.csv --script clean.py")
+@command("apply", example="orders.csv --script clean.py", is_repeatable=lambda arguments: False)
 def apply(
     scope: Scope,
     rows: Rows,

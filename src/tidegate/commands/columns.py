@@ -6,6 +6,7 @@ from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import nearest, shown
 from tidegate.formats import json_tokens
+from tidegate.formats.cells import as_json
 from tidegate.plan import names, types
 from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.sql import Sql, cast, literal, sql
@@ -80,7 +81,7 @@ def _reach(column: Column, path: str, argument: str) -> Column | None:
         return Column(f"{column.name}.{path}", types.EMPTY, column.value)
     if column.type == types.JSON:
         # Its values have no common shape, so any key may be there.
-        token = column.text or cast(column.value, types.TEXT)
+        token = as_json(column)
         for part in path.split("."):
             token = json_tokens.member(token, part)
         return Column(

@@ -11,7 +11,11 @@ from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Slot, Sql
 
 
-@command("enum", example="orders.csv --field line --start 100")
+@command(
+    "enum",
+    example="orders.csv --field line --start 100",
+    is_repeatable=lambda arguments: arguments.get("type") != "uuid",
+)
 def enum(
     scope: Scope,
     rows: Rows,

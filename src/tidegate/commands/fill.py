@@ -2,14 +2,14 @@ from typing import Annotated, Literal
 
 from tidegate.commands.columns import find_all, replacing
 from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.retyping import constant
 from tidegate.commands.scope import Scope
 from tidegate.document.wording import shown
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.reading import Reading
-from tidegate.formats.typer import Typer
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Relation, Spelling
-from tidegate.plan.sql import Guess, Sql, cast, joined, literal, sql
+from tidegate.plan.sql import Sql, cast, joined, literal, sql
 
 _FRAMES = {
     "forward": "last_value({} IGNORE NULLS) OVER (ORDER BY {} ROWS UNBOUNDED PRECEDING)",
@@ -66,9 +66,7 @@ def _carried(column: Column, frame: str, position: Sql) -> Column:
 
 def _with_constant(scope: Scope, rows: Relation, names: set[str], value: str) -> Relation:
     # The filler is a column of one cell, named after it.
-    typer = Typer(value, None)
-    typer.learn([value])
-    filler = typer.column(literal(value), Guess(None, ""))
+    filler = constant(value, value)
     targets = {column.name: _type_holding(scope, column, filler) for column in rows.columns if column.name in names}
     retyped = [column for column in rows.columns if column.name in names and targets[column.name] != column.type]
     if retyped and not scope.is_running:

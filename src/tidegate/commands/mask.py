@@ -29,7 +29,12 @@ _RANDOM = {
 }
 
 
-@command("mask", example="customers.jsonl --fields email,address.zip --method hash --salt pepper", keeps_columns=True)
+@command(
+    "mask",
+    example="customers.jsonl --fields email,address.zip --method hash --salt pepper",
+    keeps_columns=True,
+    is_repeatable=lambda arguments: arguments.get("method") != "randomize",
+)
 def mask(
     scope: Scope,
     rows: Rows,

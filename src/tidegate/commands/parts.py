@@ -13,13 +13,12 @@ from tidegate.formats.options import WriteOptions
 from tidegate.formats.registry import FORMATS, extension
 from tidegate.plan import types
 from tidegate.plan.graph import Output
+from tidegate.plan.paths import name_safe, partition_name
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Sql, sql
 
 MAX_PARTS = 10_000
 MAX_NAME_BYTES = 250
-# What Hive, Spark and Arrow call a partition whose value is null.
-NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 class Part(NamedTuple):
@@ -33,12 +32,6 @@ class Parts(NamedTuple):
 
     rows: Relation
     parts: list[Part]
-
-
-def name_safe(text: str) -> str:
-    """Percent-encodes all that a file system, a shell or a glob could take for more than text."""
-    unsafe = re.compile(r"[^\w.-]|^\.")
-    return unsafe.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), text)
 
 
 def by_size(scope: Scope, rows: Relation, size: int, name: Callable[[int], str]) -> Parts:
@@ -66,14 +59,10 @@ def by_values(
     )
     found = scope.database.rows(groups)
     _refuse_too_many(len(found), argument)
-    names = [name_safe(key.name) for key in keys(rows)]
+    names = [key.name for key in keys(rows)]
     parts = []
     for start, size, *values in found:
-        spelt = [
-            NULL_PARTITION if value is None else name_safe(value).replace(NULL_PARTITION, f"%5F{NULL_PARTITION[1:]}")
-            for value in values
-        ]
-        parts.append(Part(name([f"{key}={value}" for key, value in zip(names, spelt, strict=True)]), start, size))
+        parts.append(Part(name(list(map(partition_name, names, values))), start, size))
         if any(len(piece.encode()) > MAX_NAME_BYTES for piece in parts[-1].name.split("/")):
             message = f"a value is too long for a file's name: {parts[-1].name[:80]}..."
             raise Mistake("bad-output", message, "use a column with shorter values", argument=argument)

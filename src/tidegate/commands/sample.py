@@ -9,7 +9,12 @@ from tidegate.plan.relation import Relation
 from tidegate.plan.sql import Sql, sql
 
 
-@command("sample", example="orders.csv --limit 3 --seed 1", keeps_columns=True)
+@command(
+    "sample",
+    example="orders.csv --limit 3 --seed 1",
+    keeps_columns=True,
+    is_repeatable=lambda arguments: "seed" in arguments,
+)
 def sample(
     scope: Scope,
     rows: Rows,

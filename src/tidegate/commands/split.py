@@ -10,6 +10,7 @@ from tidegate.document.wording import counted
 from tidegate.formats.options import WriteOptions
 from tidegate.formats.registry import FORMATS, WRITABLE, extension, format_named_by
 from tidegate.plan.graph import Output
+from tidegate.plan.paths import name_safe
 
 
 @command("split", example="orders.csv --fields city --dirname by-city", takes_output=False, writes_parts=True)
@@ -37,12 +38,12 @@ def split(
     given = table.source.format if table.source else format_named_by(table.path or "")
     format_name = format_out or (given if given and given in WRITABLE else "jsonl")
     FORMATS[format_name].require_writer()
-    stem, ending = parts.name_safe(table.names[0] if table.names else "data"), extension(format_name, None)
+    stem, ending = name_safe(table.names[0] if table.names else "data"), extension(format_name, None)
     if hive:
         output = Output(dirname, format_name, is_folder=True)
         count = parts.write_partitions(scope, table.rows, {"fields": fields}, output, WriteOptions(), "fields")
         return Report(f"{counted(count, 'row')} in {dirname}\n")
-    keys = [re.escape(parts.name_safe(key.name)) for key in find_all(scope, table.rows, fields, "fields")]
+    keys = [re.escape(name_safe(key.name)) for key in find_all(scope, table.rows, fields, "fields")]
     middle = ",".join(f"{key}=[^/,]*" for key in keys) if fields else r"part-\d{5}"
     folder = scope.stage(dirname, f"{re.escape(stem)}-{middle}{re.escape(ending)}")
     if not scope.is_running:

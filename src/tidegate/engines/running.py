@@ -65,9 +65,9 @@ class Run(Lowering):
         unchanged = self.ledger.unchanged() if resume else set()
         findings: list[Diagnostic] = []
         done = 0
-        for self.batch in self.batches:
-            done += len(self.batch)
-            self.step, self.diagnostics = self.batch[-1], []
+        for batch in self.batches:
+            done += len(batch)
+            self.batch, self.step, self.diagnostics = batch, batch[-1], []
             try:
                 if self.step.name in unchanged:
                     self.skipped += [step.name for step in self.batch]

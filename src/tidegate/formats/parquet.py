@@ -13,6 +13,7 @@ from tidegate.formats.typer import Typer, learn_from_all_rows
 from tidegate.plan import types
 from tidegate.plan.database import Database, QueryFailed
 from tidegate.plan.names import refuse_case_twins
+from tidegate.plan.paths import fixed_start, is_glob, partition_values
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Guess, Slot, Sql, cast, quoted, sql, string
 from tidegate.plan.stages import Scan
@@ -79,7 +80,25 @@ class TypedSource(Source):
 class ParquetSource(TypedSource):
     def open_table(self) -> str:
         paths = ", ".join(string(as_pattern(file.plain_path())) for file in self.files)
-        return f"read_parquet([{paths}], union_by_name={len(self.files) > 1}, hive_partitioning=false)"
+        table = f"read_parquet([{paths}], union_by_name={len(self.files) > 1}, hive_partitioning=false)"
+        # Only the folders that a glob or a folder's name leaves open say something of the rows.
+        given = len(fixed_start(self.name).rpartition("/")[0] if is_glob(self.name) else self.name)
+        partitions = [partition_values(file.name[given:]) for file in self.files]
+        keys = dict.fromkeys(key for partition in partitions for key in partition)
+        stored = {name.lower() for name, _ in self.database.describe(f"FROM {table}")} if keys else set()
+        self.from_folders = {key: [p.get(key) for p in partitions] for key in keys if key.lower() not in stored}
+        added = "".join(
+            f", [{', '.join('NULL::VARCHAR' if cell is None else string(cell) for cell in cells)}]"
+            f"[file_index::INT + 1] AS {quoted(key)}"
+            for key, cells in self.from_folders.items()
+        )
+        return f"(SELECT *{added} FROM {table})" if added else table
+
+    def _sample(self) -> None:
+        super()._sample()
+        for key, cells in self.from_folders.items():
+            self.typers[key] = Typer(key, self.declared.get(key), self.options.null_values)
+            self.typers[key].learn(cells)
 
 
 def storable(column: Column) -> Sql:

@@ -6,6 +6,8 @@ import re
 from tidegate.plan.graph import STANDARD_STREAM
 
 _WILDCARD = re.compile(r"\*\*/?|[*?]|\[[^]/]+\]")
+# What Hive, Spark and Arrow call a partition whose value is null.
+NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def is_remote(path: str) -> bool:
@@ -51,3 +53,24 @@ def covers(path: str, file: str) -> bool:
 def is_hidden(relative_path: str) -> bool:
     """Files such as _SUCCESS and .crc stand among a folder's data, and are not data."""
     return any(part.startswith((".", "_")) and "=" not in part for part in relative_path.split("/"))
+
+
+def name_safe(text: str) -> str:
+    """Percent-encodes all that a file system, a shell or a glob could take for more than text."""
+    unsafe = re.compile(r"[^\w.-]|^\.")
+    return unsafe.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode()), text)
+
+
+def partition_name(key: str, value: str | None) -> str:
+    spelt = name_safe(value or "").replace(NULL_PARTITION, f"%5F{NULL_PARTITION[1:]}")
+    return f"{name_safe(key)}={NULL_PARTITION if value is None else spelt}"
+
+
+def partition_values(path: str) -> dict[str, str | None]:
+    """What the `key=value` folders in a path say."""
+    pairs = [folder.partition("=") for folder in path.split("/")[:-1] if "=" in folder[1:]]
+    if not pairs:
+        return {}
+    from urllib.parse import unquote
+
+    return {unquote(key): None if value == NULL_PARTITION else unquote(value) for key, _, value in pairs}

@@ -129,12 +129,11 @@ class Wiring:
     def _with_required(self, step: Step, command: Command) -> Step:
         """Take a missing input from the latest rows, and report what is still missing."""
         inputs = list(step.inputs)
-        has_taken_latest = False
+        first_input = next((parameter for parameter in command.parameters.values() if parameter.is_input), None)
         for name, parameter in command.parameters.items():
             if name in step.arguments or name in step.unresolved or any(item.argument == name for item in inputs):
                 continue
-            if parameter.is_input and self._latest_rows and not has_taken_latest:
-                has_taken_latest = True
+            if parameter is first_input and self._latest_rows:
                 path = _file_of(self.steps[self._latest_rows])
                 inputs.insert(0, Input(name, path, self._latest_rows, step.place))
             elif parameter.is_required:
@@ -204,6 +203,6 @@ def _compression(path: str, format_name: str, wanted: str | None) -> str | None:
     is_named_right = path == STANDARD_STREAM or split_compression(extension(format_name, compression))[1] == suffix
     if compression and (compression not in entry.compressions or not is_named_right):
         message = f"cannot write {path} with the compression {shown(compression)}"
-        hint = "for a text format, end the name with .gz or .zst; for Parquet, use compression alone"
+        hint = "for a text format, end the name with .gz or .zst; for Parquet and Arrow, use compression alone"
         raise Mistake("bad-value", message, hint, argument="output")
     return compression

@@ -27,8 +27,7 @@ SecondInput = Annotated[Table | None, Arg("The second data file.")]
 
 
 def two_inputs(tables: list[Table], file2: Table | None) -> tuple[Table, Table]:
-    # Beside a list of two, file2 holds only the latest rows, which a step gets for any input that it leaves out.
-    if len(tables) == 2:
+    if len(tables) == 2 and not file2:
         return tables[0], tables[1]
     if len(tables) == 1 and file2:
         return tables[0], file2

@@ -9,6 +9,7 @@ from tidegate.commands.package.descriptor import Descriptor
 from tidegate.commands.scope import Table
 from tidegate.formats.csv_source import CsvSource
 from tidegate.formats.files import split_compression
+from tidegate.formats.options import ReadOptions
 from tidegate.formats.reading import Reading
 from tidegate.formats.registry import stem_of
 from tidegate.plan import types
@@ -47,15 +48,25 @@ def describe(table: Table, path: str, content: str) -> Descriptor:
     }
     if compression := split_compression(path)[1]:
         resource["compression"] = compression[1:]
-    if resource["format"] != "parquet":
+    # An XML file declares its own encoding.
+    if resource["format"] in ("csv", "tsv", "json", "jsonl") or (source and source.options.encoding):
         resource["encoding"] = (source and source.options.encoding) or "utf-8"
     resource |= {"bytes": os.path.getsize(content), "hash": f"sha256:{digest(content, 'sha256')}"}
     if isinstance(source, CsvSource):
         resource["dialect"] = _dialect(source)
+    elif source and (chosen := _chosen_part(source.options)):
+        resource["dialect"] = chosen
     resource["schema"] = {"fields": [_field(column) for column in table.rows.columns]}
     if source and source.options.null_values:
         resource["schema"]["missingValues"] = ["", *source.options.null_values]
     return resource
+
+
+def _chosen_part(options: ReadOptions) -> Descriptor:
+    """Which part of a workbook or an XML file holds the rows."""
+    header_rows = None if options.skip_rows is None else [options.skip_rows + 1]
+    dialect = {"sheetName": options.table, "tagName": options.tagname, "headerRows": header_rows}
+    return {key: value for key, value in dialect.items() if value} | ({} if options.header else {"header": False})
 
 
 def _dialect(source: CsvSource) -> Descriptor:

@@ -109,7 +109,7 @@ def _read_options(package_file: str, resource: Descriptor, is_inline: bool) -> R
     dialect = dialect | dialect.get("csv", {})
     format_name = SYNONYMS.get(resource.get("format", "").lower(), resource.get("format", "").lower())
     try:
-        encoding = codecs.lookup(resource.get("encoding", "utf-8")).name
+        encoding = codecs.lookup(resource["encoding"]).name if "encoding" in resource else None
     except LookupError as error:
         raise invalid_package(package_file, str(error)) from None
     return ReadOptions(
@@ -120,6 +120,8 @@ def _read_options(package_file: str, resource: Descriptor, is_inline: bool) -> R
         header=dialect.get("header", True),
         skip_rows=max(dialect["headerRows"]) - 1 if dialect.get("headerRows") else None,
         skip_footer=0,
+        table=dialect.get("sheetName"),
+        tagname=dialect.get("tagName"),
         infer=False,
     )
 
