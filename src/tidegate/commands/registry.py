@@ -7,15 +7,23 @@ from tidegate.commands.declaration import Command
 
 _LOCATIONS = {
     "convert": "convert:convert",
+    "count": "glance:count",
     "dedup": "dedup:dedup",
+    "doc": "profiling.doc:doc",
     "fill": "fill:fill",
+    "headers": "glance:headers",
     "package add-resource": "package.create:add_resource",
     "package create": "package.create:create",
     "package validate": "package.validate:validate",
+    "plot": "profiling.plot:plot",
     "rename": "rename:rename",
+    "schema": "profiling.schema:schema",
     "select": "select:select",
+    "sniff": "glance:sniff",
     "sort": "sort:sort",
     "sql": "sql:sql_query",
+    "stats": "profiling.stats:stats",
+    "table": "glance:table",
 }
 
 GROUPS = {"package": "Describe and check Frictionless data packages."}
