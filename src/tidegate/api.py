@@ -78,14 +78,18 @@ def dry_run(file: File, variables: Variables = None) -> str:
 
 
 def doc(file: File, variables: Variables = None, output: File | None = None) -> str:
-    """The pipeline's page in Markdown, also written to `output`. Raises PipelineError if the file is invalid.
+    """The pipeline's page, also written to `output`. Raises PipelineError if the file is invalid.
 
+    It is HTML if `output` ends in .html, or else Markdown.
     The page is for sharing, so values from the environment stay as references.
     """
+    from tidegate.artifacts.html import as_html
     from tidegate.artifacts.markdown import as_markdown
     from tidegate.engines.outputs import write_text
 
-    page = as_markdown(_valid(*_compile(file, variables, dict.fromkeys(os.environ), "note")))
+    plan = _valid(*_compile(file, variables, dict.fromkeys(os.environ), "note"))
+    is_html = os.fspath(output or "").lower().endswith((".html", ".htm"))
+    page = as_html(plan) if is_html else as_markdown(plan)
     if output is not None:
         try:
             write_text(os.fspath(output), page)

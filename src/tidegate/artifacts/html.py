@@ -1,0 +1,34 @@
+"""A pipeline's page in HTML: its graph, and each step's resolved arguments."""
+
+from tidegate.artifacts import diagram
+from tidegate.artifacts.flow import flow_of
+from tidegate.artifacts.resolved import resolved_arguments
+from tidegate.document.page import card, page, pairs
+from tidegate.plan.graph import Plan
+
+# The steps stand beside a narrow graph, and below a wide one.
+_STYLE = """
+main { display: flex; flex-wrap: wrap; gap: 0 24px; align-items: flex-start; }
+.flow { flex: 1 1 auto; min-width: 0; }
+.steps { flex: 3 1 380px; min-width: 0; }
+.steps .card { margin-bottom: 12px; }
+.steps dd { font-family: var(--mono); font-size: 12.5px; white-space: pre-wrap; }
+"""
+
+
+def as_html(plan: Plan) -> str:
+    hide = plan.secrets.hide
+    flow = flow_of(plan)
+    cards = []
+    for number, step in enumerate(plan.steps, 1):
+        arguments = pairs((name, hide(value)) for name, value in resolved_arguments(step).items())
+        cards.append(card(f"step-{number}", f"{number}. {hide(step.name)}", step.command, arguments))
+    files = {node.id for node in flow.nodes if node.kind == "file"}
+    written = files & {target for _, target in flow.edges}
+    counts = {"Steps": len(plan.steps), "Inputs": len(files - written), "Outputs": len(written)}
+    body = (
+        f'<div class="flow"><h2>Flow</h2><div class="card scroll">{diagram.diagram(flow)}</div></div>\n'
+        f'<div class="steps"><h2>Steps</h2>{"".join(cards)}</div>'
+    )
+    figures = [(name, f"{count:,}") for name, count in counts.items()]
+    return page("Pipeline", hide(plan.name), hide(plan.description), figures, body, diagram.STYLE + _STYLE)

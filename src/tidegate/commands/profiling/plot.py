@@ -1,0 +1,149 @@
+from typing import Annotated, Literal, NamedTuple
+
+from tidegate.commands.columns import find
+from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.profiling import charts, png, points
+from tidegate.commands.profiling.profile import Values, is_measurable, kept_values
+from tidegate.commands.reporting import chosen_format, extension_of, format_argument, spelled, type_word
+from tidegate.commands.scope import Report, Scope
+from tidegate.commands.user_sql.expressions import Filter, Where, matching
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.markup import clipped
+from tidegate.document.wording import shown
+from tidegate.plan import types
+from tidegate.plan.relation import Column, Relation
+
+_WIDTH, _HEIGHT = 960, 560
+_AREA = charts.Box(48, 60, _WIDTH - 28, _HEIGHT - 44)
+_BAR_PITCH = 28
+_MOST_BINS = 50
+_MOST_BARS = 500
+
+
+class _Panel(NamedTuple):
+    title: str
+    content: str
+    x_label: str = ""
+    y_label: str = ""
+    height: int = _HEIGHT
+
+
+@command("plot", example="orders.csv --field city --output cities.svg")
+def plot(
+    scope: Scope,
+    rows: Rows,
+    field: Annotated[Fields, Arg("The columns to draw; for scatter and line, x and then y.", "", ("fields",), "f")],
+    kind: Annotated[Literal["auto", "histogram", "bar", "scatter", "line"], Arg("The chart.", "type")] = "auto",
+    format_name: Annotated[Literal["svg", "png"] | None, format_argument("svg")] = None,
+    title: Annotated[str, Arg("The heading. Default: the columns' names.")] = "",
+    xlabel: Annotated[str, Arg("The text under the x axis.")] = "",
+    ylabel: Annotated[str, Arg("The text beside the y axis.")] = "",
+    top_n: Annotated[int, Arg(f"How many bars to draw, up to {_MOST_BARS}.", minimum=1)] = 20,
+    filter_text: Filter = None,
+    where: Where = None,
+) -> Report:
+    """Draw a chart, as SVG or PNG.
+
+    `auto` draws a line for a date and a number, a scatter plot for two numbers, and otherwise one chart for each
+    column: a histogram of numbers or dates, or bars for the top values. A line of one column runs in row order.
+    Nulls, NaN and infinities are left out. PNG needs the `plot` extra.
+    """
+    is_png = _is_png(scope, format_name)
+    rows = matching(scope, rows, filter_text, where)
+    columns = [find(scope, rows, name, "field") for name in field]
+    chart = _chart_for(columns) if kind == "auto" else kind
+    _refuse_unfit(chart, columns)
+    if not scope.is_running:
+        return Report("")
+    rows = kept_values(scope, rows.with_columns(columns))
+    if chart in ("scatter", "line"):
+        panels = [_of_pairs(scope, rows, chart)]
+    else:
+        panels = [
+            _histogram(scope, rows, column)
+            if chart != "bar" and is_measurable(column)
+            else _bars(scope, rows, column, top_n)
+            for column in rows.columns
+        ]
+    if title:
+        panels = [panel._replace(title=f"{title}: {panel.title}" if panels[1:] else title) for panel in panels]
+    picture = _picture([p._replace(x_label=xlabel or p.x_label, y_label=ylabel or p.y_label) for p in panels])
+    return Report(png.as_png(picture) if is_png else picture + "\n")
+
+
+def _is_png(scope: Scope, format_name: str | None) -> bool:
+    if not format_name and (extension := extension_of(scope.output_path)) not in ("", "svg", "png", "txt"):
+        raise Mistake("bad-value", f"a plot cannot be a .{extension} file", "name it .svg or .png", argument="output")
+    if is_png := chosen_format(scope, format_name, "svg", ["png"]) == "png":
+        png.require_renderer()
+    return is_png
+
+
+def _chart_for(columns: list[Column]) -> str:
+    if len(columns) == 2 and is_measurable(columns[0]) and types.is_number(columns[1].type):
+        return "scatter" if types.is_number(columns[0].type) else "line"
+    return "auto"
+
+
+def _refuse_unfit(chart: str, columns: list[Column]) -> None:
+    if (chart == "scatter" and len(columns) != 2) or (chart == "line" and len(columns) > 2):
+        message = f"a {chart} plot takes two columns, not {len(columns)}"
+        raise Mistake("bad-value", message, "name x and then y, as in field: day,amount", argument="field")
+    for column in columns if chart not in ("auto", "bar") else ():
+        if not is_measurable(column) and column.type != types.EMPTY:
+            message = f"type {chart} needs numbers or dates, but column {shown(column.name)} is {type_word(column)}"
+            message += f", because {column.doubt.cause}" if column.doubt else ""
+            hint = column.doubt.remedy if column.doubt else "count its values with type: bar"
+            raise Mistake("type-mismatch", message, hint, argument="field", word=column.name)
+
+
+def _histogram(scope: Scope, rows: Relation, column: Column) -> _Panel:
+    values = Values(scope, rows, column)
+    found = values.histogram(*values.bounds(), _MOST_BINS)
+    return _Panel(column.name, charts.histogram(_AREA, found), column.name, "rows") if found else _blank(column.name)
+
+
+def _bars(scope: Scope, rows: Relation, column: Column, limit: int) -> _Panel:
+    distinct, top, doubt = Values(scope, rows, column).frequencies(min(limit, _MOST_BARS))
+    if not top:
+        return _blank(column.name)
+    if doubt:
+        message = f"column {shown(column.name)} is drawn as text, because {doubt.cause}"
+        scope.report(Mistake("text-column", message, doubt.remedy, argument="field", word=column.name), "note")
+    area = _AREA._replace(bottom=_AREA.top + len(top) * _BAR_PITCH)
+    label = "rows" + f", for the top {len(top)} of {distinct:,} values" * (len(top) < distinct)
+    content = charts.bars(area, [(spelled(value), count) for value, count in top])
+    return _Panel(column.name, content, label, height=int(area.bottom + _HEIGHT - _AREA.bottom))
+
+
+def _of_pairs(scope: Scope, rows: Relation, chart: str) -> _Panel:
+    x, y = rows.columns[0], rows.columns[-1]
+    if len(rows.columns) == 1:
+        x = Column("row, from 0", types.INTEGER, rows.numbered()[1])
+    title = y.name if len(rows.columns) == 1 else f"{y.name} by {x.name}"
+    plane = points.plane_of(scope, rows, x, y) if is_measurable(x) and is_measurable(y) else None
+    if not plane:
+        return _blank(title)
+    area, content = charts.axes(_AREA, plane.across, plane.upward)
+    if chart == "scatter":
+        content += charts.dots(area, points.scattered(scope, plane))
+    elif trace := points.traced(scope, plane):
+        content += charts.line(area, trace)
+    return _Panel(title, content, x.name, y.name)
+
+
+def _blank(title: str) -> _Panel:
+    return _Panel(title, charts.text(_WIDTH / 2, 90, "No values that can be drawn"), height=160)
+
+
+def _picture(panels: list[_Panel]) -> str:
+    parts, top = [], 0
+    for panel in panels:
+        turned = ' transform="rotate(-90)"'
+        labels = charts.heading(24, 36, clipped(panel.title, 80))
+        labels += charts.text(_WIDTH / 2, panel.height - 18, clipped(panel.x_label, 120))
+        labels += charts.text(-panel.height / 2, 28, clipped(panel.y_label, panel.height // 8), extra=turned)
+        parts.append(f'<g transform="translate(0 {top})">{labels}{panel.content}</g>')
+        top += panel.height
+    paper = f'<rect width="{_WIDTH}" height="{top}" fill="#fff"/>'
+    return charts.svg(_WIDTH, top, "; ".join(panel.title for panel in panels), paper + "".join(parts))
