@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint bench docs clean
+.PHONY: demo test lint bench bench-commands docs clean
 
 demo: $(VENV)/.base
 	$(BIN)/tidegate pipeline validate examples/orders.yml
@@ -17,6 +17,10 @@ lint: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench-commands: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python bench/commands.py $(ARGS)
 
 bench: $(VENV)/.base
 	$(BIN)/python -m compileall -q src

@@ -59,6 +59,7 @@ def test_every_described_command_line_works(description, number):
     write("pipeline.yml", content)
     lines = re.findall(r"undatum (pipeline (?:validate|doc|run) .*?)(?: before run\.)?$", description, re.MULTILINE)
     assert len(lines) == 5
+    lines += re.findall(r"undatum (pipeline templates .*)", description.replace("pipeline.yml", "new.yml"))
     for line in lines:
         cli(*shlex.split(line))
     assert "```mermaid" in read("pipeline.md")

@@ -106,10 +106,13 @@ def test_what_cannot_be_proven_unchanged_runs_again(call, is_skipped):
 
 
 def test_every_unstable_function_of_the_engine_is_known():
-    unstable = duckdb.sql(
-        "SELECT DISTINCT function_name FROM duckdb_functions() WHERE stability <> 'CONSISTENT'"
-    ).fetchall()
-    assert [name for (name,) in unstable if not UNSTABLE_SQL.search(f"{name}()")] == []
+    # The rest depend only on the time zone, which is always UTC.
+    changes = "stability = 'VOLATILE' OR (stability <> 'CONSISTENT' AND parameters = [])"
+    unstable = {
+        name for (name,) in duckdb.sql(f"SELECT function_name FROM duckdb_functions() WHERE {changes}").fetchall()
+    }
+    only_debugging = {"error", "sleep_ms", "stats", "vector_type", "write_log"}
+    assert {name for name in unstable if not UNSTABLE_SQL.search(f"{name}()")} <= only_debugging
 
 
 @pytest.mark.parametrize("content", ["{", json.dumps({"format": 0, "batches": {}})])

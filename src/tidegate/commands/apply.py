@@ -30,8 +30,7 @@ def apply(
     A run may go through it twice, if a type turns out wider than it first seemed.
     """
     rows = matching(scope, rows, filter_text, None)
-    scope.require_file(script, "script")
-    program = Script(script)
+    program = Script(script, scope.require_file(script, "script"))
     rows = scope.keep(rows)
     given, returned, dropped = (scope.scratch_path() for _ in range(3))
     count = write_jsonl(scope.database, rows, given, WriteOptions())

@@ -24,11 +24,11 @@ _BATCH_ROWS = 200
 
 
 class Script:
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, local_path: str) -> None:
         """Reads and compiles the script, and runs none of it."""
         self.path = path
         try:
-            source = Path(path).read_bytes()
+            source = Path(local_path).read_bytes()
             self.code = compile(source, path, "exec")
         except OSError as error:
             raise _mistake(f"cannot read {path}: {error.strerror}", "check the path") from None

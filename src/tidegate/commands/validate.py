@@ -35,8 +35,7 @@ def validate(
     """Check every row against rules or a schema.
 
     A violated rule of severity error fails the run, and outputs of these rows are not published. The report is
-    written either way. With neither rules nor schema, it checks that every row can be read. See
-    [checking data](checks.md).
+    written either way. With neither rules nor schema, it checks that every row can be read.
     """
     rule_file = RuleFile(scope, rules, _document(scope, rules, "rules")) if rules else None
     schema_content = as_plain(_document(scope, schema, "schema").node) if schema else None

@@ -21,7 +21,7 @@ FORMAT_VERSION = 1
 # SQL whose result can change though its input has not. A test holds this against the engine's own list.
 UNSTABLE_SQL = re.compile(
     r"(?i)\b(?:(?:random|uuid(?:v\d)?|gen_random_uuid|now|today|age|ago|txid_current|transaction_timestamp|"
-    r"(?:next|curr|set)val|setseed)\s*\(|(?:get_)?current_\w+|localtime|(?:using\s+|table)sample)"
+    r"(?:next|curr|set)val|setseed)\s*\(|(?:get_)?current_\w+|localtime|pg_\w+_time|(?:using\s+|table)sample)"
 )
 
 Versions = dict[str, str | None]
@@ -46,7 +46,7 @@ class Ledger:
             stored = json.load(file)
             if stored["format"] == FORMAT_VERSION:
                 self.records = {key: record for key, record in stored["batches"].items() if key in self.keys.values()}
-        self._reads: dict[str, dict[str, Versions]] = {name: {} for name in self.batches}
+        self._reads: dict[str, dict[str, Versions | None]] = {name: {} for name in self.batches}
 
     def _feeders(self, batch: Sequence[Step]) -> list[str]:
         """The earlier batches whose rows it takes without a file."""
@@ -93,7 +93,9 @@ class Ledger:
     def note_read(self, name: str, path: str) -> None:
         """Call before the file is read, so that a change during the run shows at the next."""
         if self.path and path not in self._reads[name]:
-            self._reads[name][path] = self._versions(path)
+            # An output that waits for a check has no version until it is published.
+            is_held = any(covers(path, held) for held in self.inputs.held)
+            self._reads[name][path] = None if is_held else self._versions(path)
 
     def note_start(self, name: str) -> None:
         self.records.pop(self.keys[name] or "", None)
@@ -106,7 +108,7 @@ class Ledger:
             # A batch that replaced its own input is done, and must not be applied again to its result.
             own = {file: version for versions in wrote.values() for file, version in versions.items()}
             read = {
-                path: {file: own.get(file, version) for file, version in versions.items()}
+                path: {file: own.get(file, version) for file, version in (versions or self._versions(path)).items()}
                 for path, versions in self._reads[name].items()
             }
             self.records[key] = {"read": read, "wrote": wrote}

@@ -39,5 +39,5 @@ steps:
     command: sql
     args:
       input: ${input_file}
-      query: SELECT * FROM data QUALIFY count(*) OVER (PARTITION BY row(*COLUMNS(*))) > 1
+      query: SELECT * FROM data AS whole_row QUALIFY count(*) OVER (PARTITION BY whole_row) > 1
       output: ${output_dir}/duplicates.jsonl
