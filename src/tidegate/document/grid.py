@@ -39,4 +39,5 @@ class Grid(NamedTuple):
             )
 
         body = "\n".join(line("td", row) for row in self.rows)
-        return f'<div class="card scroll"><table><thead>{line("th", self.header)}</thead>\n<tbody>{body}</tbody></table></div>'
+        head = line("th", self.header)
+        return f'<div class="card scroll"><table><thead>{head}</thead>\n<tbody>{body}</tbody></table></div>'

@@ -57,7 +57,9 @@ def page(kind: str, title: str, lead: str, figures: Iterable[tuple[str, str]], b
 <style>{_STYLE}{style}</style>
 </head>
 <body>
-<header><p class="kicker">{html_text(kind)}</p><h1>{html_text(title)}</h1>{lead}<dl class="figures">{boxes}</dl></header>
+<header>
+<p class="kicker">{html_text(kind)}</p><h1>{html_text(title)}</h1>{lead}<dl class="figures">{boxes}</dl>
+</header>
 <main>
 {body}
 </main>

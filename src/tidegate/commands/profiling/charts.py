@@ -152,4 +152,5 @@ def _rule(x1: float, y1: float, x2: float, y2: float) -> str:
 
 def _bar(box: Box, tip: str) -> str:
     size = f'width="{box.right - box.left:.1f}" height="{box.bottom - box.top:.1f}"'
-    return f'<rect x="{box.left:.1f}" y="{box.top:.1f}" {size} rx="1.5" fill="{_ACCENT}"><title>{html_text(tip)}</title></rect>'
+    corner = f'x="{box.left:.1f}" y="{box.top:.1f}"'
+    return f'<rect {corner} {size} rx="1.5" fill="{_ACCENT}"><title>{html_text(tip)}</title></rect>'

@@ -62,7 +62,7 @@ def _card(number: int, found: ColumnProfile, row_count: int) -> str:
     is_unique = 1 < found.frequencies.distinct == row_count - nulls
     facts.append(("Distinct", f"{found.frequencies.distinct:,}" + " (no repeats)" * is_unique))
     if found.low is not None:
-        facts.append(("Range", f"{brief(found.low)}  to  {brief(found.high)}"))
+        facts += [("Min", brief(found.low)), ("Max", brief(found.high))]
     if found.mean is not None:
         facts.append(("Mean", _rounded(Decimal(found.mean))))
     if found.tally.non_finite:

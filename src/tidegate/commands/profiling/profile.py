@@ -126,7 +126,8 @@ class Values:
         # The reader judged text by its first rows. A spread of all its values may still look like numbers.
         is_unjudged = column.type == types.TEXT and column.is_guessed_text and not column.doubt
         spread = f"(SELECT list(v) FROM (FROM counts ORDER BY hash(v), v LIMIT {INSPECTED_CELLS}))"
-        top = f"SELECT list(({self._token('v')}, n) ORDER BY n DESC, v) FROM (FROM counts ORDER BY n DESC, v LIMIT {limit})"
+        order = "ORDER BY n DESC, v"
+        top = f"SELECT list(({self._token('v')}, n) {order}) FROM (FROM counts {order} LIMIT {limit})"
         [(distinct, tokens, cells)] = self.database.rows(
             f"WITH counts AS MATERIALIZED (SELECT v, count(*) AS n {self._present} GROUP BY v) "
             f"SELECT count(*), ({top}), {spread if is_unjudged else 'NULL'} FROM counts"
