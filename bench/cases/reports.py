@@ -9,7 +9,7 @@ db.execute("CREATE TABLE e AS FROM read_csv('events.csv', types={amount: 'DECIMA
 
 def histogram(name, kind, bins):
     value = f"epoch({name})" if kind == "TIMESTAMP" else name
-    low, high = db.sql(f"SELECT min({value})::DOUBLE, max({value})::DOUBLE FROM e").fetchone()
+    low, high = db.sql(f"SELECT min({value})::DOUBLE, max({value})::DOUBLE FROM e").fetchall()[0]
     return db.sql(f"SELECT floor(({value} - {low}) / {(high - low) / bins}), count(*) FROM e GROUP BY 1").fetchall()
 
 for name, kind, *_ in db.sql("DESCRIBE e").fetchall():

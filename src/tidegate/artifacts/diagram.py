@@ -8,7 +8,8 @@ from tidegate.artifacts.layout import lay_out
 from tidegate.document.markup import clipped, fitting, html_text, plain_text, width_of
 
 STYLE = """
-.diagram { display: block; margin: auto; font: 12.5px var(--mono); text-anchor: middle; }
+.diagram { display: block; margin: auto; max-width: max(100%, 900px); height: auto;
+  font: 12.5px var(--mono); text-anchor: middle; }
 .diagram text { fill: var(--ink); white-space: pre; }
 .diagram .link { fill: none; stroke: var(--faint); stroke-width: 1.3; }
 .diagram marker path { fill: var(--faint); }

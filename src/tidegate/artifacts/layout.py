@@ -37,7 +37,9 @@ def lay_out(flow: Flow, widths: Mapping[str, float]) -> Layout:
         middles |= _spread(row, [0.0] * len(row), widths)
     for ordered, neighbours in [(rows, above), (rows[::-1], below)] * _SWEEPS + [(rows, above)]:
         for row in ordered:
-            wanted = [median([middles[other] for other in neighbours[item]] or [middles[item]]) for item in row]
+            # An item with no neighbour on this side follows the other side, or it would drift away.
+            guides = (neighbours[item] or above[item] or below[item] or [item] for item in row)
+            wanted = [median(middles[other] for other in others) for others in guides]
             middles |= _spread(row, wanted, widths)
     left = min((middle - widths.get(item, 0) / 2 for item, middle in middles.items()), default=0)
     right = max((middle + widths.get(item, 0) / 2 for item, middle in middles.items()), default=0)
