@@ -35,7 +35,8 @@ def lay_out(flow: Flow, widths: Mapping[str, float]) -> Layout:
     middles: dict[str, float] = {}
     for row in rows:
         middles |= _spread(row, [0.0] * len(row), widths)
-    for ordered, neighbours in [(rows, above), (rows[::-1], below)] * _SWEEPS + [(rows, above)]:
+    # More sweeps than these would push the branches ever further apart.
+    for ordered, neighbours in [(rows, above), (rows[::-1], below), (rows, above)]:
         for row in ordered:
             # An item with no neighbour on this side follows the other side, or it would drift away.
             guides = (neighbours[item] or above[item] or below[item] or [item] for item in row)
