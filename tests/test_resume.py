@@ -75,6 +75,12 @@ def test_a_step_that_replaced_its_input_is_not_applied_twice():
     assert (ran(file), ran(file), read("a.csv")) == (["s1"], [], "n\n2\n")
 
 
+def test_several_steps_on_one_file_are_not_applied_twice():
+    in_place = {"input": write("a.csv", "n\n1\n"), "output": "a.csv"}
+    file = steps(("select", in_place | {"add": "n = n + 1"}), ("select", in_place | {"add": "n = n * 10"}))
+    assert (ran(file), ran(file), read("a.csv")) == (["s1", "s2"], [], "n\n20\n")
+
+
 def test_a_changed_rule_file_checks_again():
     write("rules.yml", "rules: [{field: n, min: 0}]")
     file = steps(

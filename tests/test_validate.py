@@ -81,10 +81,10 @@ def test_severity(severity, fail_on_warnings, passes):
 def test_a_rule_files_mistakes_are_all_reported_at_their_lines():
     file = rules(
         "field: id, uniqe: true",
-        "field: emial",
+        "field: emial, required: true",
         "field: id, min: few",
         "field: id, pattern: '('",
-        "field: id, severity: fatal",
+        "field: id, unique: true, severity: fatal",
         "type: cross-field, condition: strat < end",
     )
     found = errors(tidegate.validate(steps(("validate", {"input": write("in.csv", PEOPLE), "rules": file}))))
@@ -163,7 +163,31 @@ def gated(rule, checked=None):
     )
 
 
-@pytest.mark.parametrize("checked", ["$s3", "$s2", "in.csv", "out/"])
+@pytest.mark.parametrize(
+    ("writer", "checker"),
+    [
+        (("convert", {"input": "f", "output": "o", "partition_by": "kind"}), {"input": "o/*/*.parquet"}),
+        (("split", {"input": "f", "dirname": "o"}), {"input": "o/*.csv"}),
+        (("sql", {"query": "FROM 'f/in.csv'", "output": "o/a.csv"}), {"input": "f/in.csv"}),
+        (("convert", {"input": "f", "output": "o/a.csv"}), {"input": "f/*.csv"}),
+    ],
+)
+def test_every_way_to_write_rows_waits_for_their_check(writer, checker):
+    write("f/in.csv", PEOPLE)
+    assert "must be unique" in said(
+        tidegate.run(steps(writer, ("validate", checker | {"rules": rules("field: id, unique: true")})))
+    )
+    assert not os.path.exists("o")
+
+
+def test_a_misspelt_property_gets_a_warning():
+    result = tidegate.run_command(
+        "validate", input=write("in.csv", PEOPLE), schema=write("s.yml", "properties: {emial: {}}")
+    )
+    assert "did you mean 'email'" in said(result)
+
+
+@pytest.mark.parametrize("checked", ["$s3", "$s2", "in.csv", "out/", "ids.csv"])
 def test_a_failed_check_withholds_its_rows_but_not_its_report(checked):
     write("out/people.jsonl", '{"id":0}\n')
     result = tidegate.run(gated("field: id, unique: true", checked))

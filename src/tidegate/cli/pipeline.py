@@ -101,7 +101,7 @@ run.params += engine_options()
 @_variables
 @click.option("--output", "-o", type=click.Path(readable=False), help="The file to write. Default: standard output.")
 def doc(file: str, variables: dict[str, str], output: str | None) -> None:
-    """Describe a pipeline in Markdown, with a diagram."""
+    """Describe a pipeline with a diagram, in Markdown or as HTML."""
     with _exit_if_invalid():
         page = api.doc(file, variables, None if output == "-" else output)
     if output in (None, "-"):

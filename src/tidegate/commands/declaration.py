@@ -107,8 +107,10 @@ class Command(NamedTuple):
     read_options: Callable[[Arguments], Arguments] = lambda arguments: {}
     # Whether outputs of the rows that it checks must wait for it.
     is_gate: bool = False
-    # Whether it writes rows into a folder of its own choosing.
-    writes_parts: bool = False
+    # For a command that gives a report but writes rows itself: the folder that they go to.
+    parts_folder: Callable[[Arguments], str] | None = None
+    # The extension of its report in a folder, where no format is given.
+    report_extension: str = "txt"
     # Whether the same files and arguments always give the same result.
     is_repeatable: Callable[[Arguments], bool] = lambda arguments: True
 

@@ -28,7 +28,9 @@ _KINDS = ("added", "removed", "changed")
 _COUNTS = tuple(f"{name}_count" for name in ("file1", "file2", *_KINDS))
 
 
-@command("diff", example="orders.csv orders.csv --key order_id --max-changed-rows 0", is_gate=True)
+@command(
+    "diff", example="orders.csv orders.csv --key order_id --max-changed-rows 0", is_gate=True, report_extension="json"
+)
 def diff(
     scope: Scope,
     tables: FirstInputs,

@@ -26,17 +26,18 @@ def enum(
 ) -> Relation:
     """Add a column of row numbers, random UUIDs or one constant.
 
-    It comes last, or replaces a column of that name. A constant is typed like a CSV cell.
+    It comes last, and its name must be new. A constant is typed like a CSV cell.
     """
-    name = names.match(field, rows.names, "field") or field
+    if names.match(field, rows.names, "field") is not None:
+        raise Mistake("name-clash", f"{rows.origin} already has a column {field!r}", "choose another", argument="field")
     if kind == "constant":
         if value is None:
             raise Mistake("missing-argument", "a constant needs 'value'", "add it", argument="type")
-        return replacing(rows, [constant(name, value)]).computed()
+        return replacing(rows, [constant(field, value)]).computed()
     if value is not None:
         raise Mistake("unused-argument", "only a constant takes a value", "add type: constant", argument="value")
     slot = Slot()
     if kind == "uuid":
-        return replacing(rows.defining({slot: Sql("CAST(uuid() AS VARCHAR)")}), [Column(name, types.TEXT, slot.sql)])
+        return replacing(rows.defining({slot: Sql("CAST(uuid() AS VARCHAR)")}), [Column(field, types.TEXT, slot.sql)])
     rows = in_order(rows).defining({slot: Sql(f"row_number() OVER () + {start - 1}")})
-    return replacing(rows, [Column(name, types.INTEGER, slot.sql)])
+    return replacing(rows, [Column(field, types.INTEGER, slot.sql)])

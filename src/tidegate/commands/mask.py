@@ -81,14 +81,23 @@ class _Masker:
         self.found: set[str] = set()
 
     def among(self, columns: Sequence[Column], routes: list[Route]) -> list[Column]:
-        """`a.b` can be a name, a path, or both. Every reading is masked."""
+        """`a.b` can be a name, a path, or both. Every reading is masked, in every letter case."""
         known = [column.name for column in columns]
-        whole: dict[str | None, list[str]] = {}
-        inner: dict[str | None, list[Route]] = {}
+        whole: dict[str, list[str]] = {}
+        inner: dict[str, list[Route]] = {}
+
+        def alike(wanted: str) -> list[str]:
+            return [name for name in known if names.folded(name) == names.folded(wanted)]
+
         for field, path in routes:
-            whole.setdefault(names.match(path, known, "fields"), []).append(field)
+            for name in alike(path):
+                whole.setdefault(name, []).append(field)
             for dot in (index for index, char in enumerate(path) if char == "."):
-                inner.setdefault(names.match(path[:dot], known, "fields"), []).append((field, path[dot + 1 :]))
+                for name in alike(path[:dot]):
+                    inner.setdefault(name, []).append((field, path[dot + 1 :]))
+        # An XML element's own text holds its children's too.
+        if "#text" in known and any(not name.startswith("@") for name in (*whole, *inner)):
+            whole.setdefault("#text", [])
         masked = []
         for column in columns:
             if column.name in whole:

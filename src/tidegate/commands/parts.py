@@ -1,7 +1,6 @@
 """Writes rows as a folder of files: by the values of some columns, or so many rows at a time."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,22 +12,24 @@ from tidegate.formats.options import WriteOptions
 from tidegate.formats.registry import FORMATS, extension
 from tidegate.plan import types
 from tidegate.plan.graph import Output
-from tidegate.plan.paths import name_safe, partition_name
+from tidegate.plan.paths import partition_name
 from tidegate.plan.relation import Column, Relation
-from tidegate.plan.sql import Sql, sql
+from tidegate.plan.sql import Sql, joined, literal, sql
 
 MAX_PARTS = 10_000
 MAX_NAME_BYTES = 250
+# Up to this many parts, a scan for each costs less than sorting the rows by part.
+_FEW_PARTS = 32
 
 
 class Part(NamedTuple):
     name: str
-    start: int
     size: int
+    has_row: Sql
 
 
 class Parts(NamedTuple):
-    """Kept rows in which each part's stand together."""
+    """Kept rows, and the parts that they fall into."""
 
     rows: Relation
     parts: list[Part]
@@ -39,30 +40,37 @@ def by_size(scope: Scope, rows: Relation, size: int, name: Callable[[int], str])
     [(count,)] = scope.database.rows(scope.database.query(rows, [Sql("count(*)")]))
     starts = range(0, max(count, 1), size)
     _refuse_too_many(len(starts), "chunksize")
-    return Parts(rows, [Part(name(number), start, min(size, count - start)) for number, start in enumerate(starts, 1)])
+    sizes = {start: min(size, count - start) for start in starts}
+    return Parts(rows, [Part(name(n), sizes[start], _stretch(rows, start, size)) for n, start in enumerate(starts, 1)])
+
+
+def _stretch(rows: Relation, start: int, size: int) -> Sql:
+    return sql("{0} >= {1} AND {0} < {2}", rows.numbered()[1], Sql(str(start)), Sql(str(start + size)))
 
 
 def by_values(
     scope: Scope, rows: Relation, fields: Sequence[str], argument: str, name: Callable[[list[str]], str]
 ) -> Parts:
     """`name` gets a `field=value` for each field."""
-
-    def keys(relation: Relation) -> list[Column]:
-        return find_all(scope, relation, fields, argument)
-
-    ordered = rows.with_order_key()
-    rows = scope.keep(ordered._replace(order=(*map(_label, keys(ordered)), *ordered.order)))
-    _, position = rows.numbered()
-    labels = scope.database.query(rows, [position, *map(_label, keys(rows))])
-    groups = (
-        f"SELECT min(n), count(*), * EXCLUDE (n) FROM ({labels}) t(n) GROUP BY ALL ORDER BY 1 LIMIT {MAX_PARTS + 1}"
-    )
-    found = scope.database.rows(groups)
+    rows = scope.keep(rows)
+    keys = find_all(scope, rows, fields, argument)
+    labels = list(map(_label, keys))
+    counts = f"SELECT count(*), * FROM ({scope.database.query(rows, labels)}) GROUP BY ALL"
+    by_label = ", ".join(str(index + 2) for index in range(len(labels)))
+    found = scope.database.rows(f"{counts} ORDER BY {by_label} LIMIT {MAX_PARTS + 1}")
     _refuse_too_many(len(found), argument)
-    names = [key.name for key in keys(rows)]
+    if len(found) > _FEW_PARTS:
+        rows = scope.keep(rows._replace(order=(*labels, rows.numbered()[1])))
     parts = []
-    for start, size, *values in found:
-        parts.append(Part(name(list(map(partition_name, names, values))), start, size))
+    start = 0
+    for size, *values in found:
+        tests = (
+            sql("{} IS NULL", label) if v is None else sql("{} = {}", label, literal(v))
+            for label, v in zip(labels, values, strict=True)
+        )
+        has_row = _stretch(rows, start, size) if len(found) > _FEW_PARTS else joined(tests, " AND ")
+        parts.append(Part(name([partition_name(k.name, v) for k, v in zip(keys, values, strict=True)]), size, has_row))
+        start += size
         if any(len(piece.encode()) > MAX_NAME_BYTES for piece in parts[-1].name.split("/")):
             message = f"a value is too long for a file's name: {parts[-1].name[:80]}..."
             raise Mistake("bad-output", message, "use a column with shorter values", argument=argument)
@@ -84,12 +92,10 @@ def _refuse_too_many(count: int, argument: str) -> None:
 def write_parts(scope: Scope, parts: Parts, folder: str, format_name: str, options: WriteOptions) -> None:
     """`folder` is a staged one."""
     write = FORMATS[format_name].write_function()
-    _, position = parts.rows.numbered()
-    for name, start, size in parts.parts:
+    for name, _, has_row in parts.parts:
         path = os.path.join(folder, name)
         os.makedirs(os.path.dirname(path), exist_ok=True)
-        rows = parts.rows.where(sql("{0} >= {1} AND {0} < {2}", position, Sql(str(start)), Sql(str(start + size))))
-        write(scope.database, rows, path, options)
+        write(scope.database, parts.rows.where(has_row), path, options)
 
 
 def write_partitions(
@@ -105,8 +111,9 @@ def write_partitions(
     fields = arguments[argument]
     keys = find_all(scope, rows, fields, argument)
     file_name = "data" + extension(output.format, options.compression)
-    levels = "".join(f"{re.escape(name_safe(key.name))}=[^/]*/" for key in keys)
-    folder = scope.stage(output.path, "" if arguments.get("keep_partitions") else levels + re.escape(file_name))
+    # Partitions by other keys, or in another format, would be read along with the new ones.
+    is_kept = arguments.get("keep_partitions")
+    folder = scope.stage(output.path, "" if is_kept else r"(?:[^/=]+=[^/]*/)+data(?:\.\w+)+")
     if not scope.is_running:
         return 0
     parts = by_values(scope, rows, fields, argument, lambda pairs: "/".join([*pairs, file_name]))

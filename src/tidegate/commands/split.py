@@ -1,19 +1,25 @@
+import os
 import re
 from typing import Annotated
 
 from tidegate.commands import parts
 from tidegate.commands.columns import find_all
 from tidegate.commands.declaration import Arg, Fields, OneTable, Path, command
-from tidegate.commands.scope import Report, Scope
+from tidegate.commands.scope import Report, Scope, Table
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted
 from tidegate.formats.options import WriteOptions
 from tidegate.formats.registry import FORMATS, WRITABLE, extension, format_named_by
 from tidegate.plan.graph import Output
-from tidegate.plan.paths import name_safe
+from tidegate.plan.paths import fixed_start, is_glob, name_safe
 
 
-@command("split", example="orders.csv --fields city --dirname by-city", takes_output=False, writes_parts=True)
+@command(
+    "split",
+    example="orders.csv --fields city --dirname by-city",
+    takes_output=False,
+    parts_folder=lambda arguments: arguments.get("dirname", "."),
+)
 def split(
     scope: Scope,
     table: OneTable,
@@ -38,7 +44,7 @@ def split(
     given = table.source.format if table.source else format_named_by(table.path or "")
     format_name = format_out or (given if given and given in WRITABLE else "jsonl")
     FORMATS[format_name].require_writer()
-    stem, ending = name_safe(table.names[0] if table.names else "data"), extension(format_name, None)
+    stem, ending = name_safe(_name_of(table)), extension(format_name, None)
     if hive:
         output = Output(dirname, format_name, is_folder=True)
         count = parts.write_partitions(scope, table.rows, {"fields": fields}, output, WriteOptions(), "fields")
@@ -54,3 +60,10 @@ def split(
         made = parts.by_size(scope, table.rows, chunksize, lambda number: f"{stem}-part-{number:05}{ending}")
     parts.write_parts(scope, made, folder, format_name, WriteOptions())
     return Report("".join(f"{part.name}\t{part.size}\n" for part in made.parts))
+
+
+def _name_of(table: Table) -> str:
+    """For a glob, its last fixed name: jan/*.csv and feb/*.csv must not replace each other's parts."""
+    if table.path and (is_glob(table.path) or table.path.endswith("/")):
+        return os.path.basename(fixed_start(table.path).rstrip("/-_.")) or "data"
+    return table.names[0] if table.names else "data"

@@ -13,12 +13,15 @@ from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Mistake, has_errors
 from tidegate.document.loader import load_document
 from tidegate.document.nodes import as_plain
-from tidegate.document.wording import counted
+from tidegate.document.wording import counted, nearest
 from tidegate.plan.database import QueryFailed
+from tidegate.plan.names import unknown_column
 from tidegate.plan.relation import Relation, Spelling
 from tidegate.plan.sql import Sql, string
 
 REPORTED_ROWS = 100
+_TEXT_FORMATS = ("csv", "tsv", "xml")
+_SCHEMA_HINT = "write a JSON Schema or a Table Schema; `tidegate schema --format jsonschema` drafts one"
 _SEVERITY_NAMES = {"error": "error", "warning": "warning", "note": "info"}
 
 
@@ -40,17 +43,16 @@ def validate(
     rule_file = RuleFile(scope, rules, _document(scope, rules, "rules")) if rules else None
     schema_content = as_plain(_document(scope, schema, "schema").node) if schema else None
     rows = rule_file.with_conditions(table.rows) if rule_file else table.rows
-    rows = scope.keep(rows) if scope.is_running and not (rule_file and rule_file.checker.diagnostics) else rows
-    checks = rule_file.checks(rows) if rule_file else []
+    checks: list[Check] = []
     if schema:
-        visible = rows._replace(columns=rows.columns[: len(table.rows.columns)])
-        is_csv = table.source.format in ("csv", "tsv") if table.source else _is_from_csv(visible)
-        checks += _schema_checks(scope, visible, schema, schema_content, is_csv)
+        is_csv = table.source.format in _TEXT_FORMATS if table.source else _is_from_csv(rows)
+        rows, checks = _schema_checks(scope, rows, schema, schema_content, is_csv)
+    rows = rows.stored()
+    checks = [*(rule_file.checks(rows) if rule_file else ()), *checks]
     report_path = scope.stage(violation_report) if violation_report else None
     if not scope.is_running or has_errors(scope.diagnostics):
         return Report("")
-    outcomes = count_violations(scope, rows, checks, REPORTED_ROWS)
-    [(row_count,)] = scope.database.rows(scope.database.query(rows, [Sql("count(*)")]))
+    row_count, outcomes = count_violations(scope, rows, checks, REPORTED_ROWS)
     violated = [outcome for outcome in outcomes if outcome.violations]
     failed = [item for item in violated if item.check.severity in ("error", *["warning"] * fail_on_warnings)]
     document = json.dumps(_summary(row_count, outcomes, not failed), indent=2, ensure_ascii=False) + "\n"
@@ -80,23 +82,29 @@ def _is_from_csv(rows: Relation) -> bool:
     return any(column.is_guessed_text and column.spelling is Spelling.CSV for column in rows.columns)
 
 
-def _schema_checks(scope: Scope, rows: Relation, path: str, schema: Any, is_csv: bool) -> list[Check]:
+def _schema_checks(scope: Scope, rows: Relation, path: str, schema: Any, is_csv: bool) -> tuple[Relation, list[Check]]:
     try:
         if not isinstance(schema, dict):
             raise TypeError("it must be an object")
+        if "rules" in schema:
+            raise ValueError("it is a rule file, so give it as rules")
         if "fields" not in schema:
-            checks = json_schema.checks_of(rows, schema, is_csv)
+            for name in [name for name in schema.get("properties", ()) if name not in rows.names]:
+                if is_csv or nearest(name, set(rows.names) - schema["properties"].keys()):
+                    scope.report(unknown_column(name, rows.names, rows.origin, "schema"), "warning")
+            rows, checks = json_schema.checks_of(rows, schema, is_csv)
         elif faults := descriptor_faults("Schema", schema):
             raise ValueError("; ".join(faults))
         else:
+            rows = rows.stored()
             checks = table_schema.checks_of(table_schema.apply_schema(rows, schema))
             missing = [field["name"] for field in schema["fields"] if field["name"].strip() not in rows.names]
             checks += [Check(f"in a table with a column {name!r}", (), Sql("true")) for name in missing if is_csv]
         for pattern in _patterns(schema):
             scope.database.rows(f"SELECT regexp_matches('', {string(pattern)})")
     except (AssertionError, AttributeError, KeyError, TypeError, ValueError, QueryFailed) as error:
-        raise Mistake("bad-schema", f"{path} is not a valid schema: {error}", "mend it", argument="schema") from None
-    return checks
+        raise Mistake("bad-schema", f"{path} is not a valid schema: {error}", _SCHEMA_HINT, argument="schema") from None
+    return rows, checks
 
 
 def _patterns(schema: Any) -> list[str]:

@@ -10,11 +10,12 @@ from tidegate.document.wording import listed
 from tidegate.engines.inputs import Inputs, missing_file
 from tidegate.engines.lowering import Lowering, read_options
 from tidegate.engines.outputs import refuse_unwritable
+from tidegate.engines.overwrites import refuse_harmful
 from tidegate.engines.session import Session
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS, stem_of
 from tidegate.plan import types
-from tidegate.plan.graph import Plan, Step
+from tidegate.plan.graph import STANDARD_STREAM, Plan, Step
 from tidegate.plan.paths import covers, identity, is_remote, is_stream
 from tidegate.plan.relation import Column, Relation, Spelling
 
@@ -27,6 +28,8 @@ class Check(Lowering):
         # A file that is missing now may be there when the pipeline runs, unless that is now.
         self.before_run = before_run
         self.writers: dict[str, Step] = {}
+        # For each step, the paths that its rows were first read from.
+        self._paths_behind: dict[str, set[str]] = {}
 
     def check(self, plan: Plan) -> list[Diagnostic]:
         while True:
@@ -45,6 +48,8 @@ class Check(Lowering):
         """Whether the step was bound, or else is known to be wrong."""
         before = len(self.diagnostics)
         result, _ = self.lower(step)
+        behind = (self._paths_behind[item.step] if item.step else {item.path or ""} for item in step.inputs)
+        self._paths_behind[step.name] = set().union(*behind) - {STANDARD_STREAM}
         if step.output:
             try:
                 self._announce(step, result)
@@ -56,6 +61,7 @@ class Check(Lowering):
     def _announce(self, step: Step, result: object) -> None:
         assert step.output
         if step.output.format:
+            refuse_harmful(step.output, self._paths_behind[step.name])
             FORMATS[step.output.format].require_writer()
         if step.output.is_folder and isinstance(result, Relation):
             write_partitions(self, result, step.arguments, step.output, WriteOptions())

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -13,7 +14,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.engines.inputs import Inputs
 from tidegate.engines.outputs import write_text
 from tidegate.plan.graph import Plan, Step
-from tidegate.plan.paths import covers, identity, is_stream
+from tidegate.plan.paths import covers, identity, is_stream, overlap
 
 # A record in another format is ignored, which only makes its steps run again.
 FORMAT_VERSION = 1
@@ -72,13 +73,12 @@ class Ledger:
         for name, batch in self.batches.items():
             record, output = self.records.get(self.keys[name] or ""), batch[-1].output
             command = find_command(batch[-1].command)
-            prints = output and is_stream(output.path) and not (command and (command.is_gate or command.writes_parts))
+            prints = output and is_stream(output.path) and not (command and (command.is_gate or command.parts_folder))
             if record and not prints and self._still_holds(record, rewritten):
                 skipped.add(name)
             else:
                 rewritten += [*(record["wrote"] if record else ()), *([output.path] if output else ())]
-                # Where a step will put its parts is not known before it runs.
-                rewritten += ["**"] * bool(command and command.writes_parts)
+                rewritten += [command.parts_folder(batch[-1].arguments)] if command and command.parts_folder else []
         for name, batch in reversed(self.batches.items()):
             if name not in skipped:
                 skipped.difference_update(self._feeders(batch))
@@ -86,7 +86,7 @@ class Ledger:
 
     def _still_holds(self, record: Any, rewritten: list[str]) -> bool:
         files = record["read"] | record["wrote"]
-        if "**" in rewritten or any(covers(path, new) or covers(new, path) for path in files for new in rewritten):
+        if any(overlap(path, new) for path in files for new in rewritten):
             return False
         return all(None not in known.values() and self._versions(path) == known for path, known in files.items())
 
@@ -111,6 +111,14 @@ class Ledger:
                 path: {file: own.get(file, version) for file, version in (versions or self._versions(path)).items()}
                 for path, versions in self._reads[name].items()
             }
+            # The same holds for earlier batches that changed this file in place: their work is in it.
+            for earlier in itertools.takewhile(name.__ne__, self.batches):
+                record = self.records.get(self.keys[earlier] or "", {"read": {}, "wrote": {}})
+                was_read, was_written = (
+                    {file for known in part.values() for file in known} for part in record.values()
+                )
+                for known in (*record["read"].values(), *record["wrote"].values()):
+                    known |= {file: own[file] for file in known.keys() & own.keys() & was_read & was_written}
             self.records[key] = {"read": read, "wrote": wrote}
             self._save()
 

@@ -128,7 +128,7 @@ def _as_header(table: _Table, index: int, widest_above: int) -> _Table | None:
         for name, column in zip(header.cells, columns, strict=False)
     )
     if widest_above > 1:
-        has_group_names = is_as_wide and len(names) - widest_above > 1 and stands_above_numbers
+        has_group_names = is_as_wide and stands_above_numbers and not any(map(_STARTS_AS_NUMBER, names))
         if has_gap:
             return sure if stands_above_numbers else unsure
         return unsure if has_group_names else None

@@ -50,6 +50,12 @@ def covers(path: str, file: str) -> bool:
         return False
 
 
+def overlap(first: str, second: str) -> bool:
+    """Whether two paths may have a file in common."""
+    pairs = ((first, second), (second, first))
+    return any(covers(a, b) or (is_glob(b) and covers(a, os.path.dirname(fixed_start(b)) or ".")) for a, b in pairs)
+
+
 def is_hidden(relative_path: str) -> bool:
     """Files such as _SUCCESS and .crc stand among a folder's data, and are not data."""
     return any(part.startswith((".", "_")) and "=" not in part for part in relative_path.split("/"))

@@ -172,7 +172,10 @@ def _with_output(step: Step, command: Command, is_last: bool) -> Step:
     path = step.arguments.get("output") or (command.default_output and command.default_output(step.arguments))
     if not command.gives_rows:
         if path and path.endswith("/"):
-            path += os.path.basename((command.default_output and command.default_output({})) or f"{step.name}.txt")
+            path += _report_name(step, command)
+        if path and (split_compression(path)[1] or format_named_by(path) not in (None, "json", "jsonl")):
+            message = f"{command.name} gives a report, which cannot be written as {os.path.basename(path)}"
+            raise Mistake("unknown-format", message, "use a name that ends in .txt or .json", argument="output")
         return step._replace(output=Output(os.path.expanduser(path or STANDARD_STREAM), None))
     if "partition_by" in step.arguments:
         if not path or is_stream(path):
@@ -194,6 +197,14 @@ def _with_output(step: Step, command: Command, is_last: bool) -> Step:
     compression = _compression(path, format_name or "jsonl", step.arguments.get("compression"))
     arguments = {**step.arguments, "compression": compression} if compression else step.arguments
     return step._replace(arguments=arguments, output=Output(path, format_name))
+
+
+def _report_name(step: Step, command: Command) -> str:
+    if command.default_output and (usual := command.default_output({})):
+        return os.path.basename(usual)
+    wanted = "json" if step.arguments.get("json") else step.arguments.get("format", command.report_extension)
+    ending = {"markdown": "md", "jsonschema": "json", "text": "txt"}.get(wanted, wanted)
+    return f"{step.name.replace('/', '_')}.{ending}"
 
 
 def _compression(path: str, format_name: str, wanted: str | None) -> str | None:

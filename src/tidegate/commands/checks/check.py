@@ -7,6 +7,7 @@ from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Severity
 from tidegate.document.wording import counted, shown
 from tidegate.formats.cells import as_text
+from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Slot, Sql, joined, literal, sql
 from tidegate.plan.stages import Select, Stage
@@ -50,6 +51,8 @@ class Outcome(NamedTuple):
 
 
 def required(column: Column) -> Check:
+    if column.type not in (types.TEXT, types.JSON):
+        return Check("present", (column,), sql("{} IS NULL", column.value))
     return Check("present", (column,), sql("coalesce({}, '') = ''", as_text(column).relying_on(column.value.guesses)))
 
 
@@ -75,7 +78,7 @@ def matches(column: Column, pattern: str, rule: str = "") -> Check:
 
 
 def references(columns: Sequence[Column], other: Relation, keys: Sequence[Column], rule: str) -> Check:
-    """`other` must be kept. Its keys get slots of their own, so it may be the rows being checked."""
+    """`other` must be stored. Its keys get slots of their own, so it may be the rows being checked."""
     slots = {Slot(): key.value for key in keys}
     lookup = other.defining(slots).stage
     same = joined((sql("{} = {}", slot.sql, c.value) for slot, c in zip(slots, columns, strict=True)), " AND ")
@@ -91,23 +94,24 @@ def _is_complete(columns: Sequence[Column]) -> Sql:
     return joined((sql("{} IS NOT NULL", column.value) for column in columns), " AND ")
 
 
-def count_violations(scope: Scope, rows: Relation, checks: Sequence[Check], examples: int = EXAMPLES) -> list[Outcome]:
-    """Evaluate every check in one pass over kept rows."""
-    if not checks:
-        return []
+def count_violations(
+    scope: Scope, rows: Relation, checks: Sequence[Check], examples: int = EXAMPLES
+) -> tuple[int, list[Outcome]]:
+    """The number of rows and each check's outcome, from one query over stored rows."""
     _, position = rows.numbered()
     flags = {Slot(): check.offends for check in checks}
     parents = (rows.stage, *(check.looks_into for check in checks if check.looks_into))
     flagged = rows._replace(stage=Select(parents, sql("FROM {}", rows.stage.table), flags))
-    tallies = []
+    tallies = [Sql("count(*)")]
     for flag, check in zip(flags, checks, strict=True):
         cells = [as_text(column) for column in check.columns] or [Sql("NULL")]
         value = cells[0] if len(cells) == 1 else sql("concat_ws(', ', {})", joined(cells))
+        # Inside the CASE, so that a cell is spelt only where it offends.
+        example = sql("CASE WHEN {} THEN row({} + 1, CAST({} AS VARCHAR)) END", flag.sql, position, value)
         tallies.append(sql("count(*) FILTER ({})", flag.sql))
-        first = sql("min(row({} + 1, CAST({} AS VARCHAR)), {})", position, value, Sql(str(examples)))
-        tallies.append(sql("{} FILTER ({})", first, flag.sql))
-    [found] = scope.database.rows(scope.database.query(flagged, tallies))
-    return [
+        tallies.append(sql("min({}, {}) FILTER ({})", example, Sql(str(examples)), flag.sql))
+    [(row_count, *found)] = scope.database.rows(scope.database.query(flagged, tallies))
+    return row_count, [
         Outcome(check, violations, [Example(*example) for example in firsts or ()])
         for check, violations, firsts in zip(checks, found[::2], found[1::2], strict=True)
     ]

@@ -35,26 +35,36 @@ _JSON_LITERAL = r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?|true|false"
 _TRUE = Sql("true")
 
 
-def checks_of(rows: Relation, schema: Mapping[str, Any], is_csv: bool) -> list[Check]:
-    """A table cannot tell a missing key from a null, so at the top level a null counts as missing."""
+def checks_of(rows: Relation, schema: Mapping[str, Any], is_csv: bool) -> tuple[Relation, list[Check]]:
+    """The rows with each value's JSON text stored beside it, and the checks.
+
+    A table cannot tell a missing key from a null, so at the top level a null counts as missing.
+    """
     compiler = _Compiler(schema)
     record = compiler.resolved(schema.get("items", {}) if schema.get("type") == "array" else schema)
     assert not isinstance(record, bool)
     for keyword in record.keys() - {"type", "properties", "required", "additionalProperties", *_ANNOTATIONS}:
         raise _unsupported(f"{keyword} on the whole record")
     properties = record.get("properties", {})
-    present = {column.name: column for column in rows.columns}
+    present = {column.name: column for column in rows.columns if not column.name.startswith("_tg")}
+    names = dict.fromkeys([*properties, *record.get("required", ()), *present])
+    schemas = {
+        name: compiler.resolved(properties.get(name, record.get("additionalProperties", True))) for name in names
+    }
+    columns = [present.get(name) or Column(name, types.TEXT, Sql("NULL::VARCHAR")) for name in names]
+    tokens = [Column(c.name, types.TEXT, _token(c, schemas[c.name]) if is_csv else as_json(c)) for c in columns]
+    kept = len(rows.columns)
+    rows = rows._replace(columns=(*rows.columns, *tokens)).computed().stored()
     checks = []
-    for name in dict.fromkeys([*properties, *record.get("required", ()), *present]):
-        column = present.get(name) or Column(name, types.TEXT, Sql("NULL::VARCHAR"))
-        wanted = compiler.resolved(properties.get(name, record.get("additionalProperties", True)))
-        token = _token(column, wanted) if is_csv else as_json(column)
+    for holder, wanted in zip(rows.columns[kept:], schemas.values(), strict=True):
+        name, token = holder.name, holder.value
+        column = Column(name, types.JSON, token, token, Spelling.TOKEN)
         if name in record.get("required", ()):
             is_missing = sql("{} IS NULL AND NOT {}", token, compiler.holds(wanted, literal("null"), 0))
             checks.append(Check("present", (column,), is_missing if _names_null(wanted) else sql("{} IS NULL", token)))
         for rule, holds in compiler.tests(wanted, token, 0):
             checks.append(Check(rule, (column,), sql("{} IS NOT NULL AND NOT {}", token, holds)))
-    return checks
+    return rows._replace(columns=rows.columns[:kept]), checks
 
 
 def _names_null(schema: Schema) -> bool:
@@ -81,7 +91,7 @@ def _unsupported(what: str) -> Mistake:
 def _is(kind: str, token: Sql) -> Sql:
     if kind == "integer":
         return sql("({} AND TRY_CAST({} AS DOUBLE) % 1 = 0)", _is("number", token), token)
-    return sql("contains({}, {}[1])", literal(_STARTS[kind]), sql("({})", token))
+    return sql("(ascii({}) IN ({}))", token, Sql(", ".join(str(ord(char)) for char in _STARTS[kind])))
 
 
 def _if(kind: str, token: Sql, holds: Sql) -> Sql:
@@ -96,15 +106,18 @@ def _all(parts: list[Sql]) -> Sql:
 def _equals(token: Sql, value: Any) -> Sql:
     if isinstance(value, int | float) and not isinstance(value, bool):
         return sql("({} AND {})", _is("number", token), _compares(token, "=", value))
-    return sql("(json_normalize({}) = json_normalize({}))", token, literal(json.dumps(value)))
+    spelt = literal(json.dumps(value, ensure_ascii=False))
+    same = sql("json_normalize({}) = json_normalize({})", token, spelt)
+    if isinstance(value, dict | list):
+        return sql("({})", same)
+    return sql("CASE WHEN contains({0}, '\\') THEN {1} ELSE {0} = {2} END", token, same, spelt)
 
 
 def _compares(token: Sql, operator: str, bound: float) -> Sql:
-    """Exactly where both sides fit a decimal, as long ids do."""
-    exact, rough = (
-        f"TRY_CAST({{0}} AS {kind}) {operator} TRY_CAST({{1}} AS {kind})" for kind in ("DECIMAL(38,18)", "DOUBLE")
-    )
-    return sql(f"coalesce({exact}, {rough}, false)", token, literal(repr(bound + 0)))
+    """As floats, but exactly where those are equal, as two long ids can be."""
+    rough, exact = (f"TRY_CAST({{0}} AS {kind}) {operator} TRY_CAST({{1}} AS {kind})" for kind in ("DOUBLE", "HUGEINT"))
+    is_close = "strlen({0}) > 15 AND NOT contains({0}, '.') AND TRY_CAST({0} AS DOUBLE) = TRY_CAST({1} AS DOUBLE)"
+    return sql(f"coalesce(CASE WHEN {is_close} THEN {exact} END, {rough}, false)", token, literal(repr(bound + 0)))
 
 
 class _Compiler:
@@ -146,7 +159,7 @@ class _Compiler:
                 yield rule, self._of_scalar(keyword, value, token) or self._of_parts(keyword, schema, token, depth)
 
     def _of_scalar(self, keyword: str, value: Any, token: Sql) -> Sql | None:
-        text = sql("json_extract_string({}, '$')", token)
+        text = sql("CASE WHEN contains({0}, '\\') THEN json_extract_string({0}, '$') ELSE ({0})[2:-2] END", token)
         if keyword == "type":
             return sql(
                 "({})", joined([_is(kind, token) for kind in ([value] if isinstance(value, str) else value)], " OR ")

@@ -69,6 +69,10 @@ class RuleFile:
                 self.rules.append(self.checker.record(entry, ["type", "condition"], [*_LABELS, "fields"]))
             else:
                 self.rules.append(self.checker.record(entry, ["field"], [*_LABELS, *_TESTS]))
+                if given and given.keys() <= {"field", *_LABELS}:
+                    self.checker.error(
+                        entry.place, "missing-key", "this rule tests nothing", f"add one of {listed(_TESTS)}"
+                    )
         # The hidden column that says whether a cross-field rule holds, by the rule's position.
         self._verdicts: dict[int, str] = {}
 
@@ -161,11 +165,11 @@ class RuleFile:
         ).rows
         if not (key := self._column(other, reference["field"])):
             return None
-        other = other.with_columns([key])
-        [key] = (other := self.scope.keep(other) if self.scope.is_running else other).columns
+        other = other.with_columns([key]).stored()
+        [key] = other.columns
         if not (key.type == column.type or (types.is_number(key.type) and types.is_number(column.type))):
             column, key = (item._replace(value=as_text(item).relying_on(item.value.guesses)) for item in (column, key))
-        return check.references([column], other, [key], f"a {key.name} in {file}")
+        return check.references([column], other, [key], f"among the {key.name} values in {file}")
 
 
 def checked_pattern(scope: Scope, pattern: str) -> str:

@@ -56,7 +56,9 @@ def apply_schema(rows: Relation, schema: Mapping[str, Any]) -> Typed:
     for field in schema["fields"]:
         column = by_name.get(field["name"].strip()) or Column(field["name"], types.TEXT, Sql("NULL::VARCHAR"))
         missing = [item["value"] if isinstance(item, dict) else item for item in _missing_values(field, schema)]
-        text = sql("CASE WHEN NOT list_contains([{0}], {1}) THEN {1} END", _texts(missing), as_text(column))
+        text = as_text(column)
+        if missing:
+            text = sql("CASE WHEN {0} NOT IN ({1}) THEN {0} END", text, _texts(missing))
         columns[field["name"]] = Column(field["name"], types.TEXT, parser(field)(text), text)
     return Typed(rows, schema, columns)
 
@@ -130,7 +132,9 @@ def parser(field: Field) -> Callable[[Sql], Sql]:
                 number = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:nan|[+-]?inf)"
                 return if_like(number, digits, sql("TRY_CAST({} AS DOUBLE)", digits))
             return if_like(
-                r"\d{1,4}" if kind == "year" else r"[+-]?\d+", digits, sql("TRY_CAST({} AS HUGEINT)", digits)
+                r"\d{1,4}" if kind == "year" else r"[+-]?\d+",
+                digits,
+                sql("coalesce(TRY_CAST({0} AS BIGINT), TRY_CAST({0} AS HUGEINT))", digits),
             )
         if kind == "boolean":
             true = _texts(field.get("trueValues", ["true", "True", "TRUE", "1"]))
@@ -141,6 +145,10 @@ def parser(field: Field) -> Callable[[Sql], Sql]:
             if spelling not in ("default", "any"):
                 return sql("CAST(try_strptime(trim({}), {}) AS {})", text, literal(spelling), Sql(type_name))
             value = sql("TRY_CAST({} AS {})", text, Sql(type_name))
+            if kind == "datetime":
+                # Time zones are slow, so only a cell that may have one goes that way.
+                is_plain = sql("{} LIKE '____-__-_____:__:__'", text)
+                value = sql("CASE WHEN {} THEN TRY_CAST({} AS TIMESTAMP) ELSE {}::TIMESTAMP END", is_plain, text, value)
             return value if spelling == "any" else if_like(pattern, text, value)
         if kind in _CONTAINERS:
             return sql(
@@ -156,7 +164,7 @@ def parser(field: Field) -> Callable[[Sql], Sql]:
 
 def _bare_number(text: Sql, field: Field) -> Sql:
     mark = field.get("decimalChar", ".")
-    text = sql("trim({})", text)
+    text = sql("CASE WHEN contains({0}, ' ') THEN trim({0}) ELSE {0} END", text)
     if field.get("bareNumber") is False:
         text = sql("regexp_replace({}, {}, '', 'g')", text, literal(rf"^[^-\d{re.escape(mark)}]+|\D+$"))
     if field.get("groupChar"):

@@ -9,6 +9,7 @@ from tidegate.document.wording import listed
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.csv_source import CsvSource
 from tidegate.formats.numbers import MAX_DIGITS
+from tidegate.formats.reading import Reading
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Spelling
 from tidegate.plan.sql import Sql, cast, joined
@@ -50,6 +51,13 @@ def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
         heading = heading._replace(doubt=doubt) if scope.is_running else heading._replace(type=types.EMPTY)
     else:
         values = [cast(part.value, heading.type) for part in parts]
+    # 1.234 and 03/04/2026 would mean two things in one column, so unlike local spellings give way to plain ones.
+    locales = {part.reading.locale if isinstance(part.reading, Reading) else () for part in filled}
+    if len(locales) > 1:
+        parts = [
+            part._replace(text=None) if part.spelling is Spelling.CSV and part.type != types.TEXT else part
+            for part in parts
+        ]
     if not any(part.text for part in parts):
         return Union(heading, values, [])
     # JSON has no way to keep a spelling such as TRUE or 1.234,50.

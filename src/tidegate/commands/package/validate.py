@@ -41,7 +41,9 @@ def validate(scope: Scope, package_file: PackageFile = FILE_NAME) -> Report:
             tables[resource["name"]] = typed
     for name, typed in tables.items():
         checks = checks_of(typed) + _foreign_keys(name, tables)
-        faults[name] += [str(found) for found in check.count_violations(scope, typed.rows, checks) if found.violations]
+        faults[name] += [
+            str(found) for found in check.count_violations(scope, typed.rows, checks)[1] if found.violations
+        ]
     lines = [f"{name}: {fault}" for name, found in faults.items() for fault in found]
     if not lines:
         return Report(f"{package_file} is valid: {counted(len(resources), 'resource')}\n")

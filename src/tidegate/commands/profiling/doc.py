@@ -7,7 +7,7 @@ from tidegate.commands.reporting import Input, chosen_format, format_argument, j
 from tidegate.commands.scope import Report, Scope
 
 
-@command("doc", example="orders.csv --output orders.html")
+@command("doc", example="orders.csv --output orders.html", report_extension="md")
 def doc(
     scope: Scope,
     data: Input,

@@ -28,7 +28,7 @@ class _Panel(NamedTuple):
     height: int = _HEIGHT
 
 
-@command("plot", example="orders.csv --field city --output cities.svg")
+@command("plot", example="orders.csv --field city --output cities.svg", report_extension="svg")
 def plot(
     scope: Scope,
     rows: Rows,

@@ -1,18 +1,15 @@
 """Turns our SVG into PNG, with a library that only the `plot` extra installs."""
 
-import importlib.util
-
 from tidegate.commands.profiling import charts
 from tidegate.document.diagnostic import Mistake
+from tidegate.formats.extras import require_extra
 
 # Twice the pixels, to stay sharp on dense screens.
 _ZOOM = 2.0
 
 
 def require_renderer() -> None:
-    if not importlib.util.find_spec("resvg_py"):
-        hint = "in a clone of Tidegate, run: pip install '.[plot]'; or write an .svg file"
-        raise Mistake("missing-extra", "PNG needs the plot extra", hint, argument="output")
+    require_extra("resvg_py", "plot", "output")
 
 
 def as_png(picture: str) -> bytes:

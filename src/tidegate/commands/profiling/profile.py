@@ -186,7 +186,8 @@ class Values:
 
 def _is_endless(column: Column) -> Sql:
     can_be = types.kind_of(column.type) in ("float", "date", "timestamp")
-    return sql("(NOT isfinite({}))", column.value) if can_be else Sql("false")
+    value = sql("CAST({} AS TIMESTAMPTZ)", column.value) if column.type == "TIMESTAMPTZ_NS" else column.value
+    return sql("(NOT isfinite({}))", value) if can_be else Sql("false")
 
 
 def _with_fields(column: Column) -> Iterator[Column]:

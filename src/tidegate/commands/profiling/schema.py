@@ -17,7 +17,7 @@ _JSON_TYPES = {
 }
 
 
-@command("schema", example="customers.jsonl --format jsonschema")
+@command("schema", example="customers.jsonl --format jsonschema", report_extension="json")
 def schema(
     scope: Scope,
     data: Input,
