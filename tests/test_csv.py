@@ -244,7 +244,7 @@ def test_a_files_name_must_show_its_compression():
     assert ".gz" in failure("convert", write("in.csv", CLEAN), output="refused.csv", compression="gzip")
 
 
-@pytest.mark.parametrize("rows_before", [499_999, 500_000, 999_999, 1_000_000, 2_000_000])
+@pytest.mark.parametrize("rows_before", [499_999, 500_000, 999_999, 1_000_000, 2_000_000, 4_000_000])
 def test_no_row_is_lost_where_the_engines_threads_meet(rows_before):
     def count(odd):
         write("in.csv", "a,b\n" + "1,2\n" * rows_before + odd + "1,2\n" * 10)

@@ -217,7 +217,7 @@ def test_replaced_text_is_not_sorted_as_text_by_accident():
 
 def test_enum(people):
     assert column(rows("enum", people), "row_id") == [1, 2, 3, 4]
-    assert ids("enum", people, field="line", start=-1) == [-1, 0, 1, 2]
+    assert column(rows("enum", people, field="line", start=-1), "line") == [-1, 0, 1, 2]
     assert len({uuid.UUID(cell) for cell in column(rows("enum", people, type="uuid"), "row_id")}) == 4
     assert column(rows("enum", people, type="constant", value="007"), "row_id") == ["007"] * 4
     assert column(rows("enum", people, type="constant", value="7"), "row_id") == [7] * 4

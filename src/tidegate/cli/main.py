@@ -1,6 +1,7 @@
 """The `tidegate` command."""
 
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -43,6 +44,8 @@ def completion(shell: str) -> None:
 
 
 def main() -> NoReturn:
+    # Start-up makes many objects and little garbage.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -11,7 +11,6 @@ from tidegate.commands.scope import Report, Scope, Unchecked
 from tidegate.commands.user_sql.tree import walk
 from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Mistake, has_errors
-from tidegate.document.loader import load_document
 from tidegate.document.nodes import as_plain
 from tidegate.document.wording import counted, nearest
 from tidegate.plan.database import QueryFailed
@@ -71,6 +70,8 @@ def validate(
 
 
 def _document(scope: Scope, path: str, argument: str) -> Entry:
+    from tidegate.document.loader import load_document
+
     document = load_document(path, scope.require_file(path, argument))
     scope.diagnostics += document.diagnostics
     if document.root is None:

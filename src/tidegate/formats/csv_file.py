@@ -17,7 +17,7 @@ from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject
 from tidegate.plan.sql import string
 
 # The engine reads fastest with this buffer, which must hold several of the longest lines.
-_BUFFER_BYTES = 8_000_000
+_BUFFER_BYTES = 16_000_000
 _USUAL_LONGEST_LINE = 2_000_000
 
 

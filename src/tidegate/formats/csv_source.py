@@ -1,6 +1,7 @@
 """Reads CSV and TSV. Every cell arrives as text, and is typed only where a result needs its value."""
 
 import itertools
+from collections import defaultdict
 from collections.abc import Collection
 
 from tidegate.formats.csv_file import CsvFile
@@ -24,6 +25,8 @@ class CsvSource(Source):
         ]
         self.typers: dict[str, Typer] = {}
         self.slots: dict[str, Slot] = {}
+        # Where a check converts the cell anyway, the scan passes the value on in one of these.
+        self.value_slots: dict[str, Slot] = defaultdict(Slot)
         self._gather()
 
     def _gather(self) -> None:
@@ -62,17 +65,29 @@ class CsvSource(Source):
         self.refuse_unknown_types(self.typers)
         for typer in self.typers.values():
             typer.refuse_if_undecided()
-        columns = tuple(typer.column(self.slots[name].sql, Guess(self, name)) for name, typer in self.typers.items())
-        return Relation(Scan(self, self.slots.values()), columns, origin=self.name)
+        columns = []
+        for name, typer in self.typers.items():
+            column = typer.column(self.slots[name].sql, Guess(self, name))
+            if typer.quick_value(self.slots[name].name):
+                column = column._replace(value=self.value_slots[name].sql.relying_on(column.value.guesses))
+            columns.append(column)
+        return Relation(
+            Scan(self, [*self.slots.values(), *self.value_slots.values()]), tuple(columns), origin=self.name
+        )
 
     def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
-        read = [name for name, slot in self.slots.items() if slot in slots or name in guessed]
-        misfits = [self.typers[name].misfits(self.slots[name].name) for name in read if name in guessed]
+        read = [n for n, slot in self.slots.items() if slot in slots or self.value_slots[n] in slots or n in guessed]
+        values, misfits = "", []
+        for name in read:
+            typer, cell, value = self.typers[name], self.slots[name].name, self.value_slots[name].name
+            quick = typer.quick_value(cell)
+            values += f", {quick} AS {value}" if quick else ""
+            misfits.append(typer.misfits(cell, quick and value) if name in guessed else None)
         if len(self.typers) > 1 and not self.is_settled:
             # A row of bare separators has nothing in a column that is never empty, so one column can stand for all.
             dense = [name for name in (*read, *self.typers) if name not in self.sparse]
             misfits.append(self._all_null(dict.fromkeys([dense[0], *read]) if dense else self.typers))
-        return guarded(self._clauses(), [self.slots[name].name for name in read], misfits)
+        return guarded(f"FROM (SELECT *{values} {self._clauses()})", sorted(slot.name for slot in slots), misfits)
 
     def _all_null(self, names: Collection[str]) -> str:
         return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"

@@ -1,13 +1,14 @@
 """Types a column of text cells from the cells seen so far, and learns from those that prove it wrong."""
 
 import bisect
+import itertools
 from collections.abc import Iterable, Mapping
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.formats.dates import by_format, read_dates
-from tidegate.formats.numbers import read_declared_numbers, read_numbers, read_plain_numbers
-from tidegate.formats.reading import TEXT, Reading, by_cast
+from tidegate.formats.numbers import FLOAT_SAFE_DIGITS, read_declared_numbers, read_numbers, read_plain_numbers
+from tidegate.formats.reading import TEXT, Reading, by_cast, compiled
 from tidegate.formats.strays import doubt_about
 from tidegate.plan import types
 from tidegate.plan.database import Database
@@ -60,8 +61,20 @@ class Typer:
         words = ", ".join(map(string, sorted(self.null_values)))
         return f"CASE WHEN trim({cell}, ' ') IN ({words}) THEN NULL ELSE {cell} END"
 
-    def misfits(self, cell: str) -> str | None:
+    def quick_value(self, cell: str) -> str | None:
+        """SQL that converts any cell without failing, where the cells so far are spelt as the engine prints them."""
+        printed = _printed_form(self.reading.type)
+        is_plain = self.reading.spelling is not Spelling.CSV and not self.declared
+        if printed and is_plain and all(map(compiled(printed[0]).fullmatch, itertools.islice(self.cells, 100))):
+            return f"TRY_CAST({cell} AS {self.reading.type})"
+        return None
+
+    def misfits(self, cell: str, quick_value: str | None = None) -> str | None:
         """SQL that is true for a cell that the reading does not hold for, if there can be one."""
+        if quick_value and (printed := _printed_form(self.reading.type)):
+            # A cell that its value prints back as needs no pattern, and that test costs a third as much.
+            is_printed = f"CAST({quick_value} AS VARCHAR) = {cell} AND strlen({cell}) {printed[1]}"
+            return f"CASE WHEN {is_printed} THEN false ELSE {self.misfits(cell)} END"
         if self.reading.type == types.EMPTY:
             return f"{cell} IS NOT NULL"
         if self.reading.patterns:
@@ -117,6 +130,14 @@ class Typer:
         if self.declared and (doubt := self.reading.doubt):
             message = f"column {shown(self.name)} is declared as {self.declared}, but {doubt.cause}"
             raise Mistake("mixed-column", message, doubt.remedy, argument="types", word=self.name)
+
+
+def _printed_form(type_name: str) -> tuple[str, str] | None:
+    """How the engine prints a type's values, and the lengths at which such a text is sure to fit the reading."""
+    if type_name.startswith("DECIMAL(18,"):
+        return rf"-?\d+\.\d{{{types.scale_of(type_name)}}}", f"<= {FLOAT_SAFE_DIGITS + 1}"
+    forms = {types.INTEGER: (r"-?\d+", "<= 18"), types.DATE: (".{10}", "= 10"), types.TIMESTAMP: (".{10} .{8}", "= 19")}
+    return forms.get(type_name)
 
 
 def _loosened(reading: Reading) -> Reading:

@@ -7,7 +7,6 @@ from tidegate.commands.declaration import Command
 from tidegate.commands.registry import DEFAULT_SUBCOMMANDS, GROUPS, find_command, subcommands, top_level_names
 from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
-from tidegate.document.loader import load_document
 from tidegate.document.nodes import Mapping as MappingNode
 from tidegate.document.nodes import Place, Scalar, Sequence, node_from
 from tidegate.document.secrets import Secrets, is_secret_name
@@ -24,6 +23,8 @@ def compile_file(
     file: str, overrides: Mapping[str, str], environment: Mapping[str, str | None], missing: Severity
 ) -> tuple[Plan, list[Diagnostic]]:
     """`missing` is the severity of a variable with no value. The plan is partial if there are errors."""
+    from tidegate.document.loader import load_document
+
     name = os.path.splitext(os.path.basename(file))[0]
     document = load_document(file)
     if document.root is None:

@@ -10,7 +10,7 @@ from tidegate.formats.cells import as_text
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Slot, Sql, joined, literal, sql
-from tidegate.plan.stages import Select, Stage
+from tidegate.plan.stages import Scan, Select, Stage
 
 EXAMPLES = 5
 
@@ -24,6 +24,7 @@ class Check(NamedTuple):
     name: str = ""
     # Other rows that the condition looks into.
     looks_into: Stage | None = None
+    compares_rows: bool = False
 
     @property
     def field(self) -> str:
@@ -61,7 +62,7 @@ def unique(rows: Relation, columns: Sequence[Column]) -> Check:
     _, position = rows.numbered()
     key = joined(column.value for column in columns)
     repeats = sql("{0} NOT IN (SELECT min({0}) FROM {1} GROUP BY {2})", position, rows.stage.table, key)
-    return Check("unique", tuple(columns), sql("{} AND {}", _is_complete(columns), repeats))
+    return Check("unique", tuple(columns), sql("{} AND {}", _is_complete(columns), repeats), compares_rows=True)
 
 
 def bounded(column: Column, measure: Sql, operator: str, bound: Sql, rule: str) -> Check:
@@ -94,12 +95,28 @@ def _is_complete(columns: Sequence[Column]) -> Sql:
     return joined((sql("{} IS NOT NULL", column.value) for column in columns), " AND ")
 
 
+def _is_read_from_files(stored: Stage) -> bool:
+    """Whether its rows can be had twice, with no table that would have to be filled twice."""
+    [stage] = stored.parents
+    while isinstance(stage, Select) and len(stage.parents) == 1:
+        [stage] = stage.parents
+    return isinstance(stage, Scan)
+
+
 def count_violations(
     scope: Scope, rows: Relation, checks: Sequence[Check], examples: int = EXAMPLES
 ) -> tuple[int, list[Outcome]]:
-    """The number of rows and each check's outcome, from one query over stored rows."""
+    """The number of rows and each check's outcome, for stored rows."""
     _, position = rows.numbered()
     flags = {Slot(): check.offends for check in checks}
+    if not any(check.compares_rows or check.looks_into for check in checks) and _is_read_from_files(rows.stage):
+        # Only examples need positions, so clean data is checked as it streams by.
+        [unstored] = rows.stage.parents
+        streamed = rows._replace(stage=Select((unstored,), sql("FROM {}", unstored.table), flags))
+        totals = [Sql("count(*)"), *(sql("bool_or({})", flag.sql) for flag in flags)]
+        [(row_count, *violated)] = scope.database.rows(scope.database.query(streamed, totals))
+        if not any(violated):
+            return row_count, [Outcome(check, 0, []) for check in checks]
     parents = (rows.stage, *(check.looks_into for check in checks if check.looks_into))
     flagged = rows._replace(stage=Select(parents, sql("FROM {}", rows.stage.table), flags))
     tallies = [Sql("count(*)")]

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 from tidegate.commands.declaration import Arg, Path
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.loader import load_document
 
 Descriptor = dict[str, Any]
 
@@ -20,6 +19,8 @@ def invalid_package(path: str, cause: str, hint: str = "mend the descriptor") ->
 
 
 def read_json(scope: Scope, path: str) -> Descriptor:
+    from tidegate.document.loader import load_document
+
     local = scope.require_file(path, "package_file")
     for diagnostic in load_document(local).diagnostics:
         where = f"{path}, line {diagnostic.span.line}" if diagnostic.span else path

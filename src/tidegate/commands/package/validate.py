@@ -36,8 +36,9 @@ def validate(scope: Scope, package_file: PackageFile = FILE_NAME) -> Report:
         return Report("")
     faults: dict[str, list[str]] = {resource["name"]: [] for resource in resources}
     tables: dict[str, Typed] = {}
+    has_references = any(resource.get("schema", {}).get("foreignKeys") for resource in resources)
     for resource in resources:
-        if typed := _open(scope, package_file, resource, faults[resource["name"]]):
+        if typed := _open(scope, package_file, resource, faults[resource["name"]], has_references):
             tables[resource["name"]] = typed
     for name, typed in tables.items():
         checks = checks_of(typed) + _foreign_keys(name, tables)
@@ -52,7 +53,9 @@ def validate(scope: Scope, package_file: PackageFile = FILE_NAME) -> Report:
     return Report("\n".join(lines) + "\n", failure)
 
 
-def _open(scope: Scope, package_file: str, resource: Descriptor, faults: list[str]) -> Typed | None:
+def _open(
+    scope: Scope, package_file: str, resource: Descriptor, faults: list[str], is_read_twice: bool
+) -> Typed | None:
     """Check a resource's bytes and columns, and give its rows if it has a schema."""
     written = resource.get("path", [])
     paths = [local_path(package_file, path) for path in ([written] if isinstance(written, str) else written)]
@@ -90,7 +93,7 @@ def _open(scope: Scope, package_file: str, resource: Descriptor, faults: list[st
     # A JSON record may leave out a key whose value is null.
     if not table.source.finds_columns_late and (absent := [name for name in declared if name not in rows.names]):
         faults.append(f"the file lacks the columns {listed(absent)}")
-    return apply_schema(scope.keep(rows), resource["schema"])
+    return apply_schema(scope.keep(rows) if is_read_twice else rows.stored(), resource["schema"])
 
 
 def _as_one_file(scope: Scope, names: list[str], parts: list[str], inline: object) -> str:
