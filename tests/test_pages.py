@@ -1,6 +1,7 @@
 """HTML pages and plots."""
 
 import html
+import os
 import re
 from pathlib import Path
 
@@ -37,8 +38,9 @@ def test_a_histogram_counts_rows():
 
 
 def test_png():
-    pytest.importorskip("resvg_py")
-    succeed("plot", input=write("a.csv", "x,y\n1,2\n3,4\n"), field="x,y", output="a.png")
+    result = tidegate.run_command("plot", input=write("a.csv", "x,y\n1,2\n3,4\n"), field="x,y", output="a.png")
+    if [item.rule for item in result.diagnostics] == ["missing-font"] and not os.environ.get("CI"):
+        pytest.skip("this machine has no font for a PNG's labels")
     assert Path("a.png").read_bytes().startswith(b"\x89PNG")
 
 

@@ -71,9 +71,7 @@ def find_layout(file: str, lines: list[str], options: ReadOptions, usual: str) -
             cause = "nothing is left below skip_rows" if options.skip_rows and lines else "the file is empty"
             raise bad_data(file, None, cause, "it needs at least a header row", "empty-input")
         table = _Table(delimiter, records, first)
-        tables.append(
-            _below_titles(table) if options.header and options.skip_rows is None and not options.ragged else table
-        )
+        tables.append(_below_titles(table) if options.header and options.skip_rows is None else table)
     return _layout(file, _best(file, tables, usual), options)
 
 
