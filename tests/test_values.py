@@ -294,3 +294,11 @@ def test_a_condition_that_is_always_false_still_types_by_every_row():
         "select", input=write("in.csv", "v\n" + "7\n" * PAST_THE_SAMPLE + "007\n"), where="1 = 0", output="out.parquet"
     )
     assert pyarrow.parquet.read_schema("out.parquet").types == [pyarrow.string()]
+
+
+def test_a_column_with_no_values_has_no_type_after_parquet_either():
+    succeed("convert", input=write("in.csv", "id,n,m\n1,,\n"), output="mid.parquet")
+    assert rows("fill", "mid.parquet", value="5") == rows("fill", "in.csv", value="5") == [{"id": 1, "n": 5, "m": 5}]
+    table = pyarrow.parquet.read_table("mid.parquet")
+    pyarrow.parquet.write_table(table.set_column(1, "n", pyarrow.array(["x"])), "edited.parquet")
+    assert rows("convert", "edited.parquet", to="parquet") == [{"id": 1, "n": "x", "m": None}]

@@ -1,5 +1,6 @@
 """Reads and writes Parquet, and holds what it shares with other tables whose columns come with their types."""
 
+import contextlib
 from abc import abstractmethod
 from collections.abc import Collection
 
@@ -17,6 +18,9 @@ from tidegate.plan.paths import fixed_start, is_glob, partition_values
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Guess, Slot, Sql, cast, quoted, sql, string
 from tidegate.plan.stages import Scan
+
+# A column with no values is written as text, which every reader takes. This key lists such columns.
+_UNTYPED_KEY = "tidegate_untyped"
 
 
 class TypedSource(Source):
@@ -79,7 +83,7 @@ class TypedSource(Source):
 
 class ParquetSource(TypedSource):
     def open_table(self) -> str:
-        paths = ", ".join(string(as_pattern(file.plain_path())) for file in self.files)
+        self.paths = paths = ", ".join(string(as_pattern(file.plain_path())) for file in self.files)
         table = f"read_parquet([{paths}], union_by_name={len(self.files) > 1}, hive_partitioning=false)"
         # Only the folders that a glob or a folder's name leaves open say something of the rows.
         given = len(fixed_start(self.name).rpartition("/")[0] if is_glob(self.name) else self.name)
@@ -99,6 +103,19 @@ class ParquetSource(TypedSource):
         for key, cells in self.from_folders.items():
             self.typers[key] = Typer(key, self.declared.get(key), self.options.null_values)
             self.typers[key].learn(cells)
+        self.empty = self._untyped_columns()
+
+    def _untyped_columns(self) -> set[str]:
+        """Columns that are text only for want of a value. Another tool may have filled one and kept the mark."""
+        marks = f"SELECT decode(value) FROM parquet_kv_metadata([{self.paths}]) WHERE key = '{_UNTYPED_KEY}'"
+        with contextlib.suppress(QueryFailed):
+            lists = [set(mark.split("\0")) for (mark,) in self.database.rows(marks)]
+            names = [name for name, kind in self.types.items() if kind == types.TEXT and any(name in x for x in lists)]
+            if names and len(lists) == len(self.files):
+                tallies = ", ".join(f"count({quoted(name)})" for name in names)
+                [counts] = self.database.rows(f"SELECT {tallies} FROM {self.table}")
+                return {name for name, count in zip(names, counts, strict=True) if not count}
+        return set()
 
 
 def storable(column: Column) -> Sql:
@@ -121,4 +138,6 @@ def storable_query(database: Database, relation: Relation, format_title: str) ->
 def write_parquet(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
     compression = "uncompressed" if options.compression == "none" else options.compression or "snappy"
     query = storable_query(database, relation, "Parquet")
-    return copy(database, query, path, f"FORMAT parquet, COMPRESSION {string(compression)}")
+    untyped = "\0".join(column.name for column in relation.columns if column.type == types.EMPTY)
+    mark = f", KV_METADATA {{{_UNTYPED_KEY}: {string(untyped)}}}" if untyped else ""
+    return copy(database, query, path, f"FORMAT parquet, COMPRESSION {string(compression)}{mark}")
