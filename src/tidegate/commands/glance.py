@@ -3,10 +3,9 @@
 from typing import Annotated, Any, Literal
 
 from tidegate.commands.columns import find_all
-from tidegate.commands.declaration import Arg, Fields, Rows, command
+from tidegate.commands.declaration import Arg, Fields, OneTable, Rows, command
 from tidegate.commands.profiling.profile import survey
 from tidegate.commands.reporting import (
-    Input,
     JsonFlag,
     as_records,
     brief,
@@ -55,7 +54,7 @@ def count(
 
 
 @command("headers", example="customers.jsonl")
-def headers(scope: Scope, data: Input, wants_json: JsonFlag = False, format_name: Format = None) -> Report:
+def headers(scope: Scope, data: OneTable, wants_json: JsonFlag = False, format_name: Format = None) -> Report:
     """List the column names, one to a line.
 
     JSON is read to its end, because any record may bring a new key. Of a CSV file whose header names every
@@ -73,7 +72,7 @@ def headers(scope: Scope, data: Input, wants_json: JsonFlag = False, format_name
 
 
 @command("sniff", example="orders.csv")
-def sniff(scope: Scope, data: Input, wants_json: JsonFlag = False, format_name: Format = None) -> Report:
+def sniff(scope: Scope, data: OneTable, wants_json: JsonFlag = False, format_name: Format = None) -> Report:
     """Show how a file is read: its format, separator, row count and column types.
 
     The types hold for every row, not for a sample. The encoding is the one given, never a guess.

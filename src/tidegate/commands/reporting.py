@@ -3,10 +3,10 @@
 import json
 import os
 from collections.abc import Callable, Collection
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 
-from tidegate.commands.declaration import Arg, Rows
-from tidegate.commands.scope import Scope, Table
+from tidegate.commands.declaration import Arg
+from tidegate.commands.scope import Scope
 from tidegate.document.grid import Grid
 from tidegate.document.markup import UNPRINTABLE, clipped
 from tidegate.formats.files import split_compression
@@ -15,8 +15,6 @@ from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Sql, joined, sql
 
-# The usual input, with its path and reader.
-Input = Annotated[Table, get_args(Rows)[1]]
 JsonFlag = Annotated[bool, Arg("Write JSON, for programs.", "json")]
 
 _BY_EXTENSION = {"md": "markdown", "htm": "html"}

@@ -46,7 +46,9 @@ class Ledger:
         with contextlib.suppress(OSError, ValueError, KeyError, TypeError), open(self.path or "", "rb") as file:
             stored = json.load(file)
             if stored["format"] == FORMAT_VERSION:
-                self.records = {key: record for key, record in stored["batches"].items() if key in self.keys.values()}
+                self.records = {
+                    key: stored["batches"][key] for key in self.keys.values() if key and key in stored["batches"]
+                }
         self._reads: dict[str, dict[str, Versions | None]] = {name: {} for name in self.batches}
 
     def _feeders(self, batch: Sequence[Step]) -> list[str]:

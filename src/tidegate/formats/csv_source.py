@@ -43,10 +43,11 @@ class CsvSource(Source):
         names = dict.fromkeys(itertools.chain.from_iterable(self.headers))
         self.refuse_too_wide(len(names))
         declared = self.declared_types(names)
+        has_mixed_origins = len({part.layout.dialect.delimiter for part in self.parts}) > 1
         for name in [name for name in names if name not in self.typers]:
             self.slots[name] = Slot()
             self.typers[name] = Typer(name, declared.get(name), self.options.null_values)
-            self.typers[name].has_mixed_origins = len({part.layout.dialect.delimiter for part in self.parts}) > 1
+            self.typers[name].has_mixed_origins = has_mixed_origins
         self.sparse = {name for header in self.headers for name in names.keys() - set(header)}
         for part, header in zip(self.parts, self.headers, strict=True):
             for name, cells in zip(header, zip(*part.sample, strict=False), strict=False):

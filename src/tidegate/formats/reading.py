@@ -1,7 +1,8 @@
 """One way to understand a column's cells."""
 
+import bisect
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 from tidegate.plan import types
@@ -38,6 +39,12 @@ class Reading(NamedTuple):
 
 def compiled(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern, re.ASCII)
+
+
+def first_unreadable(cells: Sequence[str], read: Callable[[Sequence[str]], Reading | None]) -> str | None:
+    """The first cell that leaves those before it without a common reading."""
+    index = bisect.bisect(range(1, len(cells) + 1), False, key=lambda count: not read(cells[:count]))
+    return cells[index] if index < len(cells) else None
 
 
 def by_cast(type_name: str, pattern: str, spelling: Spelling = Spelling.CSV) -> Reading:

@@ -1,14 +1,13 @@
 """Tells real text from numbers or dates that a few stray cells have kept from being typed."""
 
-import bisect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.dates import DATE_LIKE, read_dates
 from tidegate.formats.numbers import read_numbers
-from tidegate.formats.reading import compiled
+from tidegate.formats.reading import Reading, compiled, first_unreadable
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Relation
 from tidegate.plan.sql import Slot, string
@@ -55,12 +54,11 @@ def _kind(value: str) -> str:
 
 
 def _first_odd(values: list[str], column: str) -> str | None:
-    def can_be_read(count: int) -> bool:
-        cells = [value.strip(" ") for value in values[:count]]
-        return bool(read_numbers(cells, column) or read_dates(cells, column))
+    def read(some: Sequence[str]) -> Reading | None:
+        cells = [value.strip(" ") for value in some]
+        return read_numbers(cells, column) or read_dates(cells, column)
 
-    index = bisect.bisect(range(1, len(values) + 1), False, key=lambda count: not can_be_read(count))
-    return values[index] if index < len(values) else None
+    return first_unreadable(values, read)
 
 
 def doubtful_order(column: Column, doubt: Doubt, argument: str) -> Mistake:

@@ -1,14 +1,13 @@
 """Types a column of text cells from the cells seen so far, and learns from those that prove it wrong."""
 
-import bisect
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.formats.dates import by_format, read_dates
 from tidegate.formats.numbers import FLOAT_SAFE_DIGITS, read_declared_numbers, read_numbers, read_plain_numbers
-from tidegate.formats.reading import TEXT, Reading, by_cast, compiled
+from tidegate.formats.reading import TEXT, Reading, by_cast, compiled, first_unreadable
 from tidegate.formats.strays import doubt_about
 from tidegate.plan import types
 from tidegate.plan.database import Database
@@ -114,7 +113,7 @@ class Typer:
         return numbers or next(booleans, None) or read_dates(cells, self.name) or TEXT
 
     def _read_declared(self, cells: list[str], declared: str) -> Reading:
-        def read(some: list[str]) -> Reading | None:
+        def read(some: Sequence[str]) -> Reading | None:
             if declared == "boolean":
                 return _DECLARED_BOOLEAN if _DECLARED_BOOLEAN.fits(some) else None
             if declared in ("date", "timestamp"):
@@ -123,8 +122,7 @@ class Typer:
 
         if reading := read(cells):
             return reading
-        index = bisect.bisect(range(1, len(cells) + 1), False, key=lambda count: not read(cells[:count]))
-        raise Misfit(self.name, cells[index], declared)
+        raise Misfit(self.name, first_unreadable(cells, read) or "", declared)
 
     def refuse_if_undecided(self) -> None:
         if self.declared and (doubt := self.reading.doubt):

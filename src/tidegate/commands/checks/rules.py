@@ -8,6 +8,7 @@ from tidegate.commands.checks import check
 from tidegate.commands.checks.check import Check
 from tidegate.commands.checks.table_schema import TEXT_FORMATS, parser
 from tidegate.commands.columns import lookup, reachable_names
+from tidegate.commands.regexes import check_regex
 from tidegate.commands.scope import Scope
 from tidegate.commands.user_sql.expressions import tested
 from tidegate.document.checker import Checker, Entry
@@ -17,7 +18,6 @@ from tidegate.document.wording import listed, shown, suggestion
 from tidegate.formats.cells import as_text
 from tidegate.formats.options import ReadOptions
 from tidegate.plan import names, types
-from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Sql, cast, fresh_name, literal, sql
 
@@ -174,12 +174,7 @@ class RuleFile:
 
 def checked_pattern(scope: Scope, pattern: str) -> str:
     """A pattern must match the whole cell, unless it says with ^ or $ where it starts or ends."""
-    try:
-        scope.database.rows(sql("SELECT regexp_matches('', {})", literal(pattern)).text)
-    except QueryFailed as error:
-        raise Mistake(
-            "bad-value", f"invalid pattern: {error.message}", "use RE2's syntax, which has no lookaround"
-        ) from None
+    check_regex(scope, pattern)
     return f"(?s:.*)(?:{pattern})(?s:.*)" if pattern.startswith("^") != pattern.endswith("$") else pattern
 
 

@@ -1,16 +1,16 @@
 from typing import Annotated, Literal
 
-from tidegate.commands.declaration import Arg, command
+from tidegate.commands.declaration import Arg, OneTable, command
 from tidegate.commands.profiling.html import as_html
 from tidegate.commands.profiling.summary import Summary, as_document, as_markdown, as_terminal_text, summarize
-from tidegate.commands.reporting import Input, chosen_format, format_argument, json_report
+from tidegate.commands.reporting import chosen_format, format_argument, json_report
 from tidegate.commands.scope import Report, Scope
 
 
 @command("doc", example="orders.csv --output orders.html", report_extension="md")
 def doc(
     scope: Scope,
-    data: Input,
+    data: OneTable,
     format_name: Annotated[Literal["markdown", "json", "html"] | None, format_argument("markdown")] = None,
     sample_size: Annotated[int, Arg("How many of the first rows to show.")] = 10,
 ) -> Report:

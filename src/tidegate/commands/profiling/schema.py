@@ -1,9 +1,9 @@
 from typing import Annotated, Any, Literal
 
-from tidegate.commands.declaration import Arg, command
+from tidegate.commands.declaration import Arg, OneTable, command
 from tidegate.commands.profiling.profile import Tally, survey
 from tidegate.commands.profiling.summary import as_document, summarize
-from tidegate.commands.reporting import Input, json_report
+from tidegate.commands.reporting import json_report
 from tidegate.commands.scope import Report, Scope
 from tidegate.formats.reading import Reading
 from tidegate.plan import types
@@ -20,7 +20,7 @@ _JSON_TYPES = {
 @command("schema", example="customers.jsonl --format jsonschema", report_extension="json")
 def schema(
     scope: Scope,
-    data: Input,
+    data: OneTable,
     format_name: Annotated[
         Literal["json", "jsonschema"],
         Arg("The columns with their statistics, or a JSON Schema for one record.", "format", ("format_out",), "O"),

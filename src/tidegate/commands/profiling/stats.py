@@ -1,16 +1,16 @@
 from typing import Annotated, Literal
 
-from tidegate.commands.declaration import command
+from tidegate.commands.declaration import OneTable, command
 from tidegate.commands.profiling.doc import written_as
 from tidegate.commands.profiling.summary import summarize
-from tidegate.commands.reporting import Input, JsonFlag, chosen_format, format_argument
+from tidegate.commands.reporting import JsonFlag, chosen_format, format_argument
 from tidegate.commands.scope import Report, Scope
 
 
 @command("stats", example="orders.csv")
 def stats(
     scope: Scope,
-    data: Input,
+    data: OneTable,
     wants_json: JsonFlag = False,
     format_name: Annotated[Literal["text", "json", "markdown", "html"] | None, format_argument("text")] = None,
 ) -> Report:
