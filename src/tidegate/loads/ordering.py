@@ -7,8 +7,8 @@ database hides what a table depends on, as far as those known reasons allow.
 
 import contextlib
 import graphlib
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, TypeVar
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from tidegate.connectors.addresses import ObjectAddress, Writers, address_of
@@ -18,13 +18,11 @@ from tidegate.connectors.selection import has_users_sql, is_query, tables_read
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.loads.connections import settings_of
+from tidegate.loads.graphs import grouped, strong_components
 from tidegate.plan.loads import Connection, Loads, Source, Target, Transform
 
 if TYPE_CHECKING:
     from tidegate.loads.connections import Connections
-
-_Key = TypeVar("_Key")
-_Value = TypeVar("_Value")
 
 
 class Wait(NamedTuple):
@@ -52,7 +50,7 @@ class Order(NamedTuple):
     @property
     def awaited_sources(self) -> Mapping[str, Sequence[str]]:
         """The ids of the sources that need not exist before the run, each with the targets that write it."""
-        return _grouped((name, wait.target) for waits in self.waits.values() for wait in waits for name in wait.sources)
+        return grouped((name, wait.target) for waits in self.waits.values() for wait in waits for name in wait.sources)
 
 
 def implied_order(loads: Loads, targets: Sequence[Target]) -> Order:
@@ -82,7 +80,7 @@ def linked_order(
     written_types = {loads.connections[target.connection].type for target in targets}
     settings: dict[str, Mapping[str, str]] = {}
     links: dict[str, TableLinks] = {}
-    for name, nodes in _grouped((node.connection, node) for node in finder.stored.values()).items():
+    for name, nodes in grouped((node.connection, node) for node in finder.stored.values()).items():
         connection = loads.connections[name]
         # A server that no target can be in is spared the query.
         if name not in asked or not (connection.type in written_types or "path" in backend_of(connection.type).keys):
@@ -192,7 +190,7 @@ class _OrderFinder:
     def _sequence(self) -> list[str]:
         """Lists the targets in an order that keeps the known reasons, and the precautions that go with them."""
         known = self._waits([edge for edge in self.edges if not edge.is_precaution])
-        precautions = _grouped((edge.waiting, edge.wait.target) for edge in self.edges if edge.is_precaution)
+        precautions = grouped((edge.waiting, edge.wait.target) for edge in self.edges if edge.is_precaution)
         waits = {name: {*precautions.get(name, ()), *(wait.target for wait in known[name])} for name in known}
         sequence = []
         while waits:
@@ -217,7 +215,7 @@ class _OrderFinder:
 
     def _add_same_addresses(self, settings: Mapping[str, Mapping[str, str]]) -> None:
         addresses: list[tuple[str, ObjectAddress]] = []
-        for name, nodes in _grouped((node.connection, node) for node in self.stored.values()).items():
+        for name, nodes in grouped((node.connection, node) for node in self.stored.values()).items():
             if connection := self.loads.connections.get(name):
                 own = _by_parts(settings.get(name) or self._written_settings(connection))
                 tables = [(node.id, table) for node in nodes for table in tables_read(node.object)]
@@ -237,7 +235,7 @@ class _OrderFinder:
 
     def _add_linked_tables(self, links: Mapping[str, TableLinks]) -> None:
         written = {name: links[name] for name in self.positions if name in links}
-        writers = _grouped(
+        writers = grouped(
             ((own.database, table), name)
             for name, own in written.items()
             for table in ((own.name,) if name in self.views else (own.name, *own.parts))
@@ -273,7 +271,7 @@ class _OrderFinder:
                 self._keep_order(reader, writer, turned_reason)
 
     def _add_hidden_reads(self, links: Mapping[str, TableLinks]) -> None:
-        in_database = _grouped((links[name].database, name) for name in self.positions if name in links)
+        in_database = grouped((links[name].database, name) for name in self.positions if name in links)
         for name, own in links.items():
             if not (own.hidden_reads and name in self.readers):
                 continue
@@ -285,7 +283,7 @@ class _OrderFinder:
 
     def _add_hidden_writes(self, links: Mapping[str, TableLinks]) -> None:
         """A target whose load may touch any table runs alone among the users of its database."""
-        for nodes in _grouped((own.database, name) for name, own in links.items()).values():
+        for nodes in grouped((own.database, name) for name, own in links.items()).values():
             written = [name for name in nodes if name in self.positions]
             tables = [name for name in written if name not in self.views]
             causes = {
@@ -321,7 +319,9 @@ class _OrderFinder:
         return self.positions[edge.wait.target] > self.positions[edge.waiting]
 
     def _waits(self, edges: Sequence[_Edge]) -> dict[str, tuple[Wait, ...]]:
-        cycles = _cycles(edges) if any(map(self._is_backward, edges)) else {}
+        cycles = {}
+        if any(map(self._is_backward, edges)):
+            cycles = strong_components([(edge.waiting, edge.wait.target) for edge in edges])
         found: dict[str, dict[str, list[Wait]]] = {name: {} for name in self.positions}
         for edge in edges:
             waiting, wait, turned_reason, _ = edge
@@ -351,7 +351,7 @@ def _readers(loads: Loads, targets: Sequence[Target]) -> dict[str, list[str]]:
             behind[name] = {stored for item in node.inputs for stored in behind.get(item, ())}
         else:
             behind[name] = {name}
-    checked = _grouped((check.task, name) for check in loads.checks for name in check.reads)
+    checked = grouped((check.task, name) for check in loads.checks for name in check.reads)
     readers: dict[str, list[str]] = {}
     for target in targets:
         read = {stored for name in (target.input, *checked.get(target.id, ())) for stored in behind.get(name, ())}
@@ -371,35 +371,3 @@ def _by_parts(settings: Mapping[str, str]) -> Mapping[str, str]:
         return settings
     given = {key: str(value) for key, value in parts.items() if value}
     return given | {key: value for key, value in settings.items() if key != "url"}
-
-
-def _cycles(edges: Sequence[_Edge]) -> dict[str, str]:
-    """Gives the same name to all the targets that wait for each other, by Kosaraju's two walks."""
-    forward = _grouped((edge.waiting, edge.wait.target) for edge in edges)
-    backward = _grouped((edge.wait.target, edge.waiting) for edge in edges)
-    seen: set[str] = set()
-    finished = [name for start in forward for name in _depth_first(forward, start, seen)]
-    seen = set()
-    return {name: start for start in reversed(finished) for name in _depth_first(backward, start, seen)}
-
-
-def _depth_first(graph: Mapping[str, Sequence[str]], start: str, seen: set[str]) -> Iterator[str]:
-    """Gives each node that is not yet in `seen` after all that it leads to."""
-    if start in seen:
-        return
-    seen.add(start)
-    path = [(start, iter(graph.get(start, ())))]
-    while path:
-        following = next((name for name in path[-1][1] if name not in seen), None)
-        if following is None:
-            yield path.pop()[0]
-        else:
-            seen.add(following)
-            path.append((following, iter(graph.get(following, ()))))
-
-
-def _grouped(pairs: Iterable[tuple[_Key, _Value]]) -> dict[_Key, list[_Value]]:
-    groups: dict[_Key, list[_Value]] = {}
-    for key, value in pairs:
-        groups.setdefault(key, []).append(value)
-    return groups
