@@ -20,9 +20,9 @@ from tidegate.connectors.postgres import (
     survey,
     writers,
 )
-from tidegate.connectors.postgres.destination import ANALYZED_FROM_ROWS, PostgresDestination
 from tidegate.connectors.postgres.dialect import PostgresDialect
 from tidegate.connectors.postgres.driver import Driver, beginning, is_lock_timeout
+from tidegate.connectors.postgres.warehouse import ANALYZED_FROM_ROWS, PostgresWarehouse
 from tidegate.connectors.selection import Selection, has_users_sql, is_query, tables_read
 from tidegate.connectors.sql_database import Name, SqlDatabase
 from tidegate.document.diagnostic import Mistake
@@ -58,7 +58,7 @@ class Postgres(SqlDatabase):
         self.holds_sources = False
         # Whether that transaction sees the database as it was at its beginning.
         self.is_in_own_snapshot = False
-        self._target: PostgresDestination | None = None
+        self._target: PostgresWarehouse | None = None
         # The table that rows were last copied into, with their number.
         self._last_copy = ("", 0)
         # The table whose primary key has been dropped for another.
@@ -338,13 +338,13 @@ class Postgres(SqlDatabase):
         yield
         self.driver.defer("SET LOCAL enable_hashjoin = DEFAULT", "SET LOCAL cpu_tuple_cost = DEFAULT")
 
-    def destination(self, name: str) -> PostgresDestination:
+    def destination(self, name: str) -> PostgresWarehouse:
         parts = self.dialect.name_parts(name)
         self.survey.first_columns.pop(parts, None)
         known = self.survey.tables.get(parts)
         # Another load may have made its schema since, in other letter case.
         found = known if known and known.has_schema else self._find(parts)
-        self._target = PostgresDestination(self, found)
+        self._target = PostgresWarehouse(self, found)
         return self._target
 
     def close(self) -> None:

@@ -1,43 +1,36 @@
-"""A target in PostgreSQL, with the temporary tables of a load that runs there."""
+"""A target in PostgreSQL: its lock, its rights, its writes and its commit."""
 
-import contextlib
 import functools
 import itertools
 import os
 import time
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tidegate.connectors import errors, state_rows, statements
-from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change, Window
+from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.postgres import catalog, column_types, sequences, snapshots, write_checks
+from tidegate.connectors.postgres import catalog, column_types, sequences, write_checks
 from tidegate.connectors.postgres.driver import is_lock_timeout, sqlstate_of
 from tidegate.connectors.postgres.refusals import grant
 from tidegate.connectors.postgres.survey import FoundTable
 from tidegate.connectors.references import ForeignKey
-from tidegate.connectors.selection import Selection, has_users_sql, is_query
 from tidegate.connectors.sql_destination import SqlDestination
-from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import fresh_name, quoted, string
+from tidegate.plan.sql import quoted, string
 from tidegate.plan.write_mode import Delete
 
 if TYPE_CHECKING:
     from tidegate.connectors.postgres.connector import Postgres
 
-TEMPORARY = "pg_temp"
-# Below this, the planner's guess from a table's size costs less than its statistics.
-ANALYZED_FROM_ROWS = 10_000
-_CANCELLED = "57014"
 # New readers queue behind a waiting ALTER TABLE, so its waits are short. Autovacuum gives way only after a second.
 _ALTER_WAITS_MS = (200, 200, 200, 200, 1200)
 _ALTER_PAUSE_SECONDS = 0.5
 
 
-class PostgresDestination(SqlDestination, Warehouse):
+class PostgresDestination(SqlDestination):
     """A target that is in a transaction from its lock to its commit, so a pooler keeps it on one server connection."""
 
     connector: "Postgres"
@@ -50,9 +43,6 @@ class PostgresDestination(SqlDestination, Warehouse):
     def __init__(self, connector: "Postgres", found: FoundTable) -> None:
         super().__init__(connector, found.name)
         self.has_ordinary_stages = False
-        self._unanalyzed: list[str] = []
-        # The tables that were selected since the last `keep`: each one's name, its name in SQL, and its columns.
-        self._selected: list[tuple[str, str, Sequence[StoredColumn]]] = []
         # The rows of queries whose answers are known, by their text.
         self._known: dict[str, list[tuple[Any, ...]]] = {}
         try:
@@ -90,23 +80,6 @@ class PostgresDestination(SqlDestination, Warehouse):
 
     def rows(self, query: str) -> list[tuple[Any, ...]]:
         return self._known[query] if query in self._known else super().rows(query)
-
-    def answers(self, queries: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
-        if len(queries) < 2:
-            return super().answers(queries)
-        driver = self.connector.driver
-        # Whatever is queued must not be undone with them.
-        driver.defer("SAVEPOINT answers")
-        try:
-            return (answer.rows for answer in driver.send(*queries, "RELEASE answers")[:-1])
-        except Mistake as mistake:
-            if mistake.rule != "database-error" or sqlstate_of(mistake) == _CANCELLED or driver.has_recovered:
-                raise
-            try:
-                driver.send("ROLLBACK TO answers")
-            except Mistake:
-                raise mistake from None
-        return super().answers(queries)
 
     def columns(self) -> list[StoredColumn] | None:
         return self._columns and list(self._columns)
@@ -353,69 +326,6 @@ class PostgresDestination(SqlDestination, Warehouse):
         # In one message, or a pooler would lend the connection out with the stages still in it.
         self.connector.driver.roll_back(*self._dropping_stages())
         self._held.close()
-
-    def obstacle(self) -> str | None:
-        if self.facts.encoding != "UTF8":
-            return f"the database's encoding is {self.facts.encoding}, in which text sorts and measures otherwise"
-        return None if self.facts.may_use_temporary else "the user may not make temporary tables"
-
-    @contextlib.contextmanager
-    def snapshot(self) -> Iterator[None]:
-        self.connector.next_transaction(self.name, "REPEATABLE READ")
-        # It writes only temporary tables, which no crash leaves anyway.
-        self.connector.driver.defer("SET LOCAL synchronous_commit = off")
-        self.connector.is_in_own_snapshot, self.connector.driver.noted = True, {}
-        try:
-            yield
-        finally:
-            self.connector.is_in_own_snapshot = False
-            # After a failure, the load may go on in the local engine.
-            self.connector.next_transaction(self.name)
-
-    def selection(self, name: str, columns: Sequence[StoredColumn], window: Window | None) -> str:
-        names = ", ".join(quoted(column.name) for column in columns)
-        table = self.connector.from_item(name)
-        self._selected.append((name, table, columns))
-        return f"SELECT {names} FROM {table}{self.connector.where(window)}"
-
-    def keep(self, query: str) -> str:
-        connector = self.connector
-        # Only the SQL that follows a small table can join it badly.
-        while self._unanalyzed:
-            connector.analyze(self._unanalyzed.pop())
-        self._stages.append(table := f"{TEMPORARY}.{fresh_name()}")
-        connector.holds_sources = True
-        rows = f"SELECT * FROM ({query}\n) AS q"
-        if guarded := next((name for name, _, _ in self._selected if has_users_sql(name)), None):
-            # A read-only transaction can fill a temporary table, but not make one.
-            connector.driver.defer(f"CREATE TEMP TABLE {table} AS {rows} WITH NO DATA")
-            with connector.guarding(guarded):
-                count = self._read_sources(f"INSERT INTO {table} {rows}")
-        else:
-            count = self._read_sources(f"CREATE TEMP TABLE {table} AS {rows}")
-        if count < ANALYZED_FROM_ROWS:
-            self._unanalyzed.append(table)
-        else:
-            connector.analyze(table)
-        return table
-
-    def _read_sources(self, statement: str) -> int:
-        """Runs a statement and counts its rows. Raises a Mistake if a source was rewritten or retyped meanwhile."""
-        selected = [
-            (name, self.connector.whole_table(name) if isinstance(name, Selection) else table, columns)
-            for name, table, columns in self._selected
-            if not is_query(name)
-        ]
-        self._selected = []
-        asking = (column_types.types_query(table) for _, table, _ in selected)
-        done, rewritten, *found = self.connector.driver.send(statement, snapshots.REWRITTEN_TABLES, *asking)
-        snapshots.refuse_rewritten(rewritten.rows)
-        for (name, _, columns), answer in zip(selected, found, strict=True):
-            column_types.refuse_retyped(name, columns, answer.rows)
-        return done.touched
-
-    def kept_columns(self, table: str) -> list[StoredColumn]:
-        return self.connector.describe(self.dialect.name_parts(table)) or []
 
     def fetch(self, query: str, columns: Sequence[StoredColumn]) -> Relation:
         return self.connector.copy_out(f"({query}) AS q", columns, None)

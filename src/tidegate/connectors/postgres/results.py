@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.postgres.column_types import Attribute, TypeKey, columns_from
-from tidegate.connectors.postgres.destination import TEMPORARY
+from tidegate.connectors.postgres.warehouse import TEMPORARY
 from tidegate.plan import types
 from tidegate.plan.sql import fresh_name, quoted, string
 

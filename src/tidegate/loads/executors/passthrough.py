@@ -12,9 +12,9 @@ from typing import Any
 from tidegate.connectors.connector import Change, Connector, Destination, Window
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.fitting import Fit
-from tidegate.connectors.postgres.destination import ANALYZED_FROM_ROWS, PostgresDestination
 from tidegate.connectors.postgres.driver import sqlstate_of
 from tidegate.connectors.postgres.passthrough import Copied, Pipe
+from tidegate.connectors.postgres.warehouse import ANALYZED_FROM_ROWS, PostgresWarehouse
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.loads.batch import Batch, Batches
@@ -38,7 +38,7 @@ class PassthroughExecutor(WarehouseExecutor):
     reads_in_place = False
 
     def __init__(self, scope: Batches, task: LoadTask, destination: Destination, start: Start) -> None:
-        assert isinstance(destination, PostgresDestination)
+        assert isinstance(destination, PostgresWarehouse)
         super().__init__(scope.session, destination, destination.dialect)
         self.scope = scope
         self.task = task
