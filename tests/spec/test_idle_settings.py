@@ -7,7 +7,7 @@ from click.testing import CliRunner
 from support import said, write
 from syncing import Sync, at
 
-from tidegate.cli.pipeline import pipeline
+from tidegate.cli.root import pipeline
 
 
 @pytest.fixture

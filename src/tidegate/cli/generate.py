@@ -3,14 +3,18 @@
 import click
 
 from tidegate import api
-from tidegate.cli.pipeline import _catalog, _variables
+from tidegate.cli.options import (
+    catalog_option,
+    files_argument,
+    variables_option,
+)
 from tidegate.document.render import as_text
 from tidegate.document.wording import counted
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
-@_variables
+@files_argument
+@variables_option
 @click.option(
     "--output",
     "-o",
@@ -20,7 +24,7 @@ from tidegate.document.wording import counted
     help="The folder that gets a folder for each pipeline.",
 )
 @click.option("--connect", is_flag=True, help="Also order the DAG's tasks by the databases' foreign keys and views.")
-@_catalog
+@catalog_option
 def generate(
     files: tuple[str, ...], variables: dict[str, str], output: str, connect: bool, catalog: str | None
 ) -> None:

@@ -3,14 +3,20 @@
 import click
 
 from tidegate import api
-from tidegate.cli.pipeline import _assignments, _catalog, _exit_if_invalid, _variables
+from tidegate.cli.options import (
+    assignments,
+    catalog_option,
+    exit_if_invalid,
+    files_argument,
+    variables_option,
+)
 from tidegate.document.render import as_text
 
 
 @click.command()
-@click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
-@_variables
-@_catalog
+@files_argument
+@variables_option
+@catalog_option
 def register(files: tuple[str, ...], variables: dict[str, str], catalog: str | None) -> None:
     """Validate pipelines, then send them to the catalog."""
     result = api.register(files, variables, catalog)
@@ -30,10 +36,10 @@ def connection() -> None:
 @connection.command(epilog="\b\nExample: tidegate catalog connection add shop postgres url_secret=SHOP_URL")
 @click.argument("name", metavar="ID")
 @click.argument("kind", metavar="TYPE")
-@click.argument("config", nargs=-1, required=True, metavar="SETTING=VALUE...", callback=_assignments)
-@_catalog
+@click.argument("config", nargs=-1, required=True, metavar="SETTING=VALUE...", callback=assignments)
+@catalog_option
 def add(name: str, kind: str, config: dict[str, str], catalog: str | None) -> None:
     """Register a connection, or replace the one with this id. Give secrets only by reference."""
-    with _exit_if_invalid():
+    with exit_if_invalid():
         is_new = api.register_connection(name, kind, config, catalog)
     click.echo(f"{name}: {'registered' if is_new else 'replaced'}")

@@ -7,12 +7,19 @@ from tidegate.cli.data_commands import DataCommands
 from tidegate.cli.generate import generate
 from tidegate.cli.pipeline import pipeline
 from tidegate.cli.register import connection, register
+from tidegate.cli.run import run
+from tidegate.cli.status import release, status
+from tidegate.cli.templates import templates
 from tidegate.cli.verify import verify
 
 PIPE_CLOSED = 141
 
 pipeline.add_command(generate)
 pipeline.add_command(register)
+pipeline.add_command(release)
+pipeline.add_command(run)
+pipeline.add_command(status)
+pipeline.add_command(templates)
 pipeline.add_command(verify)
 catalog.add_command(connection)
 

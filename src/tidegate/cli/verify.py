@@ -7,7 +7,12 @@ from typing import Any, get_args
 import click
 
 from tidegate import api
-from tidegate.cli.pipeline import _catalog, _file, _variables
+from tidegate.cli.options import (
+    catalog_option,
+    file_argument,
+    format_option,
+    variables_option,
+)
 from tidegate.cli.printing import engine_options
 from tidegate.document.diagnostic import has_errors
 from tidegate.document.render import as_text
@@ -20,10 +25,10 @@ _DIFFERS, _TROUBLE = 1, 2
 
 
 @click.command()
-@_file
-@_variables
+@file_argument
+@variables_option
 @click.option("--target", "targets", multiple=True, metavar="ID", help="Verify only this target; repeatable.")
-@click.option("--format", "format_name", type=click.Choice(["text", "json"]), default="text", help="How to print it.")
+@format_option
 @click.option("--repair", is_flag=True, help="Write the differences, through the checks.")
 @click.option("--allow-deletes", is_flag=True, help="Let a repair remove more than a target's max_deleted_percent.")
 @click.option(
@@ -32,7 +37,7 @@ _DIFFERS, _TROUBLE = 1, 2
     help="What a repair does with the rows of an append that the source now has others for.",
 )
 @click.option("--sandbox", type=click.Path(readable=False), help="Verify the targets in this DuckDB file instead.")
-@_catalog
+@catalog_option
 def verify(
     file: str,
     variables: dict[str, str],

@@ -1,0 +1,118 @@
+"""Runs pipelines and single commands."""
+
+import functools
+import io
+import os
+import time
+
+from tidegate.api.checking import load
+from tidegate.compiling import (
+    File,
+    PipelineError,
+    Variables,
+    catalog_at,
+    compile_file,
+    presentable,
+)
+from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
+from tidegate.document.nodes import Place
+from tidegate.plan.graph import Plan
+from tidegate.plan.results import RunOptions, RunResult
+
+_DEFAULTS = RunOptions()
+
+
+def run(
+    file: File, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
+) -> RunResult:
+    """Validate a pipeline, then run it. A failure is in the result, not an exception."""
+    started = time.perf_counter()
+    remote, lineage_url = catalog_at(catalog), os.environ.get("OPENLINEAGE_URL", "")
+    plan, diagnostics = compile_file(file, variables, os.environ, "error", remote)
+    if (remote or lineage_url) and not options.sandbox:
+        from tidegate.catalog.client.reporting import reported
+
+        return reported(functools.partial(_run, plan, started=started), plan, diagnostics, options, remote, lineage_url)
+    return _run(plan, diagnostics, options, started)
+
+
+def run_command(command: str, /, options: RunOptions = _DEFAULTS, **arguments: object) -> RunResult:
+    """Run one data command, with the arguments that it takes as a step."""
+    from tidegate.steps.compiler import compile_command
+
+    started = time.perf_counter()
+    return _run(*compile_command(command, arguments), options, started)
+
+
+def dry_run(
+    file: File, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
+) -> str:
+    """Each step or load as it would run. Raises PipelineError if the file is invalid."""
+    from tidegate.artifacts import resolved
+    from tidegate.plan.placement import places_of_steps
+
+    plan = load(file, variables, catalog)
+    try:
+        if not plan.loads:
+            _refuse_load_options(options)
+            if options.resume:
+                raise Mistake("bad-value", "a dry run cannot tell which steps --resume would skip", "leave one out")
+            return resolved.dry_run(plan, places=places_of_steps(plan, options.engine))
+        from tidegate.loads.planner import plan_run
+
+        return resolved.dry_run_of_spec(plan, plan_run(plan, options))
+    except Mistake as mistake:
+        raise PipelineError((Place().report(mistake),)) from None
+
+
+def _refuse_load_options(options: RunOptions) -> None:
+    """Raises a Mistake for an option that only a spec takes."""
+    given = {
+        "--target": options.targets or None,
+        "--jobs": options.jobs,
+        "--full-refresh": options.full_refresh or None,
+        "--from": options.start,
+        "--to": options.end,
+        "--old-rows": options.old_rows,
+        "--forward-only": options.forward_only or None,
+        "--allow-deletes": options.allow_deletes or None,
+        "--sandbox": options.sandbox,
+    }
+    for flag, value in given.items():
+        if value is not None:
+            raise Mistake("bad-value", f"{flag} is for specs, and a step file has no targets", "leave it out")
+
+
+def _in_engine(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
+    if not plan.loads:
+        _refuse_load_options(options)
+    from tidegate import running
+
+    return running.run(plan, is_valid, options)
+
+
+def _run(plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, started: float) -> RunResult:
+    captured = io.BytesIO()
+    try:
+        if options.adapt and not has_errors(diagnostics):
+            plan = options.adapt(plan)
+        result = _in_engine(plan, not has_errors(diagnostics), options._replace(stdout=options.stdout or captured))
+    except Mistake as mistake:
+        result = RunResult((Place().report(mistake),))
+    hide = plan.secrets.hide_in_message
+    return result._replace(
+        diagnostics=presentable(plan, [*diagnostics, *result.diagnostics]),
+        outputs=tuple(item._replace(path=plan.secrets.hide(item.path)) for item in result.outputs),
+        loads=tuple(
+            item._replace(
+                message=hide(item.message),
+                why_local=hide(item.why_local),
+                recomputed=hide(item.recomputed),
+                summary=hide(item.summary),
+                checks=tuple(c._replace(message=hide(c.message), summary=hide(c.summary)) for c in item.checks),
+            )
+            for item in result.loads
+        ),
+        seconds=time.perf_counter() - started,
+        stdout=captured.getvalue(),
+    )
