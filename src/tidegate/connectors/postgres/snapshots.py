@@ -18,7 +18,7 @@ from tidegate.document.wording import shown
 
 if TYPE_CHECKING:
     from tidegate.connectors.postgres.connector import Postgres
-    from tidegate.connectors.postgres.destination import PostgresDestination
+    from tidegate.connectors.postgres.warehouse import PostgresWarehouse
 
 _NO_MORE_CONNECTIONS = re.compile("too many (clients|connections)|connection slots")
 _UNKNOWN_SNAPSHOT = re.compile(r'invalid snapshot identifier|snapshot "[^"]*" does not exist|could not import the requ')
@@ -72,7 +72,7 @@ def confirm_tables(server: "Postgres", source: str) -> None:
 
 
 @contextlib.contextmanager
-def watching_writers(server: "Postgres", name: str, target: "PostgresDestination | None") -> Iterator[None]:
+def watching_writers(server: "Postgres", name: str, target: "PostgresWarehouse | None") -> Iterator[None]:
     """Has a table read in a snapshot whose open writers are listed. That takes no round trip of its own."""
     driver = server.driver
     if driver.snapshot_id or (server.is_in_own_snapshot and driver.noted):
