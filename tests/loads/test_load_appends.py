@@ -166,7 +166,7 @@ def test_rows_that_a_trigger_sends_elsewhere_are_appended_once(routed):
 
 def test_a_routing_target_with_state_of_format_1_goes_on(routed):
     routed.run()
-    routed.target.sql("""UPDATE _tidegate_state SET content = replace(content, '"format": 3', '"format": 1')""")
+    routed.target.sql("""UPDATE _tidegate_state SET content = replace(content, '"format": 4', '"format": 1')""")
     routed.add((3, "c", at(1)))
     routed.run()
     assert routed_ids(routed) == [1, 2, 3]

@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from conftest import EFFORT
@@ -176,15 +177,127 @@ def test_appended_rows_and_a_replaced_range(mart, kind, source):
     assert [row[0].day for row in shop.rows("daily")] == [1, 2, 3, 5]
 
 
-@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
-def test_other_groups_are_left_alone(mart, kind):
+EDITED = "was changed by something other than its load"
+
+
+def test_other_groups_are_left_alone(mart):
+    shop = mart("postgres")
+    shop.run()
+    versions = f"SELECT xmin::text AS version FROM {shop.store.object('daily')} ORDER BY day"
+    before = shop.store.sql(versions)
+    shop.put((1, day(1, hour=0), "Oslo", 11))
+    shop.run()
+    assert [old == new for old, new in zip(before, shop.store.sql(versions), strict=True)] == [False, True, True]
+    assert shop.run(full_refresh=True) == "everything, because of --full-refresh"
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "sqlite", "postgres", "mysql", "bigquery"])
+def test_edits_by_hand(mart, kind):
+    shop = mart(kind)
+    orders, daily = map(shop.store.object, ("orders", "daily"))
+    shop.run()
+    shop.store.sql(f"UPDATE {orders} SET amount = 11 WHERE id = 1")
+    shop.put((4, day(4), "Oslo", 40))
+    assert shop.run() == f"everything, because 'orders' {EDITED}"
+    shop.store.sql(f"DELETE FROM {orders} WHERE id = 2")
+    assert shop.run("daily", "twin") == f"everything, because 'orders' {EDITED}"
+    assert shop.run("daily") == NOTHING
+    shop.store.sql(f"UPDATE {daily} SET total = -1 WHERE total = 30")
+    assert shop.run() == f"everything, because it {EDITED}"
+    shop.put((5, day(5), "Oslo", 50))
+    assert shop.run() == changed(1)
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_target_on_a_second_connection_id(mart, kind):
     shop = mart(kind)
     shop.run()
-    shop.store.sql(f"UPDATE {shop.store.object('daily')} SET total = -1")
-    shop.put((1, day(1, hour=0), "Oslo", 11))
+    shop.store.put("fixes", ORDERS, [(2, day(1), "Rome", 21, at(60))])
+    other = spec(
+        "fixes.json",
+        connections=[connection("again", shop.store)],
+        sources=[node("fixes", "again", shop.store, "fixes", load_mode="full")],
+        targets=[node("fixed", "again", shop.store, "orders", input="fixes", write_mode="merge", primary_key=["id"])],
+    )
+    assert tidegate.run(other).ok
+    assert shop.run("daily", "twin").startswith("everything")
+    assert [row[2] for row in shop.rows("daily")] == [31, 30]
+
+
+def test_an_edited_file(mart):
+    shop = mart("csv", "duckdb")
+    shop.run()
+    for name, old in (("orders", "Rome,20"), ("daily", ",1,10")):
+        [path] = Path().rglob(f"{name}.csv")
+        path.write_text(path.read_text().replace(old, f"{old}7"))
+        assert shop.run("daily", "twin").startswith("everything")
+    assert [row[2] for row in shop.rows("daily")] == [10, 207, 30]
+
+
+def test_postgres_edits_that_fire_no_ordinary_trigger(mart):
+    shop = mart("postgres")
+    orders = shop.store.object("orders")
+    editing, altering = f"UPDATE {orders} SET amount = amount + 1", f"ALTER TABLE {orders}"
+    shop.run()
+    for statement in (
+        f"{altering} ALTER amount TYPE bigint USING amount + 1",
+        f"DO $$ BEGIN SET LOCAL session_replication_role = replica; {editing}; END $$",
+        f"DO $$ BEGIN {altering} DISABLE TRIGGER ALL; {editing}; {altering} ENABLE TRIGGER ALL; END $$",
+        f"DO $$ BEGIN DROP TRIGGER _tidegate_edits ON {orders}; {editing}; END $$",
+    ):
+        shop.store.sql(statement)
+        assert shop.run() == f"everything, because 'orders' {EDITED}"
+    assert shop.run() == NOTHING
+
+
+def test_the_trigger_hinders_no_writer_and_goes_with_the_refresh(mart):
+    shop = mart("postgres")
+    schema, orders = shop.store.name, shop.store.object("orders")
+    shop.run()
+    clerk = f"clerk_{schema}"
+    rights = f"CREATE ROLE {clerk}; GRANT USAGE ON SCHEMA {schema} TO {clerk}; GRANT UPDATE ON {orders} TO {clerk}"
+    editing = f"SET LOCAL ROLE {clerk}; UPDATE {orders} SET amount = 1; RESET ROLE"
+    shop.store.sql(f"DO $$ BEGIN {rights}; {editing}; DROP OWNED BY {clerk}; DROP ROLE {clerk}; END $$")
+    assert shop.run() == f"everything, because 'orders' {EDITED}"
+    shop.has_refresh = False
     shop.load()
-    assert [row[2] for row in shop.rows("daily")] == [11, -1, -1]
-    assert shop.run(full_refresh=True) == "everything, because of --full-refresh"
+    assert not shop.store.sql(f"SELECT 1 FROM pg_trigger WHERE tgrelid = '{orders}'::regclass")
+    shop.store.sql(f"DROP TABLE {schema}._tidegate_state")
+    shop.store.sql(f"DELETE FROM {shop.store.object('daily')}")
+
+
+@pytest.mark.parametrize(
+    ("kind", "native"),
+    [
+        ("postgres", "CHAR(8)"),
+        ("mysql", "VARCHAR(8) COLLATE utf8mb4_general_ci"),
+        ("sqlite", "TEXT COLLATE RTRIM"),
+    ],
+)
+def test_own_column_that_ignores_trailing_spaces(mart, kind, native):
+    shop = mart(kind, "duckdb", sql="SELECT city, count(*) AS n FROM orders GROUP BY city", by=["city"])
+    for name in ("daily", "twin"):
+        shop.store.sql(f"CREATE TABLE {shop.store.object(name)} (city {native}, n BIGINT)")
+    shop.put((4, day(1), "Rome ", 1))
+    shop.run()
+    for key, city in ((5, "Rome"), (6, "Rome ")):
+        shop.put((key, day(1), city, 1))
+        shop.run()
+    assert [n for _, n in shop.rows("daily")] == [2, 2, 2]
+
+
+@pytest.mark.parametrize(("mart_kind", "group"), [(None, "city"), ("duckdb", "city"), (None, "city || '!'")])
+def test_an_input_column_that_pads_its_text(mart, new_store, mart_kind, group):
+    sql = f"SELECT {group} AS city, count(*) AS n FROM orders GROUP BY 1"
+    shop = mart("postgres", "duckdb", sql=sql, by=["city"])
+    shop.mart_store = new_store(mart_kind) if mart_kind else shop.store
+    columns = "id BIGINT, placed TIMESTAMP, city CHAR(8), amount BIGINT, at TIMESTAMP"
+    shop.store.sql(f"CREATE TABLE {shop.store.object('orders')} ({columns})")
+    shop.run()
+    for key, city in ((4, "Rome"), (1, "Rome "), (5, "Bern")):
+        shop.put((key, day(1), city, 1))
+        shop.run()
+    assert [n for _, n in shop.rows("daily")] == [1, 1, 3]
 
 
 def test_loads_pile_up_until_each_refresh_has_run(mart):
@@ -353,7 +466,7 @@ def test_another_target_that_changes_the_input(mart, means):
     shop.put((4, day(4), "Oslo", 40))
     shop.load("orders")
     shop.load("other")
-    assert "'other'" in shop.run("daily", "twin")
+    assert EDITED in shop.run("daily", "twin")
     assert shop.rows("daily")[0][2] == 0
 
 
@@ -369,7 +482,7 @@ def test_another_target_that_changes_the_input_through_a_routine(mart, kind, cal
     shop.put((4, day(4), "Oslo", 40))
     shop.load("orders")
     shop.load("other")
-    assert "may call a function" in shop.run("daily", "twin")
+    assert EDITED in shop.run("daily", "twin")
     assert shop.rows("daily")[0][2] == 0
 
 
@@ -382,7 +495,7 @@ def test_another_target_that_is_a_partition_of_the_input(mart):
     shop.more["targets"] = [{"name": "part", "input": "raw", "write_mode": "merge", "primary_key": ["id"]}]
     shop.put((1, day(9), "Oslo", 10))
     shop.load("part")
-    assert shop.run("daily", "twin") == "everything, because 'part' shares rows with 'orders'"
+    assert shop.run("daily", "twin") == f"everything, because 'orders' {EDITED}"
 
 
 def test_a_variable_is_a_change_and_a_comment_is_none(mart):

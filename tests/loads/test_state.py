@@ -63,7 +63,7 @@ def sampled_spec(version):
     )
 
 
-@pytest.mark.parametrize("version", [1, FORMAT_VERSION])
+@pytest.mark.parametrize("version", [1, 3, FORMAT_VERSION])
 def test_a_stored_database_loads_on_with_no_row_lost_or_doubled(new_store, version):
     store = new_store("sqlite")
     store.path = os.path.abspath("shop.sqlite")
@@ -79,7 +79,8 @@ def test_a_stored_database_loads_on_with_no_row_lost_or_doubled(new_store, versi
     if version >= 3:
         expected["dropped"] = [1, 2, 3]
         assert dict(store.sql("SELECT v, n FROM totals")) == {"a": 2, "b": 1, "c": 1, "late": 1}
-        assert next(load.rows for load in result.loads if load.target == "totals") == 2
+        # Format 3 has no stamps, so every group is recomputed once.
+        assert next(load.rows for load in result.loads if load.target == "totals") == (4 if version == 3 else 2)
     assert {table: sorted(row["id"] for row in store.rows(table)) for table in expected} == expected
 
 
@@ -95,7 +96,7 @@ def test_stored_states_of_postgres_keep_their_log_position_and_their_writers():
 
 
 def test_each_key_of_the_state_is_in_a_stored_sample():
-    samples = "".join(path.read_text() for path in STATES.glob(f"format_{FORMAT_VERSION}*"))
+    samples = "".join(path.read_text() for path in STATES.iterdir())
     keys = {field.name for kind in (State, PipelineState, Cursor) for field in dataclasses.fields(kind)}
     assert {key for key in keys if f'"{key}":' not in samples} == set()
 

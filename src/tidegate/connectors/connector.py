@@ -75,6 +75,9 @@ class Destination(ABC):
 
     # After `write`: how many old rows it deleted or marked, or how many keys it ended without a new version.
     removed = 0
+    # Set before `write` if a refresh relies on the rows. The write then notes the `stamp` that it finds.
+    keeps_stamp = False
+    found_stamp: str | None = None
 
     @abstractmethod
     def columns(self) -> list[StoredColumn] | None:
@@ -117,6 +120,14 @@ class Destination(ABC):
     @abstractmethod
     def fetch(self, query: str, columns: Sequence[StoredColumn]) -> Relation:
         """Copy a query's result, which has these columns, into the engine. It may be too long for `rows`."""
+
+    def stamp(self, columns: Sequence[StoredColumn]) -> str | None:
+        """A text that is another once anybody has changed the rows, which have these columns. None cannot tell."""
+        return None
+
+    def left_stamp(self, columns: Sequence[StoredColumn], is_changed: bool) -> str | None:
+        """After `write`: the stamp that the commit will leave."""
+        return self.stamp(columns) if is_changed or not self.found_stamp else self.found_stamp
 
     def ensure_index(self, columns: Sequence[StoredColumn]) -> None:  # noqa: B027
         """After `write`: let a refresh look rows up by these columns, where an index serves that."""
@@ -174,6 +185,10 @@ class Connector(Reader):
 
     @abstractmethod
     def destination(self, name: str) -> Destination: ...
+
+    def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
+        """What `Destination.stamp` gives for a target that exists. It takes no lock."""
+        return None
 
     def stored_state(self, name: str) -> str | None:
         """The state of a target that exists. It writes nothing, and where it is overridden takes no lock."""

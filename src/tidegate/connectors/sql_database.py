@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tidegate.connectors import state_rows, statements
+from tidegate.connectors.checksums import checksum
 from tidegate.connectors.connector import STATE_TABLE, Change, Connector, Destination, Rows, Window
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.errors import missing_table
@@ -126,13 +127,19 @@ class SqlDatabase(Connector):
         is_pushed = window and window.column.type != types.TEXT
         return f" WHERE {statements.inside(self.dialect, window)}" if window and is_pushed else ""
 
+    def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
+        return checksum(self.rows, self.dialect, self.whole_table(name), columns)
+
     def stored_state(self, name: str) -> str | None:
         return self._state_of(self.resolve(self.dialect.name_parts(name)))
 
+    def _has_state_beside(self, name: Name) -> bool:
+        return self.describe((*name[:-1], STATE_TABLE)) is not None
+
     def _state_of(self, name: Name) -> str | None:
-        table = (*name[:-1], STATE_TABLE)
-        if self.describe(table) is None:
+        if not self._has_state_beside(name):
             return None
+        table = (*name[:-1], STATE_TABLE)
         return state_rows.joined(self.rows(state_rows.select(self.dialect, table, name[-1])))
 
     def destination(self, name: str) -> Destination:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tidegate.connectors import deleting, state_rows, statements
+from tidegate.connectors.checksums import checksum
 from tidegate.connectors.connector import STATE_TABLE, Change, Destination, Rows
 from tidegate.connectors.deleting import KeyRemoval, RowMatch
 from tidegate.connectors.dialect import StoredColumn
@@ -69,11 +70,20 @@ class SqlDestination(Destination):
         if change.keeps_state and not self._has_state_table():
             self._make_state_table()
         self._begin()
+        if self.keeps_stamp and not (change.created or change.added or change.retyped or change.dropped):
+            self.found_stamp = self._stamp_for_write()
         count = self._write_rows(change)
         is_keyed_anew = (change.created or change.old_key) and change.key
         if is_keyed_anew and connector.has_transactional_ddl:
             connector.add_key(self.name, change)
         return count
+
+    def stamp(self, columns: Sequence[StoredColumn]) -> str | None:
+        return checksum(self.rows, self.dialect, self.table(), columns)
+
+    def _stamp_for_write(self) -> str | None:
+        """It is taken in the write's transaction, so that only the write lies between it and the `left_stamp`."""
+        return self.stamp(self.columns() or ())
 
     def begin_without_rows(self) -> None:
         """Takes the place of `write` for a view: it readies the schema, the state table and the transaction."""

@@ -11,7 +11,7 @@ from tidegate.document.wording import shown
 from tidegate.plan.loads import Source, Target
 from tidegate.plan.write_mode import all_modes
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 # How far a source's rows are counted, for its size.
 SIZED_ROWS = 101
 REFRESH = "rebuild the target with --full-refresh"

@@ -45,6 +45,8 @@ class Load:
         self.executor = Executor(self.session)
         self.why_local = ""
         self.refresh: GroupRecomputation | None = None
+        # The stamp that the load leaves on a table that a refresh relies on.
+        self.stamp: str | None = None
         self.notes: tuple[str, ...] = ()
         self._may_pass_through = plan.may_pass_through(task)
         # What to assume of a target with no rows, if its state does not say whether a trigger routes them.
@@ -69,6 +71,9 @@ class Load:
 
     def _phases(self) -> tuple[int, Prepared]:
         """Goes through the phases. Up to the commit, closing the destination undoes them all."""
+        # Spark keeps no log for a refresh.
+        feeds_refresh = bool(self.scope.loads.refreshes_of(self.target)) and not self.session.is_translated
+        self.destination.keeps_stamp = feeds_refresh or self.target.mode.follows_groups
         finishing = self._finishing()
         start = starting_point(self.plan, self.task, self.destination, self.dialect, self._was_emptied)
         edits = Edits(self.plan, self.task, start.record)
@@ -78,7 +83,7 @@ class Load:
         prepared = prepared._replace(record=edits.recorded(prepared.record))
         if not start.is_guessed:
             self.scope.connections.done_reading(self.target.id)
-        recorder = self._recorder(start, prepared)
+        recorder = self._recorder(start, prepared) if feeds_refresh else None
         count = self._guarded_write(start, prepared)
         routes_rows = self._routes_rows(start, prepared)
         if routes_rows and self.task.backfill:
@@ -93,19 +98,26 @@ class Load:
             self.notes += tuple(finishing.definitions.notes)
         self._check(prepared)
         state = next_state(self.plan.pipeline, start, prepared, routes_rows)
+        if self.destination.keeps_stamp:
+            self.stamp = self._left_stamp(prepared, count)
         if recorder:
-            state = recorder.logged_in(state, count)
-        self._commit(self.refresh.remembered_in(state) if self.refresh else state)
+            state = recorder.logged_in(state, count, self.stamp)
+        self._commit(self.refresh.remembered_in(state, self.stamp) if self.refresh else state)
         if any(cursor.token for record in start.stored.pipelines.values() for cursor in record.sources.values()):
             from tidegate.loads.cursors.left_slots import note_left_slots
 
             note_left_slots(self.scope, self.plan.pipeline, start.stored, prepared.record)
         return count, prepared
 
-    def _recorder(self, start: Start, prepared: Prepared) -> "Recorder | None":
-        """Finds the groups that the change will touch, if a refresh reads the target. Spark keeps no such log."""
-        if self.session.is_translated or not self.scope.loads.refreshes_of(self.target):
-            return None
+    def _left_stamp(self, prepared: Prepared, count: int) -> str | None:
+        from tidegate.loads.refresh.recording import columns_after, reshapes
+
+        destination, change = self.destination, prepared.change
+        is_changed = bool(count or destination.removed or change.clears or reshapes(change) or self.target.after_sql)
+        return destination.left_stamp(columns_after(destination, change), is_changed)
+
+    def _recorder(self, start: Start, prepared: Prepared) -> "Recorder":
+        """Finds the groups that the change will touch, for the refreshes that read the target."""
         from tidegate.loads.refresh.recording import Recorder
 
         self.scope.at(self.target)

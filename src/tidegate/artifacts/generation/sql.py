@@ -112,7 +112,7 @@ class Scripts:
         if target.mode.follows_groups:
             notes.append(f"This replaces every row. A run replaces only the changed {', '.join(target.refresh_by)}.")
         if self.loads.refreshes_of(target):
-            notes.append("This logs no changed groups: after it, load each refresh that reads it with --full-refresh.")
+            notes.append("This logs no changed groups: after it, each refresh that reads it recomputes everything.")
         if self.binding.columns.get(target.input) is None:
             notes.append(f"No statements: the columns of {target.input} are not known before the run.")
             return _script([*notes, "They are known where each source declares its columns and each transform is SQL."])

@@ -7,6 +7,7 @@ from tidegate.connectors import errors, statements
 from tidegate.connectors.bigquery import links
 from tidegate.connectors.bigquery.dialect import GOOGLE_SQL
 from tidegate.connectors.bigquery.schema import column_of
+from tidegate.connectors.checksums import checksum
 from tidegate.connectors.connector import Connector, Destination, Window, Workspace
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.links import TableLinks
@@ -102,6 +103,9 @@ class BigQuery(Connector):
         from tidegate.connectors.bigquery.destination import BigQueryDestination
 
         return BigQueryDestination(self, self.resolve(name))
+
+    def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
+        return checksum(self.service.rows, self.dialect, self.dialect.qualified(self.resolve(name)), columns)
 
     def stored_state(self, name: str) -> str | None:
         from tidegate.connectors.bigquery.commits import Commits

@@ -12,6 +12,7 @@ from tidegate.connectors.bigquery.reshaping import Reshaping
 from tidegate.connectors.bigquery.schema import column_of
 from tidegate.connectors.bigquery.service import Name
 from tidegate.connectors.bigquery.staging import Stages
+from tidegate.connectors.checksums import checksum
 from tidegate.connectors.connector import Change, Rows, Window
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.warehouse import Warehouse
@@ -75,7 +76,12 @@ class BigQueryDestination(Warehouse):
     def fetch(self, query: str, columns: Sequence[StoredColumn]) -> Relation:
         return copy_out(self.service, self.connector.workspace, self.service.select(query), columns)
 
+    def stamp(self, columns: Sequence[StoredColumn]) -> str | None:
+        return checksum(self.rows, GOOGLE_SQL, self.table(), columns)
+
     def write(self, change: Change) -> int:
+        if self.keeps_stamp and self._columns:
+            self.found_stamp = self.stamp(self._columns)
         self._reshaping = shape = Reshaping(self.service, self._table, self._columns or [], change)
         stage, count = self._counted(change.rows)
         if change.mode.when_new is None:

@@ -78,6 +78,10 @@ class DuckDb(SqlDatabase):
         destination.dialect = _ExactDialect()
         return destination
 
+    def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
+        with self._attached():
+            return super().stamp(name, columns)
+
     def stored_state(self, name: str) -> str | None:
         with self._attached():
             *home, table = self.resolve(self.dialect.name_parts(name))

@@ -8,7 +8,7 @@ from tidegate.connectors.connector import Connector, Destination, Window, Worksp
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.files.backend import path_in
 from tidegate.connectors.files.codecs import format_of_target
-from tidegate.connectors.files.destination import FileDestination, explained
+from tidegate.connectors.files.destination import FILE_STAMP, FileDestination, explained
 from tidegate.connectors.files.dialect import FileDialect
 from tidegate.connectors.files.locations import Bucket, Disk, Location
 from tidegate.connectors.files.target_file import TargetFile
@@ -96,6 +96,9 @@ class Files(Connector):
         if file.data and not is_remote(file.path) and file_version(file.path) != file.data.version:
             raise errors.busy(name)
         return copy
+
+    def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
+        return FILE_STAMP
 
     def stored_state(self, name: str) -> str | None:
         with explained(self.name):

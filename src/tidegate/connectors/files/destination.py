@@ -21,6 +21,9 @@ from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import fresh_name
 
+# A file needs no stamp of its own: its journal gives no state once its digest is another.
+FILE_STAMP = "file"
+
 
 @contextlib.contextmanager
 def explained(connection: str) -> Iterator[None]:
@@ -34,6 +37,8 @@ def explained(connection: str) -> Iterator[None]:
 
 class FileDestination(Destination):
     """A file as a target. It is locked while a working table takes the change, and replaced at the commit."""
+
+    found_stamp = FILE_STAMP
 
     def __init__(self, connection: str, path: str, name: str, place: Location, workspace: Workspace) -> None:
         self.connection = connection
@@ -72,6 +77,9 @@ class FileDestination(Destination):
 
     def state(self) -> str | None:
         return self.file.entry.state if self.file.entry else None
+
+    def stamp(self, columns: Sequence[StoredColumn]) -> str | None:
+        return FILE_STAMP
 
     def refuse_lost_state(self) -> None:
         if self.file.is_edited:

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tidegate.connectors.connector import STATE_TABLE
 from tidegate.connectors.postgres.column_types import Attribute, attributes_of, oid_of, parsed
+from tidegate.connectors.postgres.edit_trigger import TRIGGER
 from tidegate.connectors.postgres.refusals import grant
 from tidegate.connectors.references import ForeignKey
 from tidegate.connectors.sql_database import Name
@@ -39,6 +40,7 @@ class TableFacts(NamedTuple):
     # A BEFORE DELETE trigger, which may keep a row.
     has_delete_trigger: bool = False
     has_row_security: bool = False
+    has_edit_trigger: bool = False
     has_defaults: bool = False
 
     @property
@@ -69,8 +71,9 @@ def facts_query(server: "Postgres", name: Name) -> str:
         f"json_build_array({attributes_of('c.oid')}, {rights},"
         " ARRAY(SELECT indkey[0] FROM pg_index WHERE indrelid = c.oid AND indpred IS NULL),"
         " relkind = 'v', relkind = 'r' AND relhassubclass,"
-        " relhastriggers OR relhassubclass, relhasrules AND relkind <> 'v',"
-        f" {_has_trigger(_BEFORE_INSERT)}, {_has_trigger(_BEFORE_DELETE)}, row_security_active(c.oid))"
+        f" {_has_named_trigger('<>')} OR relhassubclass, relhasrules AND relkind <> 'v',"
+        f" {_has_trigger(_BEFORE_INSERT)}, {_has_trigger(_BEFORE_DELETE)}, row_security_active(c.oid),"
+        f" {_has_named_trigger('=')})"
     )
     return (
         "SELECT current_database(), current_setting('server_encoding'),"
@@ -79,6 +82,11 @@ def facts_query(server: "Postgres", name: Name) -> str:
         f" (SELECT {table} FROM pg_class AS c WHERE oid = {oid_of(server, name)}),"
         f" (SELECT {rights} FROM (SELECT {oid_of(server, (name[0], STATE_TABLE))} AS oid) AS c WHERE oid IS NOT NULL)"
     )
+
+
+def _has_named_trigger(operator: str) -> str:
+    """SQL that tests whether the table c has the trigger that notes edits (`=`), or any other (`<>`)."""
+    return f"relhastriggers AND true IN (SELECT tgname {operator} '{TRIGGER}' FROM pg_trigger WHERE tgrelid = c.oid)"
 
 
 def _has_trigger(kind: int) -> str:

@@ -14,6 +14,7 @@ from tidegate.connectors.postgres import (
     column_types,
     connecting,
     copying,
+    edit_trigger,
     links,
     results,
     snapshots,
@@ -178,6 +179,15 @@ class Postgres(SqlDatabase):
 
     def table_links(self, names: Sequence[str]) -> Mapping[str, TableLinks]:
         return links.table_links(self.rows, self.dialect, names)
+
+    def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
+        table, stamp = self.resolve(self.dialect.name_parts(name)), None
+        if self._has_state_beside(table):
+            stamp = edit_trigger.edits_from(self.rows(edit_trigger.edits_query(table))).stamp
+        return stamp or super().stamp(name, columns)
+
+    def _has_state_beside(self, name: Name) -> bool:
+        return name[0] in self.survey.schemas_with_state or super()._has_state_beside(name)
 
     def is_pooled(self) -> bool:
         if self.survey.is_pooled is None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.postgres import catalog, column_types, sequences, write_checks
+from tidegate.connectors.postgres import catalog, column_types, edit_trigger, sequences, write_checks
 from tidegate.connectors.postgres.driver import is_lock_timeout, sqlstate_of
 from tidegate.connectors.postgres.refusals import grant
 from tidegate.connectors.postgres.survey import FoundTable
@@ -58,6 +58,8 @@ class PostgresDestination(SqlDestination):
         likely = []
         if found.exists and self.name[0] in self.connector.survey.schemas_with_state:
             likely.append(self._state_query())
+            if found.has_triggers:
+                likely.append(edit_trigger.edits_query(self.name))
         if found.exists and found.is_stored:
             likely.append(self._any_row_query())
         try:
@@ -293,6 +295,33 @@ class PostgresDestination(SqlDestination):
     def confirm_gone(self, condition: str) -> None:
         write_checks.check_gone(self, condition)
 
+    @functools.cached_property
+    def _edits(self) -> edit_trigger.Edits:
+        """Those from before the write."""
+        if not (self.facts.table.has_edit_trigger and self._has_state_table()):
+            return edit_trigger.Edits()
+        return edit_trigger.edits_from(self.rows(edit_trigger.edits_query(self.name)))
+
+    def stamp(self, columns: Sequence[StoredColumn]) -> str | None:
+        return self._edits.stamp or super().stamp(columns)
+
+    def _stamp_for_write(self) -> str | None:
+        if not self._edits.stamp:
+            self.connector.driver.defer(edit_trigger.locking_out_writers(self.name))
+        return super()._stamp_for_write()
+
+    def left_stamp(self, columns: Sequence[StoredColumn], is_changed: bool) -> str | None:
+        driver, definition = self.connector.driver, self._edits.definition
+        if not definition:
+            driver.defer(edit_trigger.adding(self.name))
+        driver.defer(edit_trigger.forgetting(self.name, self._edits))
+        # A write that changes the columns finds no stamp.
+        if not (definition and self.found_stamp):
+            definition = edit_trigger.edits_from(driver.rows(edit_trigger.edits_query(self.name))).definition
+        if definition:
+            return definition
+        return super().stamp(columns) if is_changed or not self.found_stamp else self.found_stamp
+
     def ensure_index(self, columns: Sequence[StoredColumn]) -> None:
         if columns and not any(column.name in self.facts.table.indexed for column in columns):
             from tidegate.connectors.postgres.group_index import index_statement
@@ -302,6 +331,8 @@ class PostgresDestination(SqlDestination):
     def commit(self, state: str | None) -> None:
         """Sends the state with the commit, unless it is the one that the load found."""
         found = self._known.get(self._state_query())
+        if state is not None and self.facts.table.has_edit_trigger and not self.keeps_stamp:
+            self.connector.driver.defer(edit_trigger.removing(self.name))
         if state is not None and (found is None or state != state_rows.joined(found)):
             self.connector.driver.defer(
                 state_rows.delete(self.dialect, self.state_table, self.state_key),

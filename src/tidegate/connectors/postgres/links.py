@@ -6,6 +6,7 @@ from typing import Any
 
 from tidegate.connectors.dialect import Ask, Dialect
 from tidegate.connectors.links import HAS_TRIGGERS, TableLinks
+from tidegate.connectors.postgres.edit_trigger import TRIGGER
 
 # A server is known by the moment at which it started: a copy of it has the same system identifier.
 # Functions that come with the server are not in pg_depend. A materialized view has rows of its own.
@@ -25,7 +26,8 @@ SELECT extract(epoch FROM pg_postmaster_start_time())::text || '/' || current_da
   (SELECT json_agg(json_build_object(
     'top', top, 'is_top', top = id, 'name', ARRAY[nspname, relname], 'is_foreign', relkind = 'f',
     'has_triggers', relhastriggers
-      AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal AND tgenabled <> 'D'),
+      AND EXISTS (SELECT FROM pg_trigger WHERE tgrelid = id AND NOT tgisinternal AND tgenabled <> 'D'
+        AND tgname <> '{own_trigger}'),
     'has_rules', relhasrules AND EXISTS (SELECT FROM pg_rewrite WHERE ev_class = id AND ev_type <> '1'),
     'calls', relkind = 'v' AND EXISTS (
       SELECT FROM pg_rewrite AS w JOIN pg_depend ON classid = 'pg_rewrite'::regclass AND objid = w.oid
@@ -45,7 +47,7 @@ def table_links(ask: Ask, dialect: Dialect, names: Sequence[str]) -> dict[str, T
     """Names are compared in lower case, as a name that does not exist as written finds a table in any case."""
     written = {name: dialect.name_parts(name) for name in names}
     tables = ", ".join(f"lower({dialect.string(parts[-1])})" for parts in written.values())
-    [(database, search_path, found)] = ask(_QUERY.format(tables=f"ARRAY[{tables}]::text[]"))
+    [(database, search_path, found)] = ask(_QUERY.format(tables=f"ARRAY[{tables}]::text[]", own_trigger=TRIGGER))
     relations = json.loads(found or "[]")
     tops = {item["top"]: _folded(item["name"]) for item in relations if item["is_top"]}
     under: dict[tuple[str, ...], list[dict[str, Any]]] = {}

@@ -21,15 +21,16 @@ BULK_ROWS = 50_000
 _QUERY = """
 WITH written (number, in_schema, called) AS (VALUES {written}),
 alike AS MATERIALIZED (
-  SELECT oid, relname, lower(relname) AS folded, relnamespace, relkind, reltuples FROM pg_class
-  WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(relname) IN (SELECT lower(called) FROM written)
+  SELECT oid, relname, lower(relname) AS folded, relnamespace, relkind, reltuples, relhastriggers
+  FROM pg_class WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND lower(relname) IN (SELECT lower(called) FROM written)
 )
 SELECT number, schema, name, row_security_active(id), relkind IN ('r', 'm'),
   greatest(reltuples, pg_stat_get_live_tuples(id)), has_schema_privilege(home, 'USAGE'),
   (SELECT has_table_privilege(oid, 'SELECT') FROM pg_class WHERE relname = {state} AND relnamespace = home),
-  {attributes}, id
+  relhastriggers, {attributes}, id
 FROM (
-  SELECT DISTINCT ON (number) number, n.oid AS home, nspname AS schema, c.oid AS id, relname AS name, relkind, reltuples
+  SELECT DISTINCT ON (number) number, n.oid AS home, nspname AS schema, c.oid AS id, relname AS name, relkind,
+    reltuples, relhastriggers
   FROM written
   JOIN pg_namespace AS n ON coalesce(lower(nspname) = lower(in_schema), nspname = ANY (current_schemas(false)))
   LEFT JOIN alike AS c ON relnamespace = n.oid AND folded = lower(called)
@@ -54,6 +55,7 @@ class FoundTable(NamedTuple):
     is_reachable: bool = True
     attributes: Sequence[column_types.Attribute] = ()
     oid: int | None = None
+    has_triggers: bool = False
 
 
 @dataclass
@@ -91,7 +93,7 @@ def find(server: "Postgres", names: Sequence[Name]) -> list[FoundTable]:
     survey.is_pooled = process_id != server.driver.connect().process_id
     found = [FoundTable(parts if len(parts) == 2 else ("public", *parts)) for parts in names]
     for number, schema, name, *facts, columns, oid in answer.rows:
-        has_row_security, is_stored, size, is_reachable, may_read_state = facts
+        has_row_security, is_stored, size, is_reachable, may_read_state, has_triggers = facts
         found[number] = FoundTable(
             (schema, name or names[number][-1]),
             exists=name is not None,
@@ -102,6 +104,7 @@ def find(server: "Postgres", names: Sequence[Name]) -> list[FoundTable]:
             is_reachable=is_reachable,
             attributes=column_types.parsed(json.loads(columns or "[]")),
             oid=oid,
+            has_triggers=bool(has_triggers),
         )
         if may_read_state and is_reachable:
             survey.schemas_with_state.add(schema)

@@ -1,6 +1,7 @@
 """One connection to a file, whose errors are Mistakes."""
 
 import contextlib
+import hashlib
 import os
 import re
 import sqlite3
@@ -42,6 +43,7 @@ class SqliteLink:
             ("regexp", 2, self._regexp),
             ("tidegate_unhex", 1, lambda digits: None if digits is None else bytes.fromhex(digits)),
             ("tidegate_repr", 1, repr),
+            ("tidegate_hash", -1, _hash),
         ):
             self.connection.create_function(title, count, function, deterministic=True)
 
@@ -107,6 +109,11 @@ class SqliteLink:
                 if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                     raise
                 time.sleep(0.02)
+
+
+def _hash(*values: object) -> int:
+    """It has 32 bits, since SQLite's sums must stay within 63."""
+    return int.from_bytes(hashlib.blake2s(repr(values).encode(), digest_size=4).digest())
 
 
 def _code(error: sqlite3.Error) -> int:

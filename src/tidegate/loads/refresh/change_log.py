@@ -10,6 +10,7 @@ from tidegate.loads.refresh.groups import MOST_GROUPS, Groups, InDoubt
 # A log keeps the latest versions within both limits. A refresh that is further behind recomputes everything.
 _MOST_VERSIONS = 500
 _MOST_LOGGED_GROUPS = 2 * MOST_GROUPS
+EDITED = "was changed by something other than its load"
 
 
 class Version(NamedTuple):
@@ -23,6 +24,8 @@ class Version(NamedTuple):
     size: int
     # Whether the target has no rows, so that the next load can tell if somebody has emptied it.
     is_empty: bool
+    # In the latest version: the table's stamp after the last load. With another, somebody else has written to it.
+    stamp: str | None = None
 
 
 class ChangeLog:
@@ -36,7 +39,16 @@ class ChangeLog:
         return self.versions[-1] if self.versions else None
 
     def stored(self) -> list[dict[str, Any]]:
-        return [version._asdict() for version in self.versions]
+        entries = (version._asdict().items() for version in self.versions)
+        return [{key: value for key, value in items if value is not None} for items in entries]
+
+    def is_whole(self, stamp: str | None) -> bool:
+        """Whether it has every change of a table that now has this stamp."""
+        return bool(self.latest and stamp and self.latest.stamp == stamp)
+
+    def set_stamp(self, stamp: str | None) -> None:
+        *earlier, latest = self.versions
+        self.versions = [*(version._replace(stamp=None) for version in earlier), latest._replace(stamp=stamp)]
 
     def add(self, changed: Mapping[str, Groups | InDoubt], is_empty: bool) -> None:
         """Adds a version, with what it changed in each grouping."""
@@ -50,6 +62,10 @@ class ChangeLog:
             del self.versions[0]
         # Nobody can ask what led to the oldest version.
         self.versions[0] = self.versions[0]._replace(groups={}, doubts={}, size=0)
+
+    def doubt_about(self, stamp: str | None) -> InDoubt:
+        """Why it is not whole."""
+        return InDoubt(EDITED if stamp and self.latest and self.latest.stamp else "has no record of its changes")
 
     def since(self, seen: str | None, key: str) -> Groups:
         """The groups that have changed after an earlier version than the latest. Raises InDoubt."""

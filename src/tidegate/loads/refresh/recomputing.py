@@ -15,6 +15,7 @@ from tidegate.loads.changes.logic import digest_with_values
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.executors.local import Executor
 from tidegate.loads.preparing import Preparation, Start
+from tidegate.loads.refresh.change_log import EDITED
 from tidegate.loads.refresh.groups import (
     Groups,
     InDoubt,
@@ -22,11 +23,11 @@ from tidegate.loads.refresh.groups import (
     covering_test,
     exact_test,
     filtered_column,
+    is_special_text,
     kind_of,
     literal,
 )
-from tidegate.loads.refresh.other_writers import other_writer
-from tidegate.loads.refresh.pending import Refreshed, input_logs, versions_in
+from tidegate.loads.refresh.pending import InputVersions, Refreshed
 from tidegate.loads.refresh.proving import Grouping, groupings_of
 from tidegate.loads.refresh.recording import columns_after, edits_rows_afterwards, reshapes
 from tidegate.loads.refresh.repeated_keys import repeats_key, unguarded_key
@@ -47,13 +48,11 @@ class GroupRecomputation(Preparation):
         self, scope: Batches, executor: Executor, destination: Destination, target: Target, start: Start, is_bound: bool
     ) -> None:
         super().__init__(scope, executor, destination, target, start, is_bound)
-        self.logs = input_logs(scope, target)
-        self.now = Refreshed(digest_with_values(scope.loads, target), versions_in(self.logs))
-        self.inputs = {node.id: node for node in scope.loads.feeding(target) if isinstance(node, Target)}
-        self.columns = {name: scope.connections.connector(n).columns(n.object) for name, n in self.inputs.items()}
+        found = InputVersions(scope, target)
+        self.inputs, self.columns, self.logs, self._doubts = found.nodes, found.columns, found.logs, found.doubts
+        self.now = Refreshed(digest_with_values(scope.loads, target), found.versions)
         known = {name: [column.name for column in columns] for name, columns in self.columns.items()}
         self.groupings = groupings_of(scope, target, known)
-        self._other_writer = other_writer(scope, target, list(self.inputs.values()))
         # What it recomputed, for the run's summary.
         self.outcome = ""
         self._change: Change | None = None
@@ -88,15 +87,18 @@ class GroupRecomputation(Preparation):
             return "it had no rows"
         if edits_rows_afterwards(self.target):
             return "its after_sql may change any row"
-        if self._other_writer:
-            return self._other_writer
         if not (start.state.refreshed and start.record):
             return "it was last written by something other than this refresh"
         if self.now.logic is None:
             return "its SQL holds a secret, whose changes are not tracked"
-        if Refreshed(**start.state.refreshed).logic != self.now.logic:
+        last = Refreshed(**start.state.refreshed)
+        if last.logic != self.now.logic:
             return "its SQL changed"
-        return "" if set(self.record.columns) <= {column.name for column in held} else "it has lost a column"
+        if not set(self.record.columns) <= {column.name for column in held}:
+            return "it has lost a column"
+        if not last.stamp:
+            return "it has no record of its changes"
+        return "" if last.stamp == self.destination.stamp(held) else f"it {EDITED}"
 
     def _nothing(self) -> Batch:
         """Reads no input. The load goes on, so that its checks run."""
@@ -136,7 +138,9 @@ class GroupRecomputation(Preparation):
     def _shared_columns(self, seen: dict[str, str | None]) -> list[str]:
         """The `refresh_by` columns that each of the changed inputs decides. Raises InDoubt if there are none."""
         for name, version in seen.items():
-            if not (self.logs[name].latest and version):
+            if name in self._doubts:
+                raise InDoubt(str(self._doubts[name]), name)
+            if not version:
                 raise InDoubt("has no record of its changes", name)
             if not self._decided_by(name):
                 raise InDoubt("changed, and does not decide the groups", name)
@@ -198,6 +202,9 @@ class GroupRecomputation(Preparation):
         stored = tuple(change.rows.columns[batch.rows.names.index(column.name)] for column in given)
         if tuple(kind_of(column.type) for column in stored) != groups.kinds:
             raise InDoubt("has groups of another type than the target's columns")
+        for name, column, held in zip(by, given, stored, strict=True):
+            if _may_respell(column, held) and not self._is_copy_of_same_type(name, held):
+                raise InDoubt("has groups that the target's columns may not tell apart")
         shapes = [StoredColumn(column.name, column.type) for column in given]
         cells = (", ".join(map(_cell, row, shapes)) for row in sorted(groups.rows, key=repr))
         rows = relation_of(self.scope.database, f"FROM (VALUES ({'), ('.join(cells)}))")
@@ -208,7 +215,17 @@ class GroupRecomputation(Preparation):
         outputs = [sql("{} AS {}", fit.value, Sql(quoted(held.name))) for fit, held in zip(fits, stored, strict=True)]
         return Rows(self.scope.database.query(rows, outputs), stored)
 
-    def remembered_in(self, state: State) -> State:
+    def _is_copy_of_same_type(self, by: str, stored: StoredColumn) -> bool:
+        """Whether the inputs have a `refresh_by` column in the target's own type, and so have respelt it already."""
+        for name, grouping in self.groupings.items():
+            if formula := grouping.columns.get(by):
+                read = {column for _, column in formula.origins}
+                natives = {column.native for column in self.columns[name] if column.name in read}
+                if formula.node["class"] != "COLUMN_REF" or natives != {stored.native}:
+                    return False
+        return True
+
+    def remembered_in(self, state: State, stamp: str | None) -> State:
         """Adds what the rows were computed from to the next state. The change has been written."""
         assert self._change
         held = {column.name: column for column in columns_after(self.destination, self._change)}
@@ -216,9 +233,19 @@ class GroupRecomputation(Preparation):
             found = (held.get(names.match(name, held) or "") for name in wanted)
             self.destination.ensure_index([column for column in found if column and kind_of(column.type)])
         # Rows that after_sql has changed are no base for a later spec that lacks it.
-        if edits_rows_afterwards(self.target) or self._other_writer:
+        if edits_rows_afterwards(self.target):
             return state
-        return replace(state, refreshed=self.now.stored())
+        # Nor are those that somebody has changed while the groups were computed.
+        last = self.start.state.refreshed or {}
+        if not (self._change.created or self._change.clears) and self.destination.found_stamp != last.get("stamp"):
+            return state
+        return replace(state, refreshed=self.now._replace(stamp=stamp).stored())
+
+
+def _may_respell(given: Column, stored: StoredColumn) -> bool:
+    """Whether a column may store two texts as one, as CHAR(8) does 'a' and 'a '."""
+    is_exact_enum = stored.is_enum and not stored.has_loose_equality
+    return given.type == types.TEXT and (stored.type != types.TEXT or (is_special_text(stored) and not is_exact_enum))
 
 
 def _cell(value: str | None, column: StoredColumn) -> str:

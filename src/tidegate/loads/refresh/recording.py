@@ -119,11 +119,16 @@ class Recorder:
             except InDoubt as doubt:
                 self._changed[key] = doubt
 
-    def logged_in(self, state: State, count: int) -> State:
+    def logged_in(self, state: State, count: int, stamp: str | None) -> State:
         """Adds the log to the next state. The change has been written, with `count` new or changed rows."""
+        found = self.destination.found_stamp
+        if not (self._is_surely_changed or self.log.is_whole(found)):
+            self._is_surely_changed = True
+            self._changed = dict.fromkeys(self.groupings, self.log.doubt_about(found))
         is_touched = bool(count or self.destination.removed) and not self._is_surely_same
         if is_touched or self._is_surely_changed:
             self.log.add(self._changed, is_empty=not self.destination.has_rows())
+        self.log.set_stamp(stamp)
         for grouping in self.groupings.values():
             columns = (filtered_column(formula, self.columns) for formula in grouping.columns.values())
             self.destination.ensure_index([column for column in dict.fromkeys(columns) if column])
@@ -132,11 +137,7 @@ class Recorder:
 
 def edits_rows_afterwards(target: Target) -> bool:
     """Whether the target's `after_sql` may change rows."""
-    return bool(editing_statements(target))
-
-
-def editing_statements(target: Target) -> list[str]:
-    return [text for text in target.after_sql if not text.lstrip().lower().startswith(_LEAVES_ROWS)]
+    return any(not text.lstrip().lower().startswith(_LEAVES_ROWS) for text in target.after_sql)
 
 
 def reshapes(change: Change) -> bool:

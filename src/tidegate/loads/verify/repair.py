@@ -10,7 +10,7 @@ from tidegate.loads.changes.logic import digest_with_values
 from tidegate.loads.deletes.guard import DeleteGuard
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.preparing import Preparation, Start
-from tidegate.loads.refresh.pending import Refreshed, input_logs, versions_in
+from tidegate.loads.refresh.pending import InputVersions, Refreshed
 from tidegate.loads.resuming import Prepared
 from tidegate.loads.state import PipelineState, State
 from tidegate.loads.task import Load
@@ -54,7 +54,7 @@ class Repair(Load):
             raise Mistake("source-changed", message, hint, argument="object", summary=message)
         comparison = TargetComparison(self.scope, self.plan, self.task, start.state, repairs=True)
         if self.target.mode.follows_groups:
-            versions = versions_in(input_logs(self.scope, self.target))
+            versions = InputVersions(self.scope, self.target).versions
             self._refreshed = Refreshed(digest_with_values(self.scope.loads, self.target), versions)
         self.result = found = comparison.run(self.destination.columns(), self.destination)
         if found.status != "differs":
@@ -111,5 +111,5 @@ class Repair(Load):
     def _commit(self, state: State) -> None:
         """A refresh that now equals its query need not recompute everything in its next run."""
         if self._refreshed and self.result.status == "repaired":
-            state = replace(state, refreshed=self._refreshed.stored())
+            state = replace(state, refreshed=self._refreshed._replace(stamp=self.stamp).stored())
         super()._commit(state)
