@@ -283,7 +283,7 @@ def test_state_of_each_format_is_read_and_the_latest_is_written(sync, stored):
     sync.target.put("_tidegate_state", {"target": "text", "part": "int", "content": "text"}, [("dst", 0, stored)])
     assert (sync.run(), sync.run(), sync.ids()) == (1, 0, [0, 1, 2])
     assert json.loads(sync.target.rows("_tidegate_state")[0]["content"])["format"] == 4
-    sync.target.sql("""UPDATE _tidegate_state SET content = '{"format": 4}'""")
+    sync.target.sql("""UPDATE _tidegate_state SET content = '{"format": 99}'""")
     assert "upgrade" in sync.fail("bad-state")
 
 
