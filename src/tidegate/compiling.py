@@ -1,15 +1,16 @@
-"""From a file of either kind to its plan."""
+"""From a step file, a spec or a project to its plan."""
 
 import os
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, has_errors, in_file_order
-from tidegate.document.nodes import Document
+from tidegate.document.nodes import Document, Place
 from tidegate.document.render import as_text
 from tidegate.document.secrets import Secrets
 from tidegate.plan.graph import Plan
 from tidegate.plan.header import name_from
+from tidegate.project.finding import is_project_file, pipeline_file
 from tidegate.spec.recognition import is_spec
 
 if TYPE_CHECKING:
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 File = str | os.PathLike[str]
 Variables = Mapping[str, object] | None
+# Texts by their paths, to read in place of those files, as an editor has them.
+Unsaved = Mapping[str, str] | None
 
 
 class PipelineError(Exception):
@@ -37,12 +40,47 @@ def catalog_at(url: str | None) -> "Catalog | None":
 
 
 def compile_file(
-    file: File, variables: Variables, environment: Mapping[str, str | None], missing: Severity, remote: "Catalog | None"
+    file: File | None,
+    variables: Variables,
+    environment: Mapping[str, str | None],
+    missing: Severity,
+    remote: "Catalog | None",
+    connects: bool = False,
+    unsaved: Unsaved = None,
 ) -> tuple[Plan, list[Diagnostic]]:
+    """`file` may be a project's folder, or None for the project around the working directory.
+
+    With `connects`, a project may ask its databases what it needs to know.
+    """
+    overrides = overrides_of(variables)
+    path, document = read_pipeline(file, overrides, environment, remote, connects, unsaved)
+    return compile_document(path, document, overrides, environment, missing, remote, unsaved)
+
+
+def read_pipeline(
+    file: File | None,
+    overrides: Mapping[str, str],
+    environment: Mapping[str, str | None],
+    remote: "Catalog | None",
+    connects: bool = False,
+    unsaved: Unsaved = None,
+) -> tuple[str, Document]:
+    """A pipeline's file, and its document. That of a project is the spec that its files make."""
     from tidegate.document.loader import load_document
 
-    path = os.fspath(file)
-    return compile_document(path, load_document(path), overrides_of(variables), environment, missing, remote)
+    try:
+        path = pipeline_file(file)
+    except Mistake as mistake:
+        return os.fspath(file or ""), Document(None, Place(), [Place().report(mistake)])
+    if is_project_file(path):
+        from tidegate.project.assembly import assemble
+
+        return path, assemble(path, overrides, environment, remote.connection if remote else None, connects, unsaved)
+    if unsaved:
+        from tidegate.project.files import ProjectFiles
+
+        return path, ProjectFiles(unsaved).yaml(path)
+    return path, load_document(path)
 
 
 def compile_document(
@@ -52,19 +90,22 @@ def compile_document(
     environment: Mapping[str, str | None],
     missing: Severity,
     remote: "Catalog | None",
+    unsaved: Unsaved = None,
 ) -> tuple[Plan, list[Diagnostic]]:
     try:
         if document.root and is_spec(document.root):
+            from tidegate.project.files import ProjectFiles
             from tidegate.spec.compiler import compile_spec
 
-            return compile_spec(path, document, overrides, environment, missing, remote.connection if remote else None)
+            find, read = remote.connection if remote else None, ProjectFiles(unsaved or {}).text
+            return compile_spec(path, document, overrides, environment, missing, find, read_code=read)
         if document.root:
             from tidegate.steps.compiler import compile_steps
 
             return compile_steps(path, document, overrides, environment, missing)
     except Mistake as mistake:
-        document.diagnostics.append(document.place.report(mistake))
-    return Plan(name_from(path), "", (), Secrets()), document.diagnostics
+        document = document._replace(diagnostics=[*document.diagnostics, document.place.report(mistake)])
+    return Plan(name_from(path), "", (), Secrets()), list(document.diagnostics)
 
 
 def presentable(plan: Plan, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

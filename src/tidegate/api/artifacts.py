@@ -14,19 +14,24 @@ from tidegate.compiling import (
     compile_document,
     compile_file,
     overrides_of,
+    read_pipeline,
     valid,
 )
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.nodes import Place
 from tidegate.plan.results import Generation, Registration
+from tidegate.project.finding import project_above
 
 if TYPE_CHECKING:
+    from tidegate.artifacts.generation.building import Compiler
     from tidegate.catalog.client.remote import Catalog
 
 _NO_CATALOG = Diagnostic("error", "no-catalog", "no catalog is given", "use --catalog, or set TIDEGATE_CATALOG_URL")
 
 
-def doc(file: File, variables: Variables = None, output: File | None = None, catalog: str | None = None) -> str:
+def doc(
+    file: File | None = None, variables: Variables = None, output: File | None = None, catalog: str | None = None
+) -> str:
     """The pipeline's page, also written to `output`. Raises PipelineError if the file is invalid.
 
     It is HTML if `output` ends in .html, or else Markdown.
@@ -43,7 +48,7 @@ def doc(file: File, variables: Variables = None, output: File | None = None, cat
     if output is not None:
         try:
             refuse_misnamed(os.fspath(output), "html" if is_html else "markdown", "--output")
-            refuse_replacing(os.fspath(output), [os.fspath(file)], "--output")
+            refuse_replacing(os.fspath(output), [plan.file or ""], "--output")
             write_text(os.fspath(output), page)
         except Mistake as mistake:
             raise PipelineError((Place().report(mistake),)) from None
@@ -51,7 +56,7 @@ def doc(file: File, variables: Variables = None, output: File | None = None, cat
 
 
 def lineage(
-    file: File,
+    file: File | None = None,
     variables: Variables = None,
     column: str | None = None,
     diff: File | None = None,
@@ -65,8 +70,9 @@ def lineage(
     from tidegate.artifacts.generation.building import compiled_for_sharing
     from tidegate.artifacts.lineage.building import lineage_of
 
-    compile_ = functools.partial(compile_document, remote=catalog_at(catalog))
-    *_, plan, diagnostics = compiled_for_sharing(os.fspath(file), overrides_of(variables), compile_)
+    *_, plan, diagnostics = compiled_for_sharing(
+        _paths(file)[0], overrides_of(variables), _compiler(catalog_at(catalog))
+    )
     [binding] = running.bind([plan])
     # A change that breaks a later node is what a diff is there to explain.
     content = lineage_of(valid(plan, [*diagnostics, *(binding.diagnostics if diff is None else ())]), binding)
@@ -77,7 +83,7 @@ def lineage(
 
 
 def generate(
-    files: File | Iterable[File],
+    files: File | Iterable[File] | None = None,
     variables: Variables = None,
     output: File | None = "generated",
     may_fork: bool = False,
@@ -92,14 +98,17 @@ def generate(
     return _generate(_paths(files), variables, output, may_fork, catalog_at(catalog), connect)
 
 
-def register(files: File | Iterable[File], variables: Variables = None, catalog: str | None = None) -> Registration:
+def register(
+    files: File | Iterable[File] | None = None, variables: Variables = None, catalog: str | None = None
+) -> Registration:
     """Validate pipelines, then send each one's pipeline.json to the catalog. If one is invalid, none is sent."""
     from tidegate.catalog.client.registering import register_pipelines
 
     if not (remote := catalog_at(catalog)):
         return Registration((_NO_CATALOG,))
     paths = _paths(files)
-    return register_pipelines(remote, paths, _generate(paths, variables, None, False, remote))
+    read = functools.partial(read_pipeline, overrides=overrides_of(variables), environment={}, remote=remote)
+    return register_pipelines(remote, [read(path) for path in paths], _generate(paths, variables, None, False, remote))
 
 
 def register_connection(id: str, type: str, config: Mapping[str, str], catalog: str | None = None) -> bool:
@@ -114,8 +123,17 @@ def register_connection(id: str, type: str, config: Mapping[str, str], catalog: 
         raise PipelineError((Place().report(mistake),)) from None
 
 
-def _paths(files: File | Iterable[File]) -> list[str]:
+def _paths(files: File | Iterable[File] | None) -> list[str]:
+    if files is None:
+        # Where there is no project, reading this folder says so.
+        return [os.path.relpath(project_above(os.curdir) or os.curdir)]
     return list({os.fspath(file): None for file in ([files] if isinstance(files, str | os.PathLike) else files)})
+
+
+def _compiler(remote: "Catalog | None") -> "Compiler":
+    from tidegate.artifacts.generation.building import Compiler
+
+    return Compiler(functools.partial(read_pipeline, remote=remote), functools.partial(compile_document, remote=remote))
 
 
 def _generate(
@@ -129,6 +147,6 @@ def _generate(
     from tidegate.artifacts.generation import publishing
 
     folder = None if output is None else os.fspath(output)
-    compile_ = functools.partial(compile_document, remote=remote)
     # Each process would ask the catalog anew.
-    return publishing.generate(paths, overrides_of(variables), folder, compile_, may_fork and not remote, connect)
+    may_fork = may_fork and not remote
+    return publishing.generate(paths, overrides_of(variables), folder, _compiler(remote), may_fork, connect)

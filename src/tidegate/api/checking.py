@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from tidegate.compiling import (
     File,
+    Unsaved,
     Variables,
     catalog_at,
     compile_file,
@@ -22,23 +23,25 @@ if TYPE_CHECKING:
     from tidegate.catalog.client.remote import Catalog
 
 
-def load(file: File, variables: Variables = None, catalog: str | None = None) -> Plan:
+def load(file: File | None = None, variables: Variables = None, catalog: str | None = None) -> Plan:
     """Compile a pipeline file without opening its data. Raises PipelineError if it is invalid."""
     return valid(*compile_file(file, variables, os.environ, "warning", catalog_at(catalog)))
 
 
 def validate(
-    file: File,
+    file: File | None = None,
     variables: Variables = None,
     connect: bool = False,
     catalog: str | None = None,
     engine: Engine = "duckdb",
+    unsaved: Unsaved = None,
 ) -> Validation:
     """Find every mistake that can be found without running, down to the columns of the data.
 
-    A spec's databases are left alone, unless `connect` asks them for their columns.
+    A spec's databases are left alone, unless `connect` asks them for their columns. `unsaved` gives texts by their
+    paths, to check in place of those files.
     """
-    return validate_all([file], variables, connect, catalog=catalog, engine=engine)
+    return Validation(tuple(_validated([file], variables, connect, catalog_at(catalog), engine, unsaved)))
 
 
 def validate_all(
@@ -58,11 +61,16 @@ def validate_all(
 
 
 def _validated(
-    files: Sequence[str], variables: Variables, connect: bool, remote: "Catalog | None", engine: Engine
+    files: Sequence[File | None],
+    variables: Variables,
+    connect: bool,
+    remote: "Catalog | None",
+    engine: Engine,
+    unsaved: Unsaved = None,
 ) -> list[Diagnostic]:
     from tidegate.running import check
 
-    compiled = [compile_file(file, variables, os.environ, "warning", remote) for file in files]
+    compiled = [compile_file(file, variables, os.environ, "warning", remote, connect, unsaved) for file in files]
     bound = check([plan for plan, _ in compiled], connect, engine)
     found = (presentable(plan, [*first, *second]) for (plan, first), second in zip(compiled, bound, strict=True))
     diagnostics = [diagnostic for items in found for diagnostic in items]

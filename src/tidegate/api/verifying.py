@@ -19,7 +19,7 @@ _DEFAULTS = RunOptions()
 
 
 def verify(
-    file: File,
+    file: File | None = None,
     variables: Variables = None,
     options: RunOptions = _DEFAULTS,
     catalog: str | None = None,

@@ -7,8 +7,10 @@ from typing import get_args
 import click
 
 from tidegate import api
+from tidegate.document.diagnostic import Mistake
 from tidegate.document.render import as_text
 from tidegate.plan.results import Engine
+from tidegate.project.finding import pipeline_file
 
 
 def assignments(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> dict[str, str]:
@@ -17,8 +19,20 @@ def assignments(context: click.Context, parameter: click.Parameter, texts: tuple
     return {name: value for name, _, value in (text.partition("=") for text in texts)}
 
 
-file_argument = click.argument("file", type=click.Path(readable=False))
-files_argument = click.argument("files", nargs=-1, required=True, type=click.Path(readable=False))
+def _or_project(context: click.Context, parameter: click.Parameter, file: str | None) -> str:
+    """With no argument, a verb works on the project around the working directory."""
+    try:
+        return pipeline_file(None) if file is None else file
+    except Mistake as mistake:
+        raise click.UsageError(f"{mistake.message}: {mistake.hint}") from None
+
+
+def _all_or_project(context: click.Context, parameter: click.Parameter, files: tuple[str, ...]) -> tuple[str, ...]:
+    return files or (_or_project(context, parameter, None),)
+
+
+file_argument = click.argument("file", required=False, type=click.Path(readable=False), callback=_or_project)
+files_argument = click.argument("files", nargs=-1, type=click.Path(readable=False), callback=_all_or_project)
 format_option = click.option(
     "--format", "format_name", type=click.Choice(["text", "json"]), default="text", help="How to print it."
 )

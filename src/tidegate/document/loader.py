@@ -51,9 +51,15 @@ def parse_document(file: str, text: str) -> Document:
 def load_text(file: str) -> Document:
     """A file of code as one value, so that a mistake can point into it."""
     try:
-        text = re.sub("\r\n?", "\n", _read(file))
+        return text_document(file, _read(file))
     except _Refusal as refusal:
         return _refused(refusal, file, ())
+
+
+def text_document(file: str, text: str) -> Document:
+    """The same for a file's text that is at hand."""
+    if not (text := re.sub("\r\n?", "\n", text.removeprefix("\ufeff"))).strip():
+        return _refused(_empty(), file, ())
     lines = tuple(text.split("\n"))
     span = Span(file, 1, 1, len(lines), len(lines[-1]) + 1)
     return Document(Scalar(text, span), Place("", span, lines), [])
@@ -77,8 +83,12 @@ def _read(file: str) -> str:
         line = content.count(b"\n", 0, error.start) + 1
         raise _Refusal("encoding", "the file is not UTF-8", "save it in the UTF-8 encoding", line) from None
     if not text.strip():
-        raise _Refusal("empty-file", "the file is empty", "restore it, or write its content")
+        raise _empty()
     return text
+
+
+def _empty() -> _Refusal:
+    return _Refusal("empty-file", "the file is empty", "restore it, or write its content")
 
 
 def _json_as_yaml(text: str) -> str:

@@ -14,18 +14,22 @@ class Scalar:
     span: Span | None = None
     is_null: bool = False
     is_unquoted: bool = False
+    # Its own place, if it has been put into a document that is made of several files.
+    home: "Place | None" = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Sequence:
     items: "list[Node]" = field(default_factory=list)
     span: Span | None = None
+    home: "Place | None" = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
 class Mapping:
     entries: "dict[str, tuple[Scalar, Node]]" = field(default_factory=dict)
     span: Span | None = None
+    home: "Place | None" = field(default=None, repr=False, compare=False)
 
 
 Node = Scalar | Sequence | Mapping
@@ -46,15 +50,19 @@ def as_plain(node: Node) -> object:
     return None if node.is_null else node.text
 
 
-def node_from(value: object) -> Node:
-    """The tree for arguments that come from Python or the command line, and so have no position."""
+def node_from(value: object, place: "Place | None" = None) -> Node:
+    """The tree for a value that no file spells, such as an argument from Python. All of it stands at `place`."""
+    span = place.span if place else None
     if isinstance(value, dict):
-        return Mapping({str(key): (Scalar(str(key)), node_from(item)) for key, item in value.items()})
+        entries = {
+            str(key): (Scalar(str(key), span, home=place), node_from(item, place)) for key, item in value.items()
+        }
+        return Mapping(entries, span, place)
     if isinstance(value, list | tuple):
-        return Sequence([node_from(item) for item in value])
+        return Sequence([node_from(item, place) for item in value], span, place)
     if isinstance(value, bool):
-        return Scalar(str(value).lower())
-    return Scalar("", is_null=True) if value is None else Scalar(str(value))
+        return Scalar(str(value).lower(), span, home=place)
+    return Scalar("" if value is None else str(value), span, is_null=value is None, home=place)
 
 
 @dataclass(frozen=True)
@@ -66,20 +74,24 @@ class Place:
     lines: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     def key(self, name: str, node: Node) -> "Place":
-        return Place(f"{self.path}.{name}" if self.path else name, node.span, self.lines)
+        return node.home or Place(f"{self.path}.{name}" if self.path else name, node.span, self.lines)
 
     def item(self, index: int, node: Node) -> "Place":
-        return Place(f"{self.path}[{index}]", node.span, self.lines)
+        return node.home or Place(f"{self.path}[{index}]", node.span, self.lines)
 
     def at(self, node: Node) -> "Place":
-        return Place(self.path, node.span, self.lines)
+        return node.home or Place(self.path, node.span, self.lines)
+
+    def narrowed_to(self, word: str, first_line: int = 1) -> "Place":
+        """The first place in this one where a word stands, from a line on. All of it, if there is none."""
+        return Place(self.path, self._span_of(word, first_line), self.lines)
 
     def report(self, mistake: Mistake, severity: Severity = "error") -> Diagnostic:
-        span = self._narrowed_to(mistake.word, mistake.line)
+        span = self._span_of(mistake.word, mistake.line)
         line = self.lines[span.line - 1] if span and span.line <= len(self.lines) else ""
         return Diagnostic(severity, mistake.rule, mistake.message, mistake.hint, span, self.path, line, mistake.summary)
 
-    def _narrowed_to(self, word: str, first_line: int) -> Span | None:
+    def _span_of(self, word: str, first_line: int) -> Span | None:
         span = self.span
         if not (span and word):
             return span
@@ -97,3 +109,5 @@ class Document(NamedTuple):
     root: Node | None
     place: Place
     diagnostics: list[Diagnostic]
+    # A project brings its code with it, by `code_ref`. Each is one value, or has no root if it cannot be used.
+    code: "dict[str, Document] | None" = None

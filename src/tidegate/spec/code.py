@@ -1,10 +1,10 @@
 """Finds and reads the file that each `code_ref` names."""
 
 import os
+from collections.abc import Callable, Mapping
 
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.loader import load_text
-from tidegate.document.nodes import Scalar
+from tidegate.document.nodes import Document, Scalar
 from tidegate.document.substitution import Substitution
 from tidegate.document.variables import sql_syntax
 from tidegate.document.wording import nearest, shown
@@ -15,13 +15,21 @@ from tidegate.spec.fields import Fields
 from tidegate.spec.outline import Spec
 
 
-def link_code(spec: Spec, spec_file: str, substitution: Substitution) -> None:
+def link_code(
+    spec: Spec,
+    spec_file: str,
+    substitution: Substitution,
+    given: Mapping[str, Document],
+    read: Callable[[str], Document],
+) -> None:
+    """`given` is the code that a project brings, by `code_ref`. `read` gives any other file as one value."""
     modes = (all_modes().get(item.text("write_mode") or "") for item in spec.targets)
     has_views = any(mode and mode.is_view for mode in modes)
     for item in [*spec.transforms, *spec.checks]:
         if (ref := item.text("code_ref")) and item.text("type") in ("sql", "python"):
             try:
-                if code := _read(item, ref, find_code(ref, os.path.dirname(spec_file)), substitution, has_views):
+                file = given.get(ref) or read(find_code(ref, os.path.dirname(spec_file)))
+                if code := _code(item, ref, file, substitution, has_views):
                     spec.code[item] = code
             except Mistake as mistake:
                 substitution.checker.report(item.places["code_ref"], mistake)
@@ -41,18 +49,19 @@ def find_code(ref: str, folder: str) -> str:
     raise Mistake("missing-code", f"there is no file {shown(ref)}", hint)
 
 
-def _read(item: Fields, ref: str, path: str, substitution: Substitution, has_views: bool) -> Code | None:
-    file = load_text(path)
+def _code(item: Fields, ref: str, file: Document, substitution: Substitution, has_views: bool) -> Code | None:
     substitution.checker.diagnostics += file.diagnostics
     if not isinstance(file.root, Scalar):
         return None
+    assert file.place.span
+    path = os.path.abspath(file.place.span.file)
     if item.text("type") == "python":
-        return Code(ref, os.path.abspath(path), file.root.text, file.place, original=file.root.text)
+        return Code(ref, path, file.root.text, file.place, original=file.root.text)
     text = substitution.known_text(file.root, file.place, sql_syntax(item.text("dialect")))
     if text is None or item.is_unknown("dialect"):
         return None
     dialect = item.text("dialect") or "duckdb"
-    code = Code(ref, os.path.abspath(path), text, file.place, dialect, text, template=file.root.text)
+    code = Code(ref, path, text, file.place, dialect, text, template=file.root.text)
     if code.dialect == "duckdb":
         return code
     from tidegate.sql.translate import to_duckdb

@@ -1,10 +1,11 @@
 """Compiles a spec to a plan."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Diagnostic, Severity
+from tidegate.document.loader import load_text
 from tidegate.document.nodes import Document
 from tidegate.document.substitution import Substitution
 from tidegate.plan.graph import CODE_KEY, DATA_FOLDER, Plan
@@ -30,6 +31,7 @@ def compile_spec(
     missing: Severity,
     find_connection: FindConnection | None = None,
     reads_files: bool = True,
+    read_code: Callable[[str], Document] = load_text,
 ) -> tuple[Plan, list[Diagnostic]]:
     """`missing` is the severity of a variable with no value. The plan is partial if there are errors.
 
@@ -47,7 +49,7 @@ def compile_spec(
     passwords = look_up_settings(spec, substitution)
     checker.diagnostics += [*link_producers(spec), *link_order(spec)]
     if reads_files:
-        link_code(spec, file, substitution)
+        link_code(spec, file, substitution, document.code or {}, read_code)
         substitution.report_unused(block.place if block else document.place)
     checker.diagnostics += check_document(spec)
     loads = with_deferred_checks(build_loads(spec, checker))

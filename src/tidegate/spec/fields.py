@@ -70,3 +70,9 @@ class Fields:
 
     def line(self) -> int:
         return self.place.span.line if self.place.span else 0
+
+    def line_for(self, other: "Fields") -> str:
+        """Where it stands, in words, for a message about another item."""
+        span, others = self.place.span, other.place.span
+        is_elsewhere = span and others and span.file != others.file
+        return f"line {self.line()} of {span.file}" if span and is_elsewhere else f"line {self.line()}"

@@ -70,7 +70,10 @@ class Spot(NamedTuple):
             span = Span(place.span.file, line, column, line, column + len(word))
             return Place(place.path, span, place.lines).report(mistake, severity)
         # Variables or another dialect have moved it.
-        return place.report(Mistake(mistake.rule, mistake.message, mistake.hint, word=word.strip('"')), severity)
+        first_line = line if self.code.dialect == "duckdb" else 1
+        return place.narrowed_to(word.strip('"'), first_line).report(
+            Mistake(mistake.rule, mistake.message, mistake.hint), severity
+        )
 
     def _start(self) -> int | None:
         if isinstance(self.at, int):

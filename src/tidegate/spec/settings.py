@@ -78,6 +78,9 @@ def _value(key: str, written: str, place: Place, substitution: Substitution) -> 
 
 def without_passwords(document: Document) -> Document:
     """The document, with stars for the passwords in the lines that messages show. Columns stay where they are."""
+    if document.code is not None:
+        # A project's files have each been through here.
+        return document
     lines = list(document.place.lines)
     starred: dict[int, list[str]] = {}
     pending: list[tuple[str, Node]] = [("", document.root)] if document.root else []

@@ -16,7 +16,6 @@ from tidegate.connectors.registry import FILES
 from tidegate.connectors.storage.outputs import as_mistake
 from tidegate.document import nodes
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, has_errors, in_file_order
-from tidegate.document.loader import load_document
 from tidegate.document.nodes import Document, Place
 from tidegate.document.wording import shown
 from tidegate.loads.checks.decimal_places import OfflineRewriter
@@ -29,9 +28,15 @@ from tidegate.plan.paths import of_another_machine
 from tidegate.plan.results import Generated
 from tidegate.spec.settings import without_passwords
 
-Compile = Callable[
-    [str, Document, Mapping[str, str], Mapping[str, str | None], Severity], tuple[Plan, list[Diagnostic]]
-]
+_Environment = Mapping[str, str | None]
+
+
+class Compiler(NamedTuple):
+    """The two steps from a path to a plan. Each takes the overrides of variables, and the environment."""
+
+    # Gives the pipeline's file and its document.
+    read: Callable[[str, Mapping[str, str], _Environment], tuple[str, Document]]
+    compile: Callable[[str, Document, Mapping[str, str], _Environment, Severity], tuple[Plan, list[Diagnostic]]]
 
 
 class _Pipeline(NamedTuple):
@@ -58,12 +63,14 @@ class Built(NamedTuple):
     artifacts: Generated | None
 
 
-def build(files: Sequence[str], overrides: Mapping[str, str], compile_: Compile, connects: bool = False) -> list[Built]:
+def build(
+    files: Sequence[str], overrides: Mapping[str, str], compiler: Compiler, connects: bool = False
+) -> list[Built]:
     """Makes each file's artifacts in memory. With `connects`, a spec's databases are asked for its targets' order."""
-    pipelines = [compiled_for_sharing(file, overrides, compile_) for file in files]
+    pipelines = [compiled_for_sharing(file, overrides, compiler) for file in files]
     bindings = running.bind([pipeline.plan for pipeline in pipelines])
-    _check_with_environment(pipelines, compile_)
-    orders = [_database_order(pipeline, overrides, compile_) if connects else None for pipeline in pipelines]
+    _check_with_environment(pipelines, compiler)
+    orders = [_database_order(pipeline, overrides, compiler) if connects else None for pipeline in pipelines]
     with contextlib.closing(OfflineRewriter()) as rewriter:
         return [_built(*each, rewriter) for each in zip(pipelines, bindings, orders, strict=True)]
 
@@ -81,15 +88,16 @@ def _built(pipeline: _Pipeline, binding: Binding, order: Order | None, rewriter:
     return Built(in_file_order(pipeline.plan.secrets.hide_in(found)), pipeline.name_place, artifacts)
 
 
-def compiled_for_sharing(file: str, overrides: Mapping[str, str], compile_: Compile) -> _Pipeline:
+def compiled_for_sharing(path: str, overrides: Mapping[str, str], compiler: Compiler) -> _Pipeline:
     """Compiles a file with no environment, so that none of its values can reach an artifact."""
-    document, warnings = load_document(file), []
+    file, document = compiler.read(path, overrides, {})
+    warnings = []
     if isinstance(document.root, nodes.Mapping):
         redaction = Redaction(without_passwords(document), overrides)
         document, overrides, warnings = redaction.document, redaction.overrides, redaction.warnings
     # A step file's plan would hold this machine's home folder for a ~.
     with of_another_machine() if child(document.root, "steps") else contextlib.nullcontext():
-        plan, found = compile_(file, document, overrides, {}, "note")
+        plan, found = compiler.compile(file, document, overrides, {}, "note")
     kept = [item for item in found if (item.rule, item.severity) != ("unset-variable", "note")]
     return _Pipeline(file, document, overrides, plan, kept + warnings)
 
@@ -103,22 +111,22 @@ def _check_header(pipeline: _Pipeline) -> None:
         raise Mistake("bad-name", f"{shown(pipeline.plan.name)} cannot name a folder", hint)
 
 
-def _check_with_environment(pipelines: list[_Pipeline], compile_: Compile) -> None:
+def _check_with_environment(pipelines: list[_Pipeline], compiler: Compiler) -> None:
     """What could not be checked without the environment's values must not be wrong with them."""
     unsure = [item for item in pipelines if not has_errors(item.diagnostics) and _has_unknowns(item.plan)]
-    compiled = [compile_(item.file, item.document, item.overrides, os.environ, "note") for item in unsure]
+    compiled = [compiler.compile(item.file, item.document, item.overrides, os.environ, "note") for item in unsure]
     bound = running.check([plan for plan, _ in compiled]) if unsure else []
     for pipeline, (plan, first), second in zip(unsure, compiled, bound, strict=True):
         pipeline.diagnostics.extend(plan.secrets.hide_in(item for item in first + second if item.severity == "error"))
 
 
-def _database_order(pipeline: _Pipeline, overrides: Mapping[str, str], compile_: Compile) -> Order | None:
+def _database_order(pipeline: _Pipeline, overrides: Mapping[str, str], compiler: Compiler) -> Order | None:
     """Connects with the real settings, of which nothing but the order comes back. Errors go to the pipeline's."""
     if not pipeline.plan.loads or has_errors(pipeline.diagnostics):
         return None
     from tidegate.loads.linking import order_in_databases
 
-    plan, found = compile_(pipeline.file, load_document(pipeline.file), overrides, os.environ, "note")
+    plan, found = compiler.compile(*compiler.read(pipeline.file, overrides, os.environ), overrides, os.environ, "note")
     errors = [item for item in found if item.severity == "error"]
     if plan.loads and not errors:
         connections = plan.loads.connections
@@ -143,7 +151,7 @@ def _has_unknowns(plan: Plan) -> bool:
 def _artifacts(
     pipeline: _Pipeline, binding: Binding, order: Order | None, rewriter: OfflineRewriter
 ) -> dict[str, bytes]:
-    plan, files = pipeline.plan, FolderContent()
+    plan, files = pipeline.plan, FolderContent(pipeline.document.code or {})
     assert pipeline.document.root
     lineage = lineage_of(plan, binding)
     files.put("metadata/lineage.json", as_json(lineage))

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from tidegate.commands.registry import find_command
 from tidegate.commands.script_imports import imported_files
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.loader import load_document
-from tidegate.document.nodes import as_plain
+from tidegate.document.nodes import Document, Scalar, as_plain
 from tidegate.document.wording import shown
 from tidegate.plan.graph import Plan, Step
 from tidegate.plan.loads import Loads
@@ -25,7 +25,9 @@ _SCRIPT = ".script.py"
 class FolderContent:
     """The content of one generated folder, by relative path."""
 
-    def __init__(self) -> None:
+    def __init__(self, project_code: Mapping[str, Document]) -> None:
+        # By `code_ref`. A project's SQL is copied as it is compiled: without its header, macros and tables' names.
+        self.project_code = project_code
         self.content: dict[str, bytes] = {}
         # A spec's code as it is written, by section and id.
         self.code: dict[tuple[str, str], bytes] = {}
@@ -47,7 +49,7 @@ class FolderContent:
 
 
 def copy_code(plan: Plan, document: dict[str, Any], files: FolderContent) -> None:
-    found = list(_of_spec(plan, plan.loads, document) if plan.loads else _of_steps(plan, document))
+    found = list(_of_spec(plan, plan.loads, document, files) if plan.loads else _of_steps(plan, document))
     # First, because what the code refers to must keep its name.
     scripts = [path for *_, path, suffix in found if suffix == _SCRIPT]
     lookups = (pair for _, key, _, path, _ in found if key == "rules" for pair in _lookups(path))
@@ -56,7 +58,12 @@ def copy_code(plan: Plan, document: dict[str, Any], files: FolderContent) -> Non
             raise Mistake("name-clash", f"the code uses two different files named {shown(name)}", "rename one of them")
         files.put(copy, content)
     for holder, key, name, path, suffix in found:
-        holder[key] = files.add("code", name, suffix, content := Path(path).read_bytes())
+        given = files.project_code.get(path) if suffix == ".sql" else None
+        if given and isinstance(given.root, Scalar):
+            content, stem = f"{given.root.text.strip()}\n".encode(), name.removesuffix(suffix)
+        else:
+            content, stem = Path(path).read_bytes(), name
+        holder[key] = files.add("code", stem, suffix, content)
         if suffix == ".sql":
             _refuse_secret_defaults(content.decode(errors="replace"), path)
         files.code["checks" if "target" in holder else "transforms", name] = content
@@ -69,15 +76,17 @@ def _refuse_secret_defaults(text: str, path: str) -> None:
         raise Mistake("secret-in-code", message, "remove the default, or rename the variable if it is no secret")
 
 
-# The mapping and key that refer to a file; the copy's name; the file; the copy's suffix.
+# The mapping and key that refer to a file; the copy's name; the file, or a project's `code_ref`; the copy's suffix.
 _Reference = tuple[dict[str, Any], str, str, str, str]
 
 
-def _of_spec(plan: Plan, loads: Loads, document: dict[str, Any]) -> Iterator[_Reference]:
+def _of_spec(plan: Plan, loads: Loads, document: dict[str, Any], files: FolderContent) -> Iterator[_Reference]:
     for item in [*(document.get("transforms") or ()), *(document.get("checks") or ())]:
         ref, name, kind = (loads.variables.expand(str(item.get(key) or "")) for key in ("code_ref", "id", "type"))
         suffix = {"sql": ".sql", "python": _SCRIPT}.get(kind.text.strip().lower())
-        if ref.text and not ref.missing and suffix:
+        if suffix == ".sql" and ref.text in files.project_code:
+            yield item, "code_ref", name.text, ref.text, suffix
+        elif ref.text and not ref.missing and suffix:
             yield item, "code_ref", name.text, find_code(ref.text, os.path.dirname(plan.file or "")), suffix
 
 

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tidegate.artifacts.generation.building import Built, Compile, build
+from tidegate.artifacts.generation.building import Built, Compiler, build
 from tidegate.artifacts.generation.folder import FolderUpdate
 from tidegate.connectors.storage.outputs import as_mistake, refuse_unwritable
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
@@ -18,11 +18,11 @@ def generate(
     files: Iterable[str],
     overrides: Mapping[str, str],
     output: str | None,
-    compile_: Compile,
+    compiler: Compiler,
     may_fork: bool,
     connects: bool = False,
 ) -> Generation:
-    work = functools.partial(build, overrides=overrides, compile_=compile_, connects=connects)
+    work = functools.partial(build, overrides=overrides, compiler=compiler, connects=connects)
     built = shared_out(work, list(dict.fromkeys(files)), may_fork and not connects)
     found = (*(diagnostic for item in built for diagnostic in item.diagnostics), *_repeated_names(built))
     if has_errors(found):

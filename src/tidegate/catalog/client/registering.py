@@ -11,7 +11,6 @@ from tidegate.artifacts.generation.metadata import LINEAGE_KEY
 from tidegate.catalog.client.remote import Catalog, CatalogReply
 from tidegate.document import nodes
 from tidegate.document.diagnostic import Diagnostic, Mistake, in_file_order
-from tidegate.document.loader import load_document
 from tidegate.document.nodes import Document, Place
 from tidegate.plan.results import Generation, Registered, Registration
 from tidegate.spec.settings import without_passwords
@@ -20,11 +19,11 @@ from tidegate.spec.settings import without_passwords
 _SECONDS = 30
 
 
-def register_pipelines(catalog: Catalog, files: Sequence[str], generation: Generation) -> Registration:
-    """Registers the files. `generation` has a pipeline for each file, or none at all."""
+def register_pipelines(catalog: Catalog, files: Sequence[tuple[str, Document]], generation: Generation) -> Registration:
+    """Registers the files, each given with its document. `generation` has a pipeline for each, or none at all."""
     found, done = list(generation.diagnostics), []
     try:
-        for file, made in zip(files, generation.pipelines, strict=False):
+        for (file, document), made in zip(files, generation.pipelines, strict=False):
             content = made.files["metadata/pipeline.json"]
             if original := _as_first_generated(file, content):
                 # Its warnings were given then. New ones would be about data that is not in its folder.
@@ -32,7 +31,7 @@ def register_pipelines(catalog: Catalog, files: Sequence[str], generation: Gener
             answer = catalog.ask("/pipelines/", original or content, _SECONDS)
             match answer.body:
                 case _ if not answer.ok:
-                    found += in_file_order(_refusal(answer, without_passwords(load_document(file))))
+                    found += in_file_order(_refusal(answer, without_passwords(document)))
                 case {"version": int(version), "created": bool(created)}:
                     done.append(Registered(made.name, version, created))
                 case _:
@@ -96,4 +95,4 @@ def _place_of(path: str, document: Document) -> Place:
             place = place.item(int(index), node)
         else:
             break
-    return Place(path, place.span, place.lines)
+    return place if document.code else Place(path, place.span, place.lines)

@@ -17,7 +17,8 @@ def shared_objects(spec: Spec) -> Iterator[Diagnostic]:
     writers = Writers(written)
     for name, address in written.items():
         if (first := writers.of(address)[0]) != name:
-            message = f"the target {shown(first)} on line {spec.nodes[first].line()} writes this object too"
+            line = spec.nodes[first].line_for(spec.nodes[name])
+            message = f"the target {shown(first)} on {line} writes this object too"
             hint = "give each target an object of its own, or unite their rows in one transform"
             yield spec.nodes[name].report("object", Mistake("same-object", message, hint))
     # By node: the sources behind it that some target writes. No other need be followed.

@@ -13,7 +13,9 @@ def unique_ids(spec: Spec) -> Iterator[Diagnostic]:
         seen: dict[str, Fields] = {}
         for item in items:
             if item.id and (first := seen.setdefault(item.id.lower(), item)) is not item:
-                message = f"{first.place.path} on line {first.line()} already has the id {shown(first.id)}"
+                message = (
+                    f"{first.place.path or 'the model'} on {first.line_for(item)} already has the id {shown(first.id)}"
+                )
                 hint = "rename one of them"
                 if first.id != item.id:
                     hint += "; letter case does not tell ids apart"

@@ -1,0 +1,1 @@
+"""Assembles a project folder into one spec."""

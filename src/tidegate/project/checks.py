@@ -1,0 +1,164 @@
+"""Writes out a project's short checks as those of a spec."""
+
+import re
+
+from tidegate.document.checker import Entry
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.nodes import Document, Mapping, Scalar, Sequence, is_empty
+from tidegate.document.wording import nearest, shown, suggestion
+from tidegate.project.draft import Draft
+from tidegate.project.records import Record, file_of
+from tidegate.project.table_names import quoted_name
+from tidegate.spec.schema import expanded_schema
+
+# `unique: id` is short for `type: unique, column: id`.
+COLUMN_TYPES = ("not_null", "unique", "freshness")
+# Their values are SQL, in place of a `code_ref`.
+INLINE_KEYS = ("condition", "sql")
+
+# The first of these keys that a check has tells its type.
+_TELLING_KEYS = {
+    "code_ref": "sql",
+    "values": "accepted_values",
+    "to": "relationship",
+    "pattern": "pattern",
+    "max_delay_minutes": "freshness",
+    "min": "range",
+    "max": "range",
+}
+_ID_LENGTH = 100
+
+
+def checks_in(entry: Entry | None) -> list[Entry]:
+    """The items of a list of checks, or the one that stands in its place."""
+    if entry is None:
+        return []
+    node, place = entry
+    if not isinstance(node, Sequence):
+        return [entry]
+    return [Entry(item, place.item(index, item)) for index, item in enumerate(node.items) if not is_empty(item)]
+
+
+def add_checks(draft: Draft) -> None:
+    """Moves the checks that targets and their columns carry to `checks`, and fills in what each leaves out."""
+    checks = draft.section("checks")
+    dialects = {record.text("id"): record for record in draft.section("transforms") if record.has("dialect")}
+    for target in draft.section("targets"):
+        for check in _carried_by(draft, target):
+            if check.has("target"):
+                hint = "remove it, or move the check to 'checks:' in tidegate.yml"
+                draft.checker.error(check.key_place("target"), "unused-key", "this check has a target already", hint)
+            check.put("target", target.text("id"), check.place)
+            is_sql = any(map(check.has, (*INLINE_KEYS, "code_ref")))
+            if is_sql and not check.has("dialect") and (transform := dialects.get(target.text("input"))):
+                check.update(transform, ["dialect"])
+            checks.append(check)
+    taken = {draft.id_of(check).lower() for check in checks}
+    counts: dict[str, int] = {}
+    complete = []
+    for check in checks:
+        try:
+            words = _write_out(draft, check)
+        except Mistake as mistake:
+            draft.checker.report(check.key_place(mistake.argument), mistake)
+            continue
+        if not check.has("id"):
+            name = stem = "_".join(re.findall(r"[A-Za-z0-9_]+", words))[:_ID_LENGTH]
+            while name.lower() in taken:
+                counts[stem] = counts.get(stem, 1) + 1
+                name = f"{stem}_{counts[stem]}"
+            taken.add(name.lower())
+            check.put("id", name)
+        complete.append(check)
+    checks[:] = complete
+
+
+def _carried_by(draft: Draft, target: Record) -> list[Record]:
+    found = []
+    if target.has("columns") and isinstance(target.entries["columns"].node, Mapping):
+        columns = Record.read(target.entries["columns"], draft.checker)
+        for name, entry in columns.entries.items():
+            if not (isinstance(entry.node, Mapping) and "checks" in entry.node.entries):
+                continue
+            column = Record.read(entry, draft.checker)
+            for item in checks_in(column.pop("checks")):
+                check = _read(draft, item, "type")
+                if not any(map(check.has, ("column", "code_ref", *INLINE_KEYS))):
+                    check.put("column", [name.replace("$", "$$")], columns.key_place(name))
+                found.append(check)
+            columns.entries[name] = column.entry()
+        target.entries["columns"] = columns.entry()
+    return found + [_read(draft, item, "condition") for item in checks_in(target.pop("checks"))]
+
+
+def _read(draft: Draft, item: Entry, plain_key: str) -> Record:
+    """`plain_key` is what a check means that is only a text."""
+    if not isinstance(item.node, Scalar):
+        return Record.read(item, draft.checker)
+    check = Record(item.place)
+    check.entries[plain_key] = item
+    return check
+
+
+def _write_out(draft: Draft, check: Record) -> str:
+    """Gives the check its type and its code. Returns the words for its id."""
+    shorts = [key for key in (*COLUMN_TYPES, *INLINE_KEYS) if key in check.entries]
+    subject = " ".join(check.texts("column"))
+    if shorts:
+        short = shorts[0]
+        clashing = [*shorts[1:], *filter(check.has, ("code_ref",) if short in INLINE_KEYS else ("type", "column"))]
+        if clashing:
+            message = f"a check takes '{short}' or '{clashing[0]}'"
+            raise Mistake("bad-value", message, "keep one, or write two checks", argument=clashing[0])
+        if not check.has(short):
+            raise Mistake("missing-key", "the value is missing", "write one, or remove the check", argument=short)
+        if short in COLUMN_TYPES:
+            check.put("type", short, check.key_place(short))
+            check.entries["column"] = check.entries[short]
+            subject = " ".join(check.texts("column"))
+        else:
+            subject = _add_inline_code(draft, check, short)
+        check.pop(short)
+    elif check.has("code_ref"):
+        subject = (check.text("code_ref") or "").rpartition("/")[2].removesuffix(".sql")
+    if not check.has("type"):
+        check.put("type", _type_of(check))
+    kind = check.text("type") or ""
+    words = subject if kind == "sql" and subject else f"{kind} {subject}"
+    return f"{check.text('target') or ''} {words}"
+
+
+def _type_of(check: Record) -> str:
+    for key, kind in _TELLING_KEYS.items():
+        if check.has(key):
+            return "row_count" if kind == "range" and not check.has("column") else kind
+    known = [*expanded_schema()["properties"]["checks"]["items"]["properties"], *COLUMN_TYPES, *INLINE_KEYS]
+    forms = "write it as {unique: id}, {column: status, values: [a, b]} or {column: id, to: orders}, or add 'type:'"
+    for key in check.entries:
+        if key not in known and not key.startswith("x-"):
+            is_type = key.startswith(("accepted", "relation", "range", "row_count"))
+            hint = suggestion(key, known, "keys") if nearest(key, known) and not is_type else forms
+            raise Mistake("unknown-key", f"unknown key {shown(key)}", hint, argument=key)
+    raise Mistake("missing-key", "cannot tell what this check tests", forms)
+
+
+def _add_inline_code(draft: Draft, check: Record, key: str) -> str:
+    """Turns a condition or a query into the check's code. Returns the words for its id."""
+    node, place = check.entries[key]
+    if not isinstance(node, Scalar):
+        raise Mistake("wrong-type", f"'{key}' takes SQL as one text", "put it in quotes", argument=key)
+    text, words = node.text, "sql"
+    if key == "condition":
+        if text in COLUMN_TYPES:
+            raise Mistake("missing-key", f"'{text}' needs a column", f"write it as '{text}: id'", argument=key)
+        table = quoted_name(draft.expanded(check.text("target")), draft.expanded(check.text("dialect")))
+        # As in SQL's own CHECK, a row for which it is null passes. The line break ends any comment.
+        text, words = f"SELECT * FROM {table} WHERE NOT ({text}\n)", text
+    assert place.span
+    ref = stem = f"{draft.ref_of(file_of(place))}:{place.span.line}"
+    if ref in draft.written_code:
+        # A default's check stands once, for many models.
+        ref = f"{stem}:{place.span.column} of {check.text('target')}"
+    draft.written_code[draft.expanded(ref)] = Document(Scalar(text, place.span), place, [])
+    check.put("code_ref", ref, place)
+    return words

@@ -1,0 +1,99 @@
+"""The spec that a project's files are assembled into."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Mapping
+
+from tidegate.connectors.registry import find_backend
+from tidegate.document.checker import Checker
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.nodes import Document, Place
+from tidegate.document.substitution import Substitution
+from tidegate.document.variables import Variables
+from tidegate.plan.loads import Connection
+from tidegate.project.files import ProjectFiles
+from tidegate.project.records import Record
+from tidegate.spec.outline import FindConnection
+
+
+class Draft:
+    """Holds a project's sections while they are filled in, and the mistakes that were found on the way."""
+
+    def __init__(
+        self,
+        place: Place,
+        files: ProjectFiles,
+        overrides: Mapping[str, str],
+        environment: Mapping[str, str | None],
+        find_connection: FindConnection | None,
+        connects: bool,
+    ) -> None:
+        # What is not a list of records: `pipeline`, `variables`, and keys that only the compiler knows.
+        self.root = Record(place)
+        self.file = self.root.file
+        self.folder = os.path.dirname(self.file)
+        self.files = files
+        # Whether the databases may be asked, as they are for a run.
+        self.connects = connects
+        self.checker = Checker()
+        self.sections: dict[str, list[Record]] = {}
+        # By `code_ref`: the SQL of models and short checks as it is written, and all code as it is to be compiled.
+        self.written_code: dict[str, Document] = {}
+        self.code: dict[str, Document] = {}
+        self._overrides, self._environment = overrides, environment
+        self._find_connection = find_connection
+        self._connections: dict[str, Connection | None] = {}
+
+    def section(self, name: str) -> list[Record]:
+        """The items of a section, to read or to add to."""
+        return self.sections.setdefault(name, [])
+
+    @functools.cached_property
+    def variables(self) -> Variables:
+        """Known once the includes are read. The compiler reports their mistakes."""
+        block = self.root.entries.get("variables")
+        return Substitution(Checker(), block, self._overrides, self._environment, "note").variables
+
+    def expanded(self, text: str | None) -> str:
+        """A text with the variables that are known."""
+        try:
+            return self.variables.expand(text or "").text
+        except Mistake:
+            return text or ""
+
+    def id_of(self, record: Record) -> str:
+        return self.expanded(record.text("id"))
+
+    def connection(self, name: str | None) -> Connection | None:
+        """A connection of the project or the catalog, with its settings as they are written."""
+        name = self.expanded(name)
+        if name not in self._connections:
+            self._connections[name] = None
+            # The compiler meets the same mistake, and reports it.
+            with contextlib.suppress(Mistake):
+                self._connections[name] = self._look_up(name)
+        return self._connections[name]
+
+    def written_type(self, name: str | None) -> str | None:
+        """A connection's type, with its variable if it is written with one."""
+        if record := self._inline.get(self.expanded(name)):
+            return record.text("type")
+        connection = self.connection(name)
+        return connection.type if connection else None
+
+    @functools.cached_property
+    def _inline(self) -> dict[str, Record]:
+        return {self.id_of(record): record for record in reversed(self.section("connections"))}
+
+    def _look_up(self, name: str) -> Connection | None:
+        if not (record := self._inline.get(name)):
+            return self._find_connection(name) if name and self._find_connection else None
+        if not (backend := find_backend(self.expanded(record.text("type")).strip().lower())):
+            return None
+        config = Record.read(record.entries["config"], Checker()) if record.has("config") else Record(record.place)
+        return Connection(name, backend.name, {key: text for key in config.entries if (text := config.text(key))})
+
+    def ref_of(self, path: str) -> str:
+        """A file's path from the project's folder."""
+        return os.path.relpath(path, self.folder or os.curdir)

@@ -1,0 +1,265 @@
+"""Infers what each transform and check reads, and has its SQL name those inputs by their ids."""
+
+import ast
+import contextlib
+import os
+import re
+from typing import NamedTuple
+
+from tidegate.connectors.addresses import ObjectAddress, address_of
+from tidegate.connectors.registry import FILES, find_backend
+from tidegate.document.checker import Entry
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.nodes import Document, Place, Scalar
+from tidegate.document.wording import listed, shown
+from tidegate.plan.loads import Connection
+from tidegate.project.draft import Draft
+from tidegate.project.files import path_beside
+from tidegate.project.headers import span_at
+from tidegate.project.macros import Macros
+from tidegate.project.records import Record, file_of
+from tidegate.project.table_names import QueryNames, TableName, names_in, quoted_name
+from tidegate.spec.code import find_code
+
+# A source with one of these does not give its table's rows as they are.
+_CHANGING_KEYS = ("where", "query", "null_values", "watermark_column")
+
+
+class _Edit(NamedTuple):
+    """A text that takes the place of a stretch of SQL."""
+
+    start: int
+    end: int
+    text: str
+
+
+def add_inputs(draft: Draft, macros: Macros) -> None:
+    tables = _Tables(draft)
+    targets = {draft.id_of(target): target for target in draft.section("targets")}
+    fed = {draft.expanded(target.text("input")): target for target in reversed(targets.values())}
+    for transform in draft.section("transforms"):
+        outputs = [targets[name] for name in map(draft.expanded, transform.texts("outputs")) if name in targets]
+        _link(draft, tables, macros, transform, fed.get(draft.id_of(transform)) or next(iter(outputs), None))
+    for check in draft.section("checks"):
+        _link(draft, tables, macros, check, targets.get(draft.expanded(check.text("target"))))
+
+
+def _link(draft: Draft, tables: "_Tables", macros: Macros, record: Record, target: Record | None) -> None:
+    """`target` is the one that the record feeds or tests, on whose connection any other table is."""
+    file = _code_of(draft, record)
+    if not (file and isinstance(file.root, Scalar)):
+        return
+    kind = draft.expanded(record.text("type")).strip().lower()
+    if kind == "python" and not record.has("inputs") and (parameters := _parameters(file.root.text)):
+        record.put("inputs", parameters, record.place_of("code_ref"))
+    if kind != "sql":
+        return
+    ref, dialect = draft.expanded(record.text("code_ref")), _dialect(draft, record)
+    try:
+        text = macros.expand(file.root.text, dialect)
+    except Mistake as mistake:
+        draft.code[ref] = Document(None, file.place, [file.place.report(mistake)])
+        return
+    names, ids, problems = names_in(text, dialect), {}, []
+    inputs = record.items("inputs")
+    listed_ids = {draft.expanded(name).lower() for name in (*record.texts("inputs"), *record.texts("target"))}
+    for name in names.tables:
+        place = _place_of(name, text, file.place)
+        try:
+            ids[name] = found = tables.id_for(name, target, dialect, place)
+        except Mistake as mistake:
+            problems.append(place.report(mistake))
+            continue
+        if draft.expanded(found).lower() not in listed_ids:
+            listed_ids.add(draft.expanded(found).lower())
+            inputs.append(Entry(Scalar(found), place))
+    if inputs:
+        record.put_items("inputs", inputs)
+    text = _edited(text, _edits(names, ids, dialect, text))
+    code = Document(None if problems else Scalar(text, file.root.span), file.place, problems)
+    if draft.code[ref].root not in (file.root, code.root):
+        # Another record has the same file, and its tables are on another connection.
+        ref = f"{ref} of {draft.id_of(record)}"
+        record.put("code_ref", ref.replace("$", "$$"), record.place_of("code_ref"))
+    draft.code[ref] = code
+
+
+def _code_of(draft: Draft, record: Record) -> Document | None:
+    """The code that a record refers to, as it is written. Its `code_ref` then starts from the project's folder."""
+    ref = draft.expanded(written := record.text("code_ref"))
+    if not written:
+        return None
+    place = record.place_of("code_ref")
+    if ref in draft.written_code:
+        draft.code.setdefault(ref, draft.written_code[ref])
+        return draft.written_code[ref]
+    holder = file_of(place)
+    if not draft.files.exists(path := path_beside(holder, ref)):
+        try:
+            path = find_code(ref, os.path.dirname(holder))
+        except Mistake as mistake:
+            # The compiler reports a variable that has no value.
+            if "$" not in ref:
+                draft.code[ref] = Document(None, place, [place.report(mistake)])
+            return None
+    if (own := draft.ref_of(path)) != ref:
+        record.put("code_ref", own.replace("$", "$$"), place)
+    file = draft.files.text(path)
+    draft.code.setdefault(own, file)
+    return file
+
+
+def _dialect(draft: Draft, record: Record) -> str:
+    with contextlib.suppress(Mistake):
+        if record.has("dialect") and (backend := find_backend(draft.expanded(record.text("dialect")).strip().lower())):
+            return backend.name
+    return "duckdb"
+
+
+def _parameters(python: str) -> list[str]:
+    """The names that a Python transform's function takes, without those that have a default."""
+    with contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        for node in reversed(ast.parse(python).body):
+            if isinstance(node, ast.FunctionDef) and node.name == "transform":
+                given = node.args
+                keywords = [name for name, value in zip(given.kwonlyargs, given.kw_defaults, strict=True) if not value]
+                return [name.arg for name in (*given.args[: len(given.args) - len(given.defaults)], *keywords)]
+    return []
+
+
+def _place_of(name: TableName, text: str, code: Place) -> Place:
+    place, written = span_at(code, text, name.start, name.end), text[name.start : name.end]
+    assert place.span
+    line = place.span.line
+    if line <= len(code.lines) and code.lines[line - 1].startswith(written, place.span.column - 1):
+        return place
+    # A macro has moved it, or the SQL stands in YAML.
+    return code.narrowed_to(written, line)
+
+
+class _Tables:
+    """Tells the id that a name in SQL stands for, and adds a source for each table that no target writes."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        nodes = [record for name in ("sources", "transforms", "targets") for record in draft.section(name)]
+        self.ids = {draft.id_of(record).lower(): draft.id_of(record) for record in reversed(nodes)}
+        self._addresses: dict[tuple[str, str], ObjectAddress] = {}
+        self.written: dict[ObjectAddress, str] = {}
+        self.read: dict[ObjectAddress, str] = {}
+        # The targets by their objects alone, on whatever connection.
+        self.by_object: dict[str, list[str]] = {}
+        for target in draft.section("targets"):
+            if address := self._address_of(target):
+                self.written.setdefault(address, draft.id_of(target))
+                name = re.sub('["`]', "", draft.expanded(target.text("object")).lower())
+                self.by_object.setdefault(name, []).append(draft.id_of(target))
+        for source in draft.section("sources"):
+            is_whole = source.text("load_mode") == "full" and not any(map(source.has, _CHANGING_KEYS))
+            if is_whole and (address := self._address_of(source)):
+                self.read.setdefault(address, draft.id_of(source))
+
+    def id_for(self, name: TableName, target: Record | None, dialect: str, place: Place) -> str:
+        """The compiler reports a bare name that is no id."""
+        dotted = ".".join(name.names)
+        if len(name.parts) == 1:
+            return self.ids.get(dotted.lower(), dotted)
+        ref = target.text("connection_ref") if target else self._only_connection()
+        connection, table = self.draft.connection(ref), _as_object(name, dialect)
+        address = self._address(connection, table) if connection and connection.type != FILES else None
+        if address in self.written:
+            return self.written[address]
+        if writers := self.by_object.get(self.draft.expanded(dotted).lower()):
+            if len(writers) > 1:
+                message = f"{shown(dotted)} is written on several connections, by {listed(writers)}"
+                raise Mistake("ambiguous-table", message, "name the one that you mean by its id")
+            return writers[0]
+        if address in self.read:
+            return self.read[address]
+        if (own := self.ids.get(dotted.lower())) and own not in self.read.values():
+            return own
+        if not ref or (connection and not address):
+            message = f"no target writes {shown(dotted)}, and this SQL has no database of its own to look in"
+            raise Mistake("undeclared-table", message, "declare it under 'sources:', and name it by its id")
+        found = self._add_source(ref, table, dotted, dialect, place)
+        if address:
+            self.read[address] = found
+        return found
+
+    def _add_source(self, ref: str, table: str, dotted: str, dialect: str, place: Place) -> str:
+        # BigQuery would split an id at its dots.
+        joint = "__" if dialect == "bigquery" else "."
+        parts = (re.sub(r"[^A-Za-z0-9_]+", "_", part) for part in re.sub(r"[${}]", "", dotted).split("."))
+        name = stem = joint.join(part or "_" for part in parts)[:190]
+        count = 1
+        while name.lower() in self.ids:
+            count += 1
+            name = f"{stem}_{count}"
+        self.ids[name.lower()] = name
+        source = Record(place)
+        for key, value in (("id", name), ("connection_ref", ref), ("object", table), ("load_mode", "full")):
+            source.put(key, value)
+        self.draft.section("sources").append(source)
+        return name
+
+    def _only_connection(self) -> str | None:
+        refs = {target.text("connection_ref") for target in self.draft.section("targets")}
+        return refs.pop() if len(refs) == 1 else None
+
+    def _address_of(self, record: Record) -> ObjectAddress | None:
+        connection, name = self.draft.connection(record.text("connection_ref")), record.text("object")
+        return self._address(connection, name) if connection and name and connection.type != FILES else None
+
+    def _address(self, connection: Connection, table: str) -> ObjectAddress:
+        if (key := (connection.id, table)) not in self._addresses:
+            settings = {name: self.draft.expanded(value) for name, value in connection.config.items()}
+            folder = os.path.abspath(self.draft.folder)
+            self._addresses[key] = address_of(connection, settings, self.draft.expanded(table), folder)
+        return self._addresses[key]
+
+
+def _as_object(name: TableName, dialect: str) -> str:
+    """A table's name as `object` takes it, which is letter for letter."""
+    parts = []
+    for written, plain in zip(name.parts, name.names, strict=True):
+        if written == plain and dialect == "postgres" and "$" not in plain:
+            plain = plain.lower()
+        parts.append(quoted_name(plain, "duckdb") if set(plain) & set('."`') else plain)
+    return ".".join(parts)
+
+
+def _edits(names: QueryNames, ids: dict[TableName, str], dialect: str, text: str) -> list[_Edit]:
+    """What makes each `schema.table` an id, and leaves the query's meaning as it is."""
+    edits, aliases, hidden = [], {}, set()
+    qualified = {name: found for name, found in ids.items() if len(name.parts) > 1}
+    for name, found in qualified.items():
+        table, own = quoted_name(found, dialect), name.parts[-1]
+        if not name.has_alias:
+            aliases[".".join(name.names).lower()] = own
+            table = own if own.lower() == found.lower() else f"{table} AS {own}"
+        edits.append(_Edit(name.start, name.end, table))
+        if found.lower() in name.visible:
+            hidden.add(found.lower())
+    for name in names.qualifiers:
+        if alias := aliases.get(".".join(name.names).lower()):
+            edits.append(_Edit(name.start, name.end, alias))
+    # A WITH query of the same name would be read in the table's place, so it gets another.
+    for word in hidden:
+        other = f"{word}_query"
+        while other in text.lower():
+            other += "_"
+        other = quoted_name(other, dialect)
+        edits += [_Edit(name.start, name.end, other) for name in names.definitions if name.names[0].lower() == word]
+        for name in names.uses:
+            if name.names[0].lower() == word:
+                edits.append(_Edit(name.start, name.end, other if name.has_alias else f"{other} AS {name.parts[0]}"))
+    return edits
+
+
+def _edited(text: str, edits: list[_Edit]) -> str:
+    """Each line stays where it is."""
+    pieces, position = [], 0
+    for start, end, new in sorted(edits):
+        pieces += [text[position:start], new, "\n" * text.count("\n", start, end)]
+        position = end
+    return "".join([*pieces, text[position:]])
