@@ -276,6 +276,65 @@ def test_an_item_that_leaves_an_unnest(stores, sql, later):
     assert sync.ids() == [1] * (later == "x") + [2, 2, 2]
 
 
+@only("duckdb", "postgres", "postgres-apart", "csv")
+@pytest.mark.parametrize("watermark", ["at", None])
+def test_an_item_whose_key_lacks_that_of_its_row(stores, watermark):
+    sql = "SELECT unnest(regexp_extract_all(v, '[a-z]')) AS item, \"at\" FROM raw"
+    sync = syncing(stores, sql=sql, watermark=watermark)
+    sync.key, sync.may_give_way = ["item"], True
+    sync.put((1, "ab", at(1)), (2, "c", at(60)))
+    sync.run()
+    sync.put((1, "ab", at(1)), (2, "cd", at(61)))
+    sync.run()
+    sync.put((1, "a", at(62)), (2, "cd", at(61)))
+    assert "such as item = b" in sync.fail("deletes-not-set")
+    sync.target_keys = {"deletes": "remove"}
+    sync.run()
+    assert sync.rows("item") == [("a",), ("c",), ("d",)]
+
+
+def through_python(stores, watermark, key="id"):
+    code = f"""
+import pyarrow
+
+def transform(raw):
+    rows = [row for row in raw.to_pylist() if row["v"] != "void"]
+    schema = pyarrow.schema([("{key}", pyarrow.int64()), *list(raw.schema)[1:]])
+    return pyarrow.Table.from_pylist([row | {{"{key}": row["id"]}} for row in rows], schema)
+"""
+    sync = syncing(stores, sql="-", watermark=watermark)
+    sync.transform_keys = {"type": "python", "code_ref": write("paid.py", code), "per_batch": bool(watermark)}
+    sync.key, sync.may_give_way = [key], True
+    sync.put(*ROWS)
+    sync.run()
+    return sync
+
+
+@pytest.mark.parametrize(
+    ("stores", "watermark", "key", "deletes"),
+    [("duckdb", None, "id", "keep"), ("postgres", "at", "id", "remove"), ("sqlite", "at", "number", "remove")],
+    indirect=["stores"],
+)
+def test_a_key_that_python_stops_giving(stores, watermark, key, deletes):
+    sync = through_python(stores, watermark, key)
+    sync.add((8, "void", at(61)))
+    sync.run()
+    sync.put(ROWS[0], (2, "void", at(62)), ROWS[2])
+    assert f"such as {key} = 2" in sync.fail("deletes-not-set")
+    sync.target_keys = {"deletes": deletes}
+    sync.run()
+    assert sync.rows(key) == ([(1,), (2,), (3,)] if deletes == "keep" else [(1,), (3,)])
+
+
+@only("duckdb")
+@pytest.mark.parametrize("watermark", ["at", None])
+def test_a_source_may_purge_rows_that_python_passes_on(stores, watermark):
+    sync = through_python(stores, watermark)
+    sync.put(ROWS[2], (4, "d", at(61)))
+    sync.run()
+    assert sync.ids() == [1, 2, 3, 4]
+
+
 @only("duckdb")
 def test_a_key_that_is_partly_computed_is_not_taken_for_dropped(stores):
     sync = syncing(stores, sql='SELECT id, upper(v) AS v, "at" FROM raw WHERE "at" > DATE \'2000-01-01\'')

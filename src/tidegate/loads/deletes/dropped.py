@@ -56,6 +56,42 @@ class DroppedKeys:
                 hint += "; as an earlier file may still give it, let the SQL pick each key's latest row before all else"
             raise Mistake("deletes-not-set", message, hint, argument="write_mode", summary=cause)
 
+    @property
+    def may_hide_keys(self) -> bool:
+        """Whether a row that was read may no longer give a key, though `refuse` cannot tell which key was its own."""
+        flow, executor = self.flow, self.load.executor
+        if not (self._read and self.held.columns and flow.may_drop_rows) or flow.row_key():
+            return False
+        read = [self.batch.relations[name] for name in [source.id for source in self.load.sources] or self._read]
+        if self.load.sources and not any(map(executor.has_rows, read)):
+            return False
+        return bool(flow.key) or not self._passes_keys_on(read)
+
+    def _passes_keys_on(self, read: Sequence[Relation]) -> bool:
+        """Whether code that cannot be traced has given just the keys that it read, in columns of the same names."""
+        keys = self.keys
+        with_key = [rows for rows in read if all(names.match(column.name, rows.names) for column in keys.columns)]
+        if not with_key:
+            return False
+        try:
+            taken, given = keys.union(*map(keys.of, with_key)), keys.of(self.batch.rows)
+        except Mistake:
+            # The code has changed the key's type.
+            return False
+        return keys.has_any(given) and not (
+            keys.has_any(keys.minus(taken, given)) or keys.has_any(keys.minus(given, taken))
+        )
+
+    def refuse_among(self, missing: Relation) -> None:
+        """Raises a Mistake at one of these keys of the target, which a full load lacks, unless the batch has it."""
+        executor, target = self.load.executor, self.load.target
+        keys = KeySets(executor, self.held.columns)
+        self.load.scope.at(target)
+        for found in executor.rows(f"{keys.minus(keys.of(missing), keys.of(self.batch.rows))} LIMIT 1"):
+            cause = f"{shown(target.input)} no longer gives a key that {shown(target.id)} holds"
+            message = f"{cause}, such as {spelt(keys.columns, found)}"
+            raise Mistake("deletes-not-set", message, CHOOSE_DELETES, argument="write_mode", summary=cause)
+
     def _keys_from(self, part: KeySets, inputs: Mapping[str, Relation]) -> list[str]:
         """Queries for the keys that these rows of some inputs would give, if no filter held them back."""
         found = []

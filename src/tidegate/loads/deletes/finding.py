@@ -72,7 +72,7 @@ class Deletes:
         load, whole = self.load, None
         if not self.target.removes_keys:
             if self.has_old_rows and not load.start.backfill:
-                DroppedKeys(load, self.held, batch).refuse()
+                self._refuse_dropped_keys(batch)
             return batch
         if self.compares and not self._difference:
             whole = self._compare_after(batch)
@@ -93,6 +93,20 @@ class Deletes:
         wanted = keys.kept(keys.minus(keys.union(*(keys.of(rows) for rows in (batch.rows, lacking) if rows))))
         load.scope.at(self.target)
         return whole._replace(rows=whole.rows.where(keys.is_among(whole.rows, keys.of(wanted))))
+
+    def _refuse_dropped_keys(self, batch: Batch) -> None:
+        """Stops at a key that a row no longer gives, or at any missing one if keys do not lead back to rows."""
+        load = self.load
+        dropped = DroppedKeys(load, self.held, batch)
+        dropped.refuse()
+        if not dropped.may_hide_keys:
+            return
+        comparison = KeyComparison(load, self.held)
+        if not load.executor.is_remote and all(increment.is_whole for increment in load.increments.values()):
+            difference = comparison.with_rows(batch.rows)
+        else:
+            difference = comparison.by_keys_alone() or comparison.with_rows(self._whole().rows)
+        dropped.refuse_among(difference.extra)
 
     def _compare_after(self, batch: Batch) -> Batch | None:
         """Finds the keys that go, where that had to wait for the batch. Gives the whole input, if it was read."""
