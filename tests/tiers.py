@@ -41,6 +41,7 @@ SLOW = (
     "loads/test_loads_in_use.py",
     "loads/test_loads_of_values.py::test_hard_values",
     "loads/test_loads_under_faults.py",
+    "loads/test_local_times.py",
     "loads/test_ordering.py",
     "loads/test_parallel_faults.py",
     "loads/test_rebuilt_types.py",

@@ -11,7 +11,6 @@ from tidegate.document.wording import shown
 from tidegate.loads.batch import Batches
 from tidegate.loads.changes.edits import Edits
 from tidegate.loads.checks.deferred import run_deferred_checks
-from tidegate.loads.checks.local_columns import zones_of_columns
 from tidegate.loads.checks.runner import CheckRunner
 from tidegate.loads.executors.local import Executor, NotPushed
 from tidegate.loads.guarding import guarded
@@ -152,8 +151,6 @@ class Load:
         return written.rows if written else self.destination.write(change)
 
     def _check(self, prepared: Prepared) -> None:
-        if any(check.type == "freshness" for check in self.checks.checks):
-            self.checks.zones = zones_of_columns(self.scope, self.target, prepared)
         watermark = prepared.batch.watermark
         self.checks.run(self.destination, watermark.name if watermark else None)
 
@@ -210,7 +207,7 @@ class Load:
 
     def _prepare(self, start: Start, is_bound: bool) -> Prepared:
         prepared = guarded(self._preparation(start, is_bound))
-        self.checks.prepare(self.destination, prepared.change, self.executor)
+        self.checks.prepare(self.destination, prepared.change, self.executor, prepared)
         self.notes = prepared.notes
         return prepared
 

@@ -85,15 +85,20 @@ def origins_in(scope: NodeLowering, target: Target, relations: Relations, wanted
 
 def shape_in(scope: NodeLowering, target: Target, relations: Relations) -> Shape | None:
     """Traces a target's input through all of its transforms. Gives None if one of them cannot be followed."""
-    shapes: dict[str, Shape] = {}
+    read = (node.id for node in scope.loads.feeding(target) if not isinstance(node, Transform))
+    return shape_from(scope, target, {name: input_shape(name, relations[name].names) for name in read})
+
+
+def shape_from(scope: NodeLowering, target: Target, read: Mapping[str, Shape], may_guess: bool = False) -> Shape | None:
+    """The same, from the shapes of what the load reads. `may_guess` matches columns of an unknown order by name."""
+    shapes = dict(read)
     for node in scope.loads.feeding(target):
         if not isinstance(node, Transform):
-            shapes[node.id] = input_shape(node.id, relations[node.id].names)
             continue
         if node.type != "sql" or not node.code:
             return None
         facts = _facts(scope, node.code, {key: shapes[key] for key in node.inputs})
-        if not facts or facts.guess or facts.doubt:
+        if not facts or (facts.guess and not may_guess) or facts.doubt:
             return None
         shapes[node.id] = facts.result
     return shapes[target.input]

@@ -1,6 +1,7 @@
 """The SQL of a spec's transforms, writes and checks, from the functions that a run calls."""
 
 import re
+from collections.abc import Sequence
 from datetime import datetime
 
 from tidegate.artifacts.generation.copies import FolderContent
@@ -14,9 +15,11 @@ from tidegate.connectors.selection import Selection, has_users_sql, is_query
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.markup import plain_text
 from tidegate.loads.checks.decimal_places import OfflineRewriter
-from tidegate.loads.checks.queries import Table, check_queries, with_current_versions
+from tidegate.loads.checks.local_columns import LocalColumns, has_local_clocks
+from tidegate.loads.checks.queries import Table, check_queries, with_current_versions, with_time_column
+from tidegate.loads.scope import NodeLowering
 from tidegate.loads.views.queries import ViewQuery
-from tidegate.plan import names
+from tidegate.plan import names, types
 from tidegate.plan.binding import OTHERS, Binding
 from tidegate.plan.loads import Code, Loads, Source, Target, TargetCheck, Transform, inputs_of
 from tidegate.plan.write_mode import Delete
@@ -180,8 +183,6 @@ class Scripts:
             if not (watermark and self._may_have(target, watermark)):
                 return _script([*notes, "No query: the column is not known before the run. Name it with 'column:'."])
             notes.append(f"The columns are not known before the run, so this takes {watermark} to keep its name.")
-        if check.type == "freshness" and any(s.timezone != "UTC" for s in self.loads.incremental_sources(target)):
-            notes.append("This takes a time with no offset for UTC. A run takes a watermark's in its source's zone.")
         read = dict.fromkeys([check.target, *check.inputs])
         notes += self._stand_ins(list(read), target)
         if check.site.unresolved:
@@ -192,10 +193,21 @@ class Scripts:
             if check.code and dialect.name == "duckdb":
                 code, tables = self._keeping_places(check.code, tables, notes)
                 check = check._replace(code=code)
-            queries = check_queries(check, dialect, tables, target, watermark)
+            check = with_time_column(check, tables, target, watermark)
+            zones = self._zones(check, target)
+            notes += [
+                f"{name} holds times in {zone}, a zone that the database must know." for name, zone in zones.items()
+            ]
+            queries = check_queries(check, dialect, tables, target, watermark, zones, runs_later=True)
         except Mistake as mistake:
             return _script([*notes, f"No query: {mistake.message}"])
         return _script([*notes, f"Rule: {queries.rule}", f"Dialect: {dialect.name}"], queries.count)
+
+    def _zones(self, check: TargetCheck, target: Target) -> dict[str, str]:
+        """The zone of a `freshness` check's column, if it holds local times. Raises a Mistake if that is not known."""
+        if check.type != "freshness" or not has_local_clocks(self.loads):
+            return {}
+        return _DeclaredColumns(self.rewriter.scope(self.loads), self.binding).zones(target, check.columns)
 
     def _may_have(self, target: Target, column: str) -> bool:
         """Whether the target may have this column. A query's names are known even where its types are not."""
@@ -231,6 +243,27 @@ class Scripts:
         key = set(map(names.folded, target.primary_key))
         given = [dialect.new_column(column, kind, names.folded(column) in key) for column, kind in columns.items()]
         return dialect.quoted(name), with_own_columns(dialect, target.mode, given)
+
+
+class _DeclaredColumns(LocalColumns):
+    """Finds local times by what the spec says of its sources."""
+
+    def __init__(self, scope: NodeLowering, binding: Binding) -> None:
+        super().__init__(scope)
+        self.binding = binding
+
+    def column_names(self, reader: Target, node: Source | Target) -> Sequence[str] | None:
+        return list(self.binding.columns.get(node.id) or ())
+
+    def watermark_type(self, reader: Target, source: Source) -> str | None:
+        columns = self.binding.columns.get(source.id) or {}
+        if name := names.match(source.watermark_column or "", columns):
+            return columns[name]
+        # A run refuses that key for any other watermark.
+        if "timezone" in source.site.keys:
+            return types.TIMESTAMP
+        message = f"declare the 'columns' of {source.id}, to say whether its watermark is a time in {source.timezone}"
+        raise Mistake("missing-key", message)
 
 
 class _OfflineView(ViewQuery):

@@ -42,10 +42,10 @@ class _CheckedColumn(NamedTuple):
 
 
 def queries(
-    check: TargetCheck, dialect: Dialect, tables: Tables, key: Sequence[str] = (), clock_offset: int = 0
+    check: TargetCheck, dialect: Dialect, tables: Tables, key: Sequence[str] = (), clock: int | str = 0
 ) -> CheckQueries:
-    """`clock_offset` is how many seconds the times of a `freshness` check's column are ahead of UTC."""
-    builder = _Builder(check, dialect, tables, key, clock_offset)
+    """`clock` is the zone of the times in a `freshness` check's column, or how many seconds they are ahead of UTC."""
+    builder = _Builder(check, dialect, tables, key, clock)
     try:
         return _BUILDERS[check.type](builder)
     except Refused as refusal:
@@ -54,10 +54,10 @@ def queries(
 
 class _Builder:
     def __init__(
-        self, check: TargetCheck, dialect: Dialect, tables: Tables, key: Sequence[str], clock_offset: int
+        self, check: TargetCheck, dialect: Dialect, tables: Tables, key: Sequence[str], clock: int | str
     ) -> None:
         self.check, self.dialect, self.tables = check, dialect, tables
-        self.clock_offset = clock_offset
+        self.clock = clock
         self.spelling = writer(dialect.name)
         self.rows = f"{tables[check.target.lower()][0]} AS t"
         self.columns = [self._column(check.target, name, "column") for name in check.columns]
@@ -142,14 +142,22 @@ class _Builder:
         horizon = call("plus_second", call("now"), whole(_MOST_SECONDS_AHEAD))
         rows = f"{self.rows} WHERE {call('lte', *self.spelling.alike(column.value, horizon)).sql}"
         latest = call("max", column.value)
-        limit = call("plus_second", call("now"), whole(self.clock_offset - 60 * minutes))
-        is_fresh = call("gte", *self.spelling.alike(latest, limit))
+        is_fresh = call("gte", *self.spelling.alike(latest, self._time_on_clock(minutes)))
         return CheckQueries(
             f"SELECT CASE WHEN {is_fresh.sql} THEN 0 ELSE 1 END AS violations FROM {rows}",
             f"SELECT {self._text(latest.sql, latest.kind)} AS latest FROM {rows}",
             f"the latest {self.subject} must be at most {counted(minutes, 'minute')} old"
             " (values more than a day ahead do not count)",
         )
+
+    def _time_on_clock(self, minutes_ago: int) -> Value:
+        call = self.spelling.call
+        if isinstance(self.clock, int):
+            return call("plus_second", call("now"), whole(self.clock - 60 * minutes_ago))
+        if not self.spelling.local_time:
+            raise Refused(f"the time in {self.clock}")
+        in_utc = call("plus_second", call("now"), whole(-60 * minutes_ago))
+        return in_utc._replace(sql=self.spelling.local_time.format(in_utc.sql, self.dialect.string(self.clock)))
 
     def sql(self) -> CheckQueries:
         from tidegate.sql.translate.parsing import selects_only

@@ -56,4 +56,5 @@ WRITER = SqlWriter(
     like_pattern=_as_regex,
     set_quantifier=" DISTINCT",
     lacks=("HAVING ALONE", "HAVING EXPRESSION"),
+    local_time="DATETIME(TIMESTAMP({0}, 'UTC'), {1})",
 )

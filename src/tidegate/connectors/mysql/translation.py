@@ -51,4 +51,5 @@ WRITER = SqlWriter(
     keys={"text": "UNHEX(SHA2(CONVERT({0} USING utf8mb4), 256))", "other": "UNHEX(SHA2({0}, 256))"},
     shown={"other": "CAST({0} AS CHAR)"},
     lacks=("NULLS LAST", "FULL JOIN", "LIMIT IN", "HAVING EXPRESSION"),
+    local_time="CONVERT_TZ({0}, '+00:00', {1})",
 )

@@ -76,4 +76,5 @@ WRITER = SqlWriter(
     like_pattern=_glob,
     regex_end=r"\Z",
     lacks=("HAVING ALONE",),
+    local_time="",
 )

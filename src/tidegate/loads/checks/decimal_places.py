@@ -47,10 +47,13 @@ class OfflineRewriter:
         column_types = (column.type for _, columns in tables.values() for column in columns or ())
         if not any(map(_DECIMAL.search, (code.text, *column_types))):
             return code, dict(tables)
+        return keeping_places(self.scope(loads), code, tables)
+
+    def scope(self, loads: Loads) -> NodeLowering:
         self._session = self._session or Session(None, None)
         scope = NodeLowering(self._session, Inputs(self._session, None, will_run=False), loads)
         scope.is_running = False
-        return keeping_places(scope, code, tables)
+        return scope
 
     def close(self) -> None:
         if self._session:

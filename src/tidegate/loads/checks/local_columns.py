@@ -1,24 +1,91 @@
 """Finds the columns of a target that hold a source's local times, so that `freshness` goes by that clock."""
 
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+
 from tidegate.loads.resuming import Prepared
 from tidegate.loads.scope import NodeLowering
-from tidegate.loads.tracing import origins_in
+from tidegate.loads.state import PipelineState, parse_state
+from tidegate.loads.tracing import shape_from
 from tidegate.plan import names, types
-from tidegate.plan.loads import Target
+from tidegate.plan.binding import OTHERS
+from tidegate.plan.loads import Loads, Source, Target, Transform
+from tidegate.sql.analysis.shapes import Shape, input_shape
 
 
-def zones_of_columns(scope: NodeLowering, target: Target, prepared: Prepared) -> dict[str, str]:
-    """The zone of each column that is a copy of a watermark with no offset. SQL may have converted any other."""
-    zones = {}
-    for source in scope.loads.incremental_sources(target):
-        cursor = prepared.record.sources[source.id]
-        if source.timezone != "UTC" and cursor.type and not types.is_instant(cursor.type):
-            zones[source.id, names.folded(cursor.column)] = source.timezone
-    if not zones:
-        return {}
-    batch, found = prepared.batch, {}
-    for name, traced in origins_in(scope, target, batch.relations, batch.rows.names).items():
-        given = {zones.get((node, names.folded(column))) for node, column in traced.origins}
-        if traced.is_copy and len(given) == 1 and (zone := given.pop()):
-            found[name] = zone
-    return found
+def has_local_clocks(loads: Loads) -> bool:
+    return any(isinstance(n, Source) and n.watermark_column and n.timezone != "UTC" for n in loads.nodes.values())
+
+
+class LocalColumns(ABC):
+    """Follows a target's columns back to the watermarks that they are copies of, also through other targets.
+
+    SQL may have converted any other time. A subclass says what is known of the tables on the way.
+    """
+
+    def __init__(self, scope: NodeLowering) -> None:
+        self.scope = scope
+
+    @abstractmethod
+    def column_names(self, reader: Target, node: Source | Target) -> Sequence[str] | None:
+        """Those of a node that a target's load reads, if they are known."""
+
+    @abstractmethod
+    def watermark_type(self, reader: Target, source: Source) -> str | None:
+        """None if the source has given no value yet."""
+
+    def zones(self, target: Target, columns: Iterable[str]) -> dict[str, str]:
+        """The zone of each of these columns that holds local times."""
+        return {name: zone for name in columns if (zone := self._zone(target, name)) != "UTC"}
+
+    def _zone(self, target: Target, column: str) -> str:
+        read = (node for node in self.scope.loads.feeding(target) if not isinstance(node, Transform))
+        shape = shape_from(self.scope, target, {node.id: self._shape(target, node) for node in read}, may_guess=True)
+        fields = shape.candidates(column) if shape else []
+        if not all(field.traced.is_copy or field.traced.keeps_times for field in fields):
+            return "UTC"
+        zones = {self._zone_of_input(target, *origin) for field in fields for origin in field.traced.origins}
+        return zones.pop() if len(zones) == 1 else "UTC"
+
+    def _shape(self, reader: Target, node: Source | Target) -> Shape:
+        if known := self.column_names(reader, node):
+            return input_shape(node.id, known)
+        if isinstance(node, Source) and node.watermark_column:
+            return input_shape(node.id, [OTHERS, node.watermark_column], claim=1)
+        return input_shape(node.id, [OTHERS])
+
+    def _zone_of_input(self, reader: Target, name: str, column: str) -> str:
+        node = self.scope.loads.nodes[name]
+        if isinstance(node, Target):
+            return self._zone(node, column)
+        assert isinstance(node, Source)
+        if node.timezone == "UTC" or not names.match(column, [node.watermark_column or ""]):
+            return "UTC"
+        type_name = self.watermark_type(reader, node)
+        return node.timezone if type_name and not types.is_instant(type_name) else "UTC"
+
+
+class LoadedColumns(LocalColumns):
+    """Goes by what the loads have read: the one that is under way, and those in the targets' states."""
+
+    def __init__(self, scope: NodeLowering, target: Target, prepared: Prepared | None) -> None:
+        super().__init__(scope)
+        self.target = target
+        self.prepared = prepared
+        self._records: dict[str, list[PipelineState]] = {target.id: [prepared.record]} if prepared else {}
+
+    def column_names(self, reader: Target, node: Source | Target) -> Sequence[str] | None:
+        if self.prepared and reader.id == self.target.id:
+            return self.prepared.batch.relations[node.id].names
+        return next(filter(None, (record.input_columns.get(node.id) for record in self._records_of(reader))), None)
+
+    def watermark_type(self, reader: Target, source: Source) -> str | None:
+        cursors = (record.sources.get(source.id) for record in self._records_of(reader))
+        return next((cursor.type for cursor in cursors if cursor), None)
+
+    def _records_of(self, target: Target) -> list[PipelineState]:
+        if target.id not in self._records:
+            connector = self.scope.connections.connector(target)
+            state = None if target.mode.is_view else connector.stored_state(target.object)
+            self._records[target.id] = list(parse_state(state).pipelines.values())
+        return self._records[target.id]

@@ -26,21 +26,33 @@ def check_queries(
     target: Target,
     watermark: str | None,
     zones: Mapping[str, str] | None = None,
+    runs_later: bool = False,
 ) -> "CheckQueries":
-    """`watermark` is the column that the upstream watermark has become. `zones` has the columns of local times."""
+    """`watermark` is the column that the upstream watermark has become. `zones` has the columns of local times.
+
+    A query that `runs_later` has the database look their zone up, since its offset may be another by then.
+    """
     from tidegate.commands.checks.on_target import queries
 
-    if check.type == "freshness" and not check.columns:
-        check = check._replace(columns=(_time_column(target, tables[check.target.lower()][1], watermark),))
-    offset = 0
+    check = with_time_column(check, tables, target, watermark)
+    clock: int | str = 0
     if check.type == "freshness" and zones and (local := names.match(check.columns[0], zones)):
-        offset = seconds_ahead(zones[local], minutes_ago=check.max_delay_minutes)
-    found = queries(check, dialect, tables, target.primary_key, offset)
+        clock = zones[local] if runs_later else seconds_ahead(zones[local], minutes_ago=check.max_delay_minutes)
+    found = queries(check, dialect, tables, target.primary_key, clock)
     if check.max_violations:
         return replace(found, rule=f"{found.rule}, apart from {counted(check.max_violations, 'row')}")
     if check.max_percent:
         return replace(found, rule=f"{found.rule}, apart from {check.max_percent}% of the rows")
     return found
+
+
+def with_time_column(
+    check: TargetCheck, tables: Mapping[str, Table], target: Target, watermark: str | None
+) -> TargetCheck:
+    """Names the column of a `freshness` check that leaves it out."""
+    if check.type != "freshness" or check.columns:
+        return check
+    return check._replace(columns=(_time_column(target, tables[check.target.lower()][1], watermark),))
 
 
 def with_current_versions(

@@ -1,6 +1,6 @@
 """Runs a target's checks where its rows are, before they are committed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
@@ -14,9 +14,12 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, shortened, shown
 from tidegate.loads.batch import Batches
 from tidegate.loads.checks.decimal_places import keeping_places
+from tidegate.loads.checks.local_columns import LoadedColumns, has_local_clocks
 from tidegate.loads.checks.queries import Table, absence_columns, check_queries, with_current_versions
 from tidegate.loads.executors.local import Executor
+from tidegate.loads.resuming import Prepared
 from tidegate.loads.scope import column_named
+from tidegate.plan import types
 from tidegate.plan.loads import Source, Target, TargetCheck
 from tidegate.plan.placement import is_beside
 from tidegate.plan.results import CheckResult, holds_rows_back
@@ -35,28 +38,38 @@ class CheckRunner:
         self.checks = checks
         self.results: list[CheckResult] = []
         # The zone of each of the target's columns that holds local times.
-        self.zones: dict[str, str] = {}
+        self._zones: Mapping[str, str] = {}
         self._columns: list[StoredColumn] = []
         # What stands for the target, if not its table.
         self._preview = ""
         self._inputs: dict[str, dict[str, Table]] = {}
 
-    def prepare(self, destination: Destination, change: Change, executor: Executor) -> None:
+    def prepare(
+        self, destination: Destination, change: Change, executor: Executor, load: Prepared | None = None
+    ) -> None:
         """Before the write, since nothing can be read from the target's connection after it."""
         self._read_inputs(destination, executor)
         old = destination.checked_columns(change) if self.checks else []
         columns = {column.name: column for column in (*old, *change.created, *change.added, *change.retyped)}
         self._columns = [column for name, column in columns.items() if name not in change.dropped]
+        self._find_zones(load)
 
     def prepare_as_committed(self, destination: Destination) -> None:
         """For checks of a target that nothing is being written to."""
         self._read_inputs(destination, Executor(self.scope.session))
         self._columns = self.scope.connections.connector(self.target).columns(self.target.object)
+        self._find_zones(None)
 
     def prepare_for_query(self, destination: Destination, subquery: str, columns: list[StoredColumn]) -> None:
         """For the checks of a view, which is defined only once its query has passed them."""
         self._read_inputs(destination, Executor(self.scope.session))
         self._preview, self._columns = subquery, columns
+        self._find_zones(None)
+
+    def _find_zones(self, load: Prepared | None) -> None:
+        if any(check.type == "freshness" for check in self.checks) and has_local_clocks(self.scope.loads):
+            times = (column.name for column in self._columns if types.kind_of(column.type) in ("timestamp", "date"))
+            self._zones = LoadedColumns(self.scope, self.target, load).zones(self.target, times)
 
     def _read_inputs(self, destination: Destination, executor: Executor) -> None:
         for check in self.checks:
@@ -130,7 +143,7 @@ class CheckRunner:
         if check.code and self.dialect.name == "duckdb":
             code, tables = keeping_places(self.scope, check.code, tables)
             check = check._replace(code=code)
-        return check_queries(check, self.dialect, tables, self.target, watermark, self.zones)
+        return check_queries(check, self.dialect, tables, self.target, watermark, self._zones)
 
     def _fate(self, is_blocked: bool) -> str:
         if not is_blocked:

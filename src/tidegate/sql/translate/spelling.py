@@ -96,6 +96,8 @@ class SqlWriter:
     shown: Mapping[str, str] = field(default_factory=lambda: {"other": "CAST({0} AS VARCHAR)"})
     # The columns of a subquery called `found`, as values that the driver gives plainly.
     shown_row: str = "*"
+    # A time in UTC, {0}, on the clock of the zone {1}. Empty if the database knows no zones.
+    local_time: str = "TIMEZONE({1}, TIMEZONE('UTC', {0}))"
     # Respells a LIKE pattern whose escape is "!".
     like_pattern: Callable[[str], str] = str
     # What a regular expression starts with, and how it says "the very end".
