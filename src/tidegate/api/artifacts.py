@@ -23,7 +23,7 @@ from tidegate.plan.results import Generation, Registration
 from tidegate.project.finding import project_above
 
 if TYPE_CHECKING:
-    from tidegate.artifacts.generation.building import Compiler
+    from tidegate.artifacts.generation.building import CompileSteps
     from tidegate.catalog.client.remote import Catalog
 
 _NO_CATALOG = Diagnostic("error", "no-catalog", "no catalog is given", "use --catalog, or set TIDEGATE_CATALOG_URL")
@@ -130,10 +130,12 @@ def _paths(files: File | Iterable[File] | None) -> list[str]:
     return list({os.fspath(file): None for file in ([files] if isinstance(files, str | os.PathLike) else files)})
 
 
-def _compiler(remote: "Catalog | None") -> "Compiler":
-    from tidegate.artifacts.generation.building import Compiler
+def _compiler(remote: "Catalog | None") -> "CompileSteps":
+    from tidegate.artifacts.generation.building import CompileSteps
 
-    return Compiler(functools.partial(read_pipeline, remote=remote), functools.partial(compile_document, remote=remote))
+    return CompileSteps(
+        functools.partial(read_pipeline, remote=remote), functools.partial(compile_document, remote=remote)
+    )
 
 
 def _generate(

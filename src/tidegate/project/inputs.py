@@ -25,7 +25,7 @@ from tidegate.spec.code import find_code
 _CHANGING_KEYS = ("where", "query", "null_values", "watermark_column")
 
 
-class _Edit(NamedTuple):
+class _Rewrite(NamedTuple):
     """A text that takes the place of a stretch of SQL."""
 
     start: int
@@ -34,7 +34,7 @@ class _Edit(NamedTuple):
 
 
 def add_inputs(draft: Draft, macros: Macros) -> None:
-    tables = _Tables(draft)
+    tables = _TableIds(draft)
     targets = {draft.id_of(target): target for target in draft.section("targets")}
     fed = {draft.expanded(target.text("input")): target for target in reversed(targets.values())}
     for transform in draft.section("transforms"):
@@ -44,7 +44,7 @@ def add_inputs(draft: Draft, macros: Macros) -> None:
         _link(draft, tables, macros, check, targets.get(draft.expanded(check.text("target"))))
 
 
-def _link(draft: Draft, tables: "_Tables", macros: Macros, record: Record, target: Record | None) -> None:
+def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, target: Record | None) -> None:
     """`target` is the one that the record feeds or tests, on whose connection any other table is."""
     file = _code_of(draft, record)
     if not (file and isinstance(file.root, Scalar)):
@@ -137,7 +137,7 @@ def _place_of(name: TableName, text: str, code: Place) -> Place:
     return code.narrowed_to(written, line)
 
 
-class _Tables:
+class _TableIds:
     """Tells the id that a name in SQL stands for, and adds a source for each table that no target writes."""
 
     def __init__(self, draft: Draft) -> None:
@@ -228,7 +228,7 @@ def _as_object(name: TableName, dialect: str) -> str:
     return ".".join(parts)
 
 
-def _edits(names: QueryNames, ids: dict[TableName, str], dialect: str, text: str) -> list[_Edit]:
+def _edits(names: QueryNames, ids: dict[TableName, str], dialect: str, text: str) -> list[_Rewrite]:
     """What makes each `schema.table` an id, and leaves the query's meaning as it is."""
     edits, aliases, hidden = [], {}, set()
     qualified = {name: found for name, found in ids.items() if len(name.parts) > 1}
@@ -237,26 +237,26 @@ def _edits(names: QueryNames, ids: dict[TableName, str], dialect: str, text: str
         if not name.has_alias:
             aliases[".".join(name.names).lower()] = own
             table = own if own.lower() == found.lower() else f"{table} AS {own}"
-        edits.append(_Edit(name.start, name.end, table))
+        edits.append(_Rewrite(name.start, name.end, table))
         if found.lower() in name.visible:
             hidden.add(found.lower())
     for name in names.qualifiers:
         if alias := aliases.get(".".join(name.names).lower()):
-            edits.append(_Edit(name.start, name.end, alias))
+            edits.append(_Rewrite(name.start, name.end, alias))
     # A WITH query of the same name would be read in the table's place, so it gets another.
     for word in hidden:
         other = f"{word}_query"
         while other in text.lower():
             other += "_"
         other = quoted_name(other, dialect)
-        edits += [_Edit(name.start, name.end, other) for name in names.definitions if name.names[0].lower() == word]
+        edits += [_Rewrite(name.start, name.end, other) for name in names.definitions if name.names[0].lower() == word]
         for name in names.uses:
             if name.names[0].lower() == word:
-                edits.append(_Edit(name.start, name.end, other if name.has_alias else f"{other} AS {name.parts[0]}"))
+                edits.append(_Rewrite(name.start, name.end, other if name.has_alias else f"{other} AS {name.parts[0]}"))
     return edits
 
 
-def _edited(text: str, edits: list[_Edit]) -> str:
+def _edited(text: str, edits: list[_Rewrite]) -> str:
     """Each line stays where it is."""
     pieces, position = [], 0
     for start, end, new in sorted(edits):

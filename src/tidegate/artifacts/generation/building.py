@@ -31,7 +31,7 @@ from tidegate.spec.settings import without_passwords
 _Environment = Mapping[str, str | None]
 
 
-class Compiler(NamedTuple):
+class CompileSteps(NamedTuple):
     """The two steps from a path to a plan. Each takes the overrides of variables, and the environment."""
 
     # Gives the pipeline's file and its document.
@@ -64,7 +64,7 @@ class Built(NamedTuple):
 
 
 def build(
-    files: Sequence[str], overrides: Mapping[str, str], compiler: Compiler, connects: bool = False
+    files: Sequence[str], overrides: Mapping[str, str], compiler: CompileSteps, connects: bool = False
 ) -> list[Built]:
     """Makes each file's artifacts in memory. With `connects`, a spec's databases are asked for its targets' order."""
     pipelines = [compiled_for_sharing(file, overrides, compiler) for file in files]
@@ -88,7 +88,7 @@ def _built(pipeline: _Pipeline, binding: Binding, order: Order | None, rewriter:
     return Built(in_file_order(pipeline.plan.secrets.hide_in(found)), pipeline.name_place, artifacts)
 
 
-def compiled_for_sharing(path: str, overrides: Mapping[str, str], compiler: Compiler) -> _Pipeline:
+def compiled_for_sharing(path: str, overrides: Mapping[str, str], compiler: CompileSteps) -> _Pipeline:
     """Compiles a file with no environment, so that none of its values can reach an artifact."""
     file, document = compiler.read(path, overrides, {})
     warnings = []
@@ -111,7 +111,7 @@ def _check_header(pipeline: _Pipeline) -> None:
         raise Mistake("bad-name", f"{shown(pipeline.plan.name)} cannot name a folder", hint)
 
 
-def _check_with_environment(pipelines: list[_Pipeline], compiler: Compiler) -> None:
+def _check_with_environment(pipelines: list[_Pipeline], compiler: CompileSteps) -> None:
     """What could not be checked without the environment's values must not be wrong with them."""
     unsure = [item for item in pipelines if not has_errors(item.diagnostics) and _has_unknowns(item.plan)]
     compiled = [compiler.compile(item.file, item.document, item.overrides, os.environ, "note") for item in unsure]
@@ -120,7 +120,7 @@ def _check_with_environment(pipelines: list[_Pipeline], compiler: Compiler) -> N
         pipeline.diagnostics.extend(plan.secrets.hide_in(item for item in first + second if item.severity == "error"))
 
 
-def _database_order(pipeline: _Pipeline, overrides: Mapping[str, str], compiler: Compiler) -> Order | None:
+def _database_order(pipeline: _Pipeline, overrides: Mapping[str, str], compiler: CompileSteps) -> Order | None:
     """Connects with the real settings, of which nothing but the order comes back. Errors go to the pipeline's."""
     if not pipeline.plan.loads or has_errors(pipeline.diagnostics):
         return None

@@ -4,7 +4,7 @@ import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tidegate.artifacts.generation.building import Built, Compiler, build
+from tidegate.artifacts.generation.building import Built, CompileSteps, build
 from tidegate.artifacts.generation.folder import FolderUpdate
 from tidegate.connectors.storage.outputs import as_mistake, refuse_unwritable
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
@@ -18,7 +18,7 @@ def generate(
     files: Iterable[str],
     overrides: Mapping[str, str],
     output: str | None,
-    compiler: Compiler,
+    compiler: CompileSteps,
     may_fork: bool,
     connects: bool = False,
 ) -> Generation:
