@@ -10,9 +10,10 @@ from typing import Any
 from urllib.parse import unquote
 
 from tidegate import api
-from tidegate.compiling import File
+from tidegate.catalog.client.webhooks import notify
+from tidegate.compiling import File, compile_file
 from tidegate.connectors.registry import FILES, backend_of
-from tidegate.document.diagnostic import Diagnostic, Mistake, error_summary
+from tidegate.document.diagnostic import Mistake, error_summary
 from tidegate.document.render import as_text
 from tidegate.document.secrets import passwords_in_url
 from tidegate.document.wording import listed, shown
@@ -22,12 +23,13 @@ from tidegate.loads.planner import plan_run
 from tidegate.plan.graph import DATA_FOLDER, Plan
 from tidegate.plan.loads import SECRET_SUFFIX, Connection, Loads
 from tidegate.plan.paths import is_remote
-from tidegate.plan.results import RunOptions
+from tidegate.plan.results import RunOptions, RunResult
 from tidegate.plan.summary import summary_of
 
 # A second try would meet the same rows, or the same request.
 _NOT_MENDED_BY_RETRY = {
     "check-failed",
+    "commit-in-doubt",
     "bad-backfill",
     "bad-value",
     "no-data-folder",
@@ -53,10 +55,12 @@ def run_task(
     params: Mapping[str, Any] | None = None,
     run_id: str | None = None,
     dag: Any = None,
+    task_instance: Any = None,
 ) -> None:
     """Load one target of a spec, or run a step file. Raises Airflow's exceptions if the run fails.
 
     Given its `dag`, the task refuses to load before a target that it must wait for, and that the DAG does not.
+    Given its `task_instance`, it tells the spec's webhooks of a failure only on its last try.
     """
     from airflow.exceptions import AirflowException
 
@@ -65,12 +69,15 @@ def run_task(
         _log.info("The backfill leaves %s alone: it has no incremental source, and appending would double it.", target)
         return
     options = options._replace(run_id=run_id, origin="airflow")
-    errors = task.run(options)
-    if any(item.rule == "row-is-referred-to" for item in errors) and (children := task.children()):
+    result = task.run(options)
+    if any(item.rule == "row-is-referred-to" for item in result.diagnostics) and (children := task.children()):
         _log.info("Their own loads may drop those references, so these are loaded too: %s", listed(children))
-        errors = task.run(options._replace(targets=(*options.targets, *children)))
+        result = task.run(options._replace(targets=(*options.targets, *children)))
+    errors = [item for item in result.diagnostics if item.severity == "error"]
+    is_final = any(item.rule in _NOT_MENDED_BY_RETRY for item in errors)
+    if result.ok or is_final or not task_instance or task_instance.try_number > task_instance.max_tries:
+        task.notify(result)
     if errors:
-        is_final = any(item.rule in _NOT_MENDED_BY_RETRY for item in errors)
         # Airflow sends this on, in mail and in its own OpenLineage events, so it must quote no cell.
         raise (_final_failure() if is_final else AirflowException)(error_summary(errors))
 
@@ -83,6 +90,7 @@ class _Task:
         self.target = target
         self.dag = dag
         self.folder = os.environ.get(DATA_FOLDER, "")
+        self._plan: Plan | None = None
         # It is raised within the run, which reports it as it does any other.
         self._bad_params: Mistake | None = None
         # The whole spec with the order that its databases tell, once they have been asked.
@@ -115,8 +123,8 @@ class _Task:
             return None if self.target in run_plan.loads.nodes else own
         return own if task.backfill else own._replace(start=None, end=None)
 
-    def run(self, options: RunOptions) -> list[Diagnostic]:
-        """Runs and logs, and gives the errors."""
+    def run(self, options: RunOptions) -> RunResult:
+        """Runs, and logs how it went."""
         is_moved = self.target is None and _is_folder(self.folder)
         with contextlib.chdir(self.folder) if is_moved else contextlib.nullcontext():
             result = api.run(self.file, options=options._replace(adapt=lambda plan: self._deployed(plan, options)))
@@ -125,10 +133,19 @@ class _Task:
         if result.stdout:
             _log.info("%s", result.stdout.decode(errors="replace").rstrip())
         _log.info("%s", summary_of(result).rstrip())
-        return [item for item in result.diagnostics if item.severity == "error"]
+        return result
+
+    def notify(self, result: RunResult) -> None:
+        if self.target is None:
+            return
+        # A run that found mistakes in the spec has not shown its plan.
+        plan = self._plan or compile_file(self.file, None, os.environ, "warning", None)[0]
+        for warning in notify(plan, result, [self.target]):
+            _log.warning("%s", warning.message)
 
     def _deployed(self, plan: Plan, options: RunOptions) -> Plan:
         """Gives the plan Airflow's connections, and the workers' data folder."""
+        self._plan = plan
         if self._bad_params:
             raise self._bad_params
         if not (loads := plan.loads):

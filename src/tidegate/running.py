@@ -1,6 +1,7 @@
 """Binds a plan in the engine, or hands it to one of the two runners: that of step files or that of specs."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
@@ -11,10 +12,12 @@ from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
 from tidegate.plan.binding import Binding, columns_of
-from tidegate.plan.graph import Plan
+from tidegate.plan.graph import Header, Plan
 from tidegate.plan.results import Engine, Progress, RunOptions, RunResult
 
 if TYPE_CHECKING:
+    from tidegate.loads.planner import RunPlan
+    from tidegate.loads.retrying import Attempt
     from tidegate.loads.validation import SpecValidator
     from tidegate.steps.runner import StepRunner
 
@@ -115,15 +118,27 @@ def _run_spec(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, opti
         return RunResult(tuple(item for item in found if item.severity == "error"))
     run_plan = plan_run(plan, options)
     with preconnected(run_plan):
-        from tidegate.loads.scheduler import Scheduler
+        from tidegate.loads.retrying import run_with_retries
 
-        with contextlib.closing(Scheduler(session, inputs, run_plan)) as scheduler:
-            diagnostics = tuple(scheduler.validate())
-            if has_errors(diagnostics):
-                return RunResult(diagnostics)
-            with _reporting(scheduler.progress, options.on_progress):
-                result = scheduler.run()
-    return result._replace(diagnostics=diagnostics + result.diagnostics)
+        def start_afresh() -> None:
+            inputs.forget_all()
+            session.clear()
+
+        attempt = functools.partial(_attempt, session, inputs)
+        return run_with_retries(run_plan, plan.header or Header(), attempt, start_afresh)
+
+
+def _attempt(session: Session, inputs: Inputs, plan: "RunPlan") -> "Attempt":
+    from tidegate.loads.retrying import Attempt
+    from tidegate.loads.scheduler import Scheduler
+
+    with contextlib.closing(Scheduler(session, inputs, plan)) as scheduler:
+        diagnostics = tuple(scheduler.validate())
+        if has_errors(diagnostics):
+            return Attempt(plan, diagnostics, {})
+        with _reporting(scheduler.progress, plan.options.on_progress):
+            outcomes = scheduler.run()
+    return Attempt(scheduler.plan, diagnostics, outcomes)
 
 
 def _progress_of(plan: Plan, runner: "StepRunner") -> Callable[[], Progress | None]:

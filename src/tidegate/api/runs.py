@@ -4,6 +4,7 @@ import functools
 import io
 import os
 import time
+from typing import TYPE_CHECKING
 
 from tidegate.api.checking import load
 from tidegate.compiling import (
@@ -19,6 +20,9 @@ from tidegate.document.nodes import Place
 from tidegate.plan.graph import Plan
 from tidegate.plan.results import RunOptions, RunResult
 
+if TYPE_CHECKING:
+    from tidegate.catalog.client.remote import Catalog
+
 _DEFAULTS = RunOptions()
 
 
@@ -27,8 +31,21 @@ def run(
 ) -> RunResult:
     """Validate a pipeline, then run it. A failure is in the result, not an exception."""
     started = time.perf_counter()
-    remote, lineage_url = catalog_at(catalog), os.environ.get("OPENLINEAGE_URL", "")
+    remote = catalog_at(catalog)
     plan, diagnostics = compile_file(file, variables, os.environ, "error", remote)
+    run_plan = functools.partial(_reported_run, plan, diagnostics, options, remote, started)
+    # A DAG's task notifies by itself, as only it knows whether Airflow will try again.
+    if plan.header and plan.header.notify and not options.sandbox and options.origin != "airflow":
+        from tidegate.catalog.client.webhooks import notifying
+
+        return notifying(run_plan, plan, options.targets)
+    return run_plan()
+
+
+def _reported_run(
+    plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, remote: "Catalog | None", started: float
+) -> RunResult:
+    lineage_url = os.environ.get("OPENLINEAGE_URL", "")
     if (remote or lineage_url) and not options.sandbox:
         from tidegate.catalog.client.reporting import reported
 

@@ -15,6 +15,7 @@ from tidegate.plan.results import RunOptions
 IGNORE_EVERYTHING = "[^.]*\n.*\n"
 
 _RETRIES = 2
+_RETRY_DELAY_SECONDS = 300
 _TEXT_WIDTH = 72
 
 _OPENING = '''\
@@ -38,10 +39,10 @@ if not PIPELINE.is_file():
 
 
 @task
-def run(target=None, params=None, run_id=None, dag=None):
+def run(target=None, params=None, run_id=None, dag=None, ti=None):
     from tidegate.airflow import run_task
 
-    run_task(PIPELINE, target, params, run_id, dag)
+    run_task(PIPELINE, target, params, run_id, dag, ti)
 
 '''
 _PARAMS = """\
@@ -88,8 +89,9 @@ def _settings(plan: Plan) -> Iterator[str]:
     if any(step.command == "db load" for step in plan.steps):
         yield '        "retries": 0,  # A second try could load the same rows again.'
     else:
-        yield f'        "retries": {_RETRIES},'
-    yield '        "retry_delay": timedelta(minutes=5),'
+        yield f'        "retries": {_RETRIES if header.retries is None else header.retries},'
+    delay = _RETRY_DELAY_SECONDS if header.retry_delay_seconds is None else header.retry_delay_seconds
+    yield f'        "retry_delay": timedelta(seconds={delay}),'
     yield "    },"
     if plan.loads:
         yield _PARAMS

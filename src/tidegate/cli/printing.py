@@ -13,7 +13,7 @@ from tidegate.document.render import as_text
 from tidegate.plan.graph import STANDARD_STREAM
 from tidegate.plan.results import RunOptions, RunResult
 from tidegate.plan.sizes import memory_limit_in_bytes
-from tidegate.plan.summary import summary_of
+from tidegate.plan.summary import summary_as_json, summary_of
 
 
 def _memory_size(context: click.Context, parameter: click.Parameter, text: str | None) -> str | None:
@@ -43,7 +43,9 @@ def engine_options() -> list[click.Parameter]:
     ]
 
 
-def run_and_print(call: Callable[[RunOptions], RunResult], settings: dict[str, Any], always_sum_up: bool) -> None:
+def run_and_print(
+    call: Callable[[RunOptions], RunResult], settings: dict[str, Any], always_sum_up: bool, as_json: bool = False
+) -> None:
     """Takes the engine options out of `settings`, and exits with the run's status."""
     is_quiet = settings.pop("quiet")
     bar = ProgressBar() if sys.stderr.isatty() and not is_quiet else None
@@ -55,10 +57,14 @@ def run_and_print(call: Callable[[RunOptions], RunResult], settings: dict[str, A
         bar.show if bar else None,
     )
     try:
-        result = call(options)
+        # What a step prints goes into the JSON.
+        result = call(options._replace(stdout=None) if as_json else options)
     finally:
         if bar:
             bar.close()
+    if as_json:
+        click.echo(summary_as_json(result), nl=False)
+        raise click.exceptions.Exit(0 if result.ok else 1)
     say = functools.partial(click.echo, err=True, nl=False)
     say(as_text([item for item in result.diagnostics if item.severity != "note" or not is_quiet]))
     wrote_file = any(item.path != STANDARD_STREAM for item in result.outputs)

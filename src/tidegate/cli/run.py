@@ -5,7 +5,14 @@ from typing import Any, get_args
 import click
 
 from tidegate import api
-from tidegate.cli.options import catalog_option, engine_option, exit_if_invalid, file_argument, variables_option
+from tidegate.cli.options import (
+    catalog_option,
+    engine_option,
+    exit_if_invalid,
+    file_argument,
+    format_option,
+    variables_option,
+)
 from tidegate.cli.printing import engine_options, run_and_print
 from tidegate.document.render import as_text
 from tidegate.plan.results import OldRows, RunOptions
@@ -37,8 +44,11 @@ from tidegate.plan.results import OldRows, RunOptions
 @click.option("--forward-only", is_flag=True, help="Apply changed logic to new rows only, and keep the old ones.")
 @click.option("--allow-deletes", is_flag=True, help="Remove more than a target's max_deleted_percent.")
 @click.option("--sandbox", type=click.Path(readable=False), help="Write every target into this DuckDB file instead.")
+@format_option
 @catalog_option
-def run(file: str, variables: dict[str, str], dry_run: bool, catalog: str | None, **settings: Any) -> None:
+def run(
+    file: str, variables: dict[str, str], dry_run: bool, format_name: str, catalog: str | None, **settings: Any
+) -> None:
     """Validate a pipeline, then run it."""
     own = {
         name: settings.pop(name)
@@ -61,8 +71,13 @@ def run(file: str, variables: dict[str, str], dry_run: bool, catalog: str | None
         raise click.UsageError("--spark-url needs --engine spark")
     if not dry_run:
         return run_and_print(
-            lambda options: api.run(file, variables, options._replace(**own), catalog), settings, always_sum_up=True
+            lambda options: api.run(file, variables, options._replace(**own), catalog),
+            settings,
+            always_sum_up=True,
+            as_json=format_name == "json",
         )
+    if format_name == "json":
+        raise click.UsageError("--dry-run prints text only; pipeline preview has --format json")
     result = api.validate(file, variables, catalog=catalog, engine=own["engine"])
     click.echo(as_text(result.diagnostics), err=True, nl=False)
     if not result.valid:

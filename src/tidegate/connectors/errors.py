@@ -4,7 +4,7 @@ import os
 import re
 
 from tidegate.connectors.storage.private_folder import PREFIX
-from tidegate.document.diagnostic import Mistake
+from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.hints import upstream
 from tidegate.document.wording import shortened, shown
 from tidegate.plan.database import QueryFailed
@@ -40,6 +40,25 @@ _REMEDIES = {
     "statement timeout": "raise statement_timeout for this user",
     "deadlock detected|lock timeout|could not serialize": "another session was in the way: run it again",
 }
+
+# In the words of PostgreSQL, PgBouncer, MySQL, SQLite, DuckDB, BigQuery and S3.
+_TRANSIENT = re.compile(
+    "(?i)deadlock|lock (wait )?timeout|could not serialize|conflict with recovery|terminating connection"
+    "|too many (clients|connections|requests)|connection slots|max_user_connections|query_wait_timeout"
+    "|database is locked|rate ?limit|concurrent update|SlowDown|Throttl|ServiceUnavailable|InternalError"
+    "|could not connect to the endpoint|(read|connect) timeout|connection was closed"
+)
+# Trying these again could lock the account.
+_REFUSED_LOGIN = re.compile(
+    "(?i)authentication failed|no password|access denied|pg_hba|does not exist|unknown database"
+)
+
+
+def is_transient(error: Diagnostic) -> bool:
+    """Whether a failure may pass by itself: a lost connection, a deadlock, a lock that is held, or throttling."""
+    if error.rule in ("connection-failed", "connection-lost", "target-busy"):
+        return not _REFUSED_LOGIN.search(error.message)
+    return error.rule in ("database-error", "s3-error") and bool(_TRANSIENT.search(error.message))
 
 
 def cannot_connect(connection: str, cause: str) -> Mistake:

@@ -37,8 +37,9 @@ def _text(diagnostic: Diagnostic) -> str:
     return f"{text}{span.line:>5} | {excerpt}\n      | {' ' * indent}{carets} {diagnostic.hint}".rstrip() + "\n"
 
 
-def as_json(diagnostics: Sequence[Diagnostic], valid: bool) -> str:
-    records = [
+def as_records(diagnostics: Sequence[Diagnostic]) -> list[dict[str, object]]:
+    """The diagnostics as JSON data."""
+    return [
         {
             "file": item.span.file if item.span else None,
             "line": item.span.line if item.span else None,
@@ -51,7 +52,10 @@ def as_json(diagnostics: Sequence[Diagnostic], valid: bool) -> str:
         }
         for item in diagnostics
     ]
-    return json.dumps({"valid": valid, "diagnostics": records}, indent=2) + "\n"
+
+
+def as_json(diagnostics: Sequence[Diagnostic], valid: bool) -> str:
+    return json.dumps({"valid": valid, "diagnostics": as_records(diagnostics)}, indent=2) + "\n"
 
 
 def as_sarif(diagnostics: Sequence[Diagnostic], valid: bool) -> str:

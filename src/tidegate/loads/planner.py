@@ -1,6 +1,6 @@
 """Plans a run of a spec, once and as data. The run, the dry run and the DAG all read that plan."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import NamedTuple, get_args
 
 from tidegate.connectors.registry import FILES, backend_of
@@ -65,6 +65,16 @@ class RunPlan(NamedTuple):
     def with_order(self, order: Order) -> "RunPlan":
         tasks = tuple(task._replace(after=order.waits[task.target.id]) for task in self.tasks)
         return self._replace(tasks=tasks, changing_nodes=order.changing_nodes)
+
+    def only(self, targets: Collection[str]) -> "RunPlan":
+        """The same run for some of its targets. The others count as ended."""
+        tasks = tuple(
+            task._replace(after=tuple(wait for wait in task.after if wait.target in targets))
+            for task in self.tasks
+            if task.target.id in targets
+        )
+        readers = {name: left for name, ids in self.readers.items() if (left := ids.intersection(targets))}
+        return self._replace(tasks=tasks, readers=readers)
 
     def moment_of(self, task: LoadTask, node: Node) -> Hashable:
         """Tells apart the tasks that read a node before and after one of the run's own targets has changed it.

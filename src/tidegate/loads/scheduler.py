@@ -15,7 +15,7 @@ from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.shared import SharedResults
 from tidegate.loads.validation import SpecValidator
 from tidegate.loads.worker import Outcome, Worker
-from tidegate.plan.results import Loaded, Progress, RunResult, Written
+from tidegate.plan.results import Loaded, Progress
 
 # How long an interrupted run waits for its workers to roll back. A database does that by itself for one that is left.
 _STOP_SECONDS = 2
@@ -56,24 +56,15 @@ class Scheduler:
         running = tuple(self._running)
         return Progress(running, len(self._outcomes), len(self.plan.tasks), None) if running else None
 
-    def run(self) -> RunResult:
-        """Loads every target. The result lists them in the spec's order, whichever ended first."""
-        plan = self.plan
+    def run(self) -> dict[str, Outcome]:
+        """Loads every target, and gives each one's outcome by its id."""
         self._jobs = self._affordable_jobs()
         try:
             self._run_tasks(SharedResults(self.plan))
         except BaseException:
             self._stop()
             raise
-        outcomes = [self._outcomes[target.id] for target in plan.targets]
-        where = f" in {plan.options.sandbox}" if plan.options.sandbox else ""
-        written = (
-            Written(target.id, target.object + where, None if target.mode.is_view else outcome.loaded.rows)
-            for target, outcome in zip(plan.targets, outcomes, strict=True)
-            if outcome.loaded.status == "loaded"
-        )
-        diagnostics = tuple(item for outcome in outcomes for item in outcome.diagnostics)
-        return RunResult(diagnostics, tuple(written), loads=tuple(outcome.loaded for outcome in outcomes))
+        return self._outcomes
 
     def _affordable_jobs(self) -> int:
         if self.plan.jobs < 2 or not self.session.allows_workers:

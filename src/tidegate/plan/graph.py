@@ -60,6 +60,14 @@ class Step(NamedTuple):
         return self.argument_places.get(mistake.argument, self.place).report(mistake, severity)
 
 
+class Webhook(NamedTuple):
+    """One entry of `notify`."""
+
+    # The environment variable that holds its URL.
+    url_secret: str
+    on: tuple[str, ...] = ("failure", "recovery")
+
+
 class Header(NamedTuple):
     """The rest of the `pipeline:` block, which a step file may leave out."""
 
@@ -71,6 +79,10 @@ class Header(NamedTuple):
     tags: tuple[str, ...] = ()
     # Whether a failed check's offending rows go to the catalog and OpenLineage, as well as their count.
     report_samples: bool = False
+    # For a spec. The command and the DAG each have their own defaults.
+    retries: int | None = None
+    retry_delay_seconds: int | None = None
+    notify: tuple[Webhook, ...] = ()
 
 
 class Plan(NamedTuple):

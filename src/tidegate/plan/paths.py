@@ -113,3 +113,8 @@ def partition_values(path: str) -> dict[str, str | None]:
     from urllib.parse import unquote
 
     return {unquote(key): None if value == NULL_PARTITION else unquote(value) for key, _, value in pairs}
+
+
+def state_folder() -> str:
+    """Where this user's runs keep what can be lost without harm to a target."""
+    return os.path.join(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "tidegate")

@@ -74,6 +74,10 @@ class Loaded(NamedTuple):
     recomputed: str = ""
     # What else the run's summary says of it, such as that an open transaction holds a source's floor.
     notes: tuple[str, ...] = ()
+    # Of `rows`, those whose key the target had with other values.
+    changed: int = 0
+    # Of `rows`, the others, without the keys that scd2 ended.
+    added: int = 0
 
 
 class RunResult(NamedTuple):
@@ -91,6 +95,12 @@ class RunResult(NamedTuple):
     @property
     def ok(self) -> bool:
         return not has_errors(self.diagnostics)
+
+
+def stopped_by(error: BaseException) -> RunResult:
+    """The result of a run that was interrupted or has crashed. The exception's message may quote cells."""
+    reason = type(error).__name__ if isinstance(error, Exception) else "the run was interrupted"
+    return RunResult((Diagnostic("error", "stopped", reason, summary=reason),))
 
 
 class Generated(NamedTuple):

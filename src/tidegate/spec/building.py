@@ -9,7 +9,7 @@ from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.checker import Checker
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import node_from
-from tidegate.plan.graph import Header
+from tidegate.plan.graph import Header, Webhook
 from tidegate.plan.loads import (
     DEFAULT_MAX_DELAY_MINUTES,
     DEFAULT_MAX_DELETED_PERCENT,
@@ -33,9 +33,24 @@ _READER = {name: parameter for parameter in READER for name in (parameter.name, 
 
 
 def build_header(item: Fields) -> Header:
-    texts = (key for key in Header._fields if key not in ("tags", "report_samples"))
-    given = {key: text for key in texts if (text := item.written(key))}
-    return Header(**given, tags=item.texts("tags"), report_samples=item.text("report_samples") == "true")
+    retries, delay = item.text("retries"), item.text("retry_delay_seconds")
+    return Header(
+        owner=item.written("owner") or "",
+        environment=item.written("environment") or "",
+        schedule=item.written("schedule") or "",
+        timezone=item.written("timezone") or "UTC",
+        version=item.written("version") or "",
+        tags=item.texts("tags"),
+        report_samples=item.text("report_samples") == "true",
+        retries=int(retries) if retries else None,
+        retry_delay_seconds=int(delay) if delay else None,
+        notify=tuple(_webhook(entry) for entry in item.records("notify") if entry.text("url_secret")),
+    )
+
+
+def _webhook(item: Fields) -> Webhook:
+    webhook = Webhook(item.text("url_secret") or "")
+    return webhook._replace(on=tuple(word.lower() for word in item.texts("on")) or webhook.on)
 
 
 def build_loads(spec: Spec, checker: Checker) -> Loads:

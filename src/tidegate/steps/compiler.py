@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from typing import Any
 
 from tidegate.commands.declaration import Command
 from tidegate.commands.registry import DEFAULT_SUBCOMMANDS, GROUPS, find_command, subcommands, top_level_names
@@ -102,7 +103,8 @@ def _header(checker: Checker, substitution: StepSubstitution, entries: dict[str,
         written = checker.text(entry)
         return substitution.known_text(Scalar(written, entry.node.span), entry.place) if written else written
 
-    known = {key: value for key in Header._fields if key in entries and key != "tags" and (value := text(entries[key]))}
+    texts = ("owner", "environment", "schedule", "timezone", "version", "report_samples")
+    known: dict[str, Any] = {key: value for key in texts if key in entries and (value := text(entries[key]))}
     word = known.pop("report_samples", "false")
     if word.lower() not in ("true", "false"):
         message = f"expected true or false, found {shown(word)}"

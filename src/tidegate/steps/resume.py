@@ -13,7 +13,7 @@ from tidegate.connectors.storage.outputs import write_text
 from tidegate.document.diagnostic import Mistake
 from tidegate.engine.inputs import Inputs
 from tidegate.plan.graph import Plan, Step
-from tidegate.plan.paths import covers, identity, is_stream, overlap
+from tidegate.plan.paths import covers, identity, is_stream, overlap, state_folder
 
 # A record in another format is ignored, which only makes its steps run again.
 FORMAT_VERSION = 2
@@ -28,9 +28,8 @@ Versions = dict[str, str | None]
 
 
 def state_path(pipeline_file: str) -> str:
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
     name = hashlib.sha256(os.fsencode(f"{os.path.realpath(pipeline_file)}\0{os.getcwd()}")).hexdigest()[:32]
-    return os.path.join(home, "tidegate", "resume", f"{name}.json")
+    return os.path.join(state_folder(), "resume", f"{name}.json")
 
 
 class Checkpoints:

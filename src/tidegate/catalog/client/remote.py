@@ -80,7 +80,8 @@ class Catalog:
         self._check_settings()
         data = content if content is None or isinstance(content, bytes) else json.dumps(content).encode()
         try:
-            status, text = deadline.within(seconds, lambda: self._exchange(path, data, seconds))
+            url, headers = self.url + _PREFIX + path, {"X-API-KEY": self._key}
+            status, text = deadline.within(seconds, lambda: exchange(url, data, headers, seconds))
         except OSError as error:
             cause = getattr(error, "reason", error)
             if isinstance(cause, TimeoutError):
@@ -96,22 +97,6 @@ class Catalog:
         if not (answer.ok or (isinstance(answer.body, dict) and "detail" in answer.body)):
             raise self.nonsense()
         return answer
-
-    def _exchange(self, path: str, data: bytes | None, seconds: float) -> tuple[int, bytes]:
-        from urllib import request
-
-        # With no handler for redirects, the key goes to this address alone.
-        opener = request.OpenerDirector()
-        for handler in (
-            request.ProxyHandler(),
-            request.HTTPHandler(),
-            request.HTTPSHandler(),
-            request.UnknownHandler(),
-        ):
-            opener.add_handler(handler)
-        headers = {"X-API-KEY": self._key, "Content-Type": "application/json", "User-Agent": "tidegate"}
-        with opener.open(request.Request(self.url + _PREFIX + path, data, headers), timeout=seconds) as response:
-            return response.status, response.read(_LONGEST_ANSWER)
 
     def _check_settings(self) -> None:
         """Neither value is shown: a faulty address may hold a password."""
@@ -133,6 +118,19 @@ class Catalog:
 
     def _unavailable(self, problem: str, hint: str = _CHECK_ADDRESS) -> Mistake:
         return Mistake(UNAVAILABLE, self.secrets.hide(f"the catalog at {self.url} {problem}"), hint)
+
+
+def exchange(url: str, data: bytes | None, headers: dict[str, str], seconds: float) -> tuple[int, bytes]:
+    """POSTs JSON, or GETs without it, and gives the status and the body. No redirect is followed."""
+    from urllib import request
+
+    # With no handler for redirects, a key goes to this address alone.
+    opener = request.OpenerDirector()
+    for handler in (request.ProxyHandler(), request.HTTPHandler(), request.HTTPSHandler(), request.UnknownHandler()):
+        opener.add_handler(handler)
+    headers = headers | {"Content-Type": "application/json", "User-Agent": "tidegate"}
+    with opener.open(request.Request(url, data, headers), timeout=seconds) as response:
+        return response.status, response.read(_LONGEST_ANSWER)
 
 
 def _is_address(url: str) -> bool:

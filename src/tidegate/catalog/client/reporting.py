@@ -11,7 +11,7 @@ from tidegate.document.nodes import Place
 from tidegate.formats.extras import require_extra
 from tidegate.plan.graph import Plan
 from tidegate.plan.loads import Transform
-from tidegate.plan.results import Loaded, RunOptions, RunResult
+from tidegate.plan.results import Loaded, RunOptions, RunResult, stopped_by
 
 Run = Callable[[list[Diagnostic], RunOptions], RunResult]
 
@@ -40,8 +40,7 @@ def reported(
     except BaseException as error:
         # Airflow stops a task with exceptions of its own, which are no Exception either.
         record.is_interrupted = not isinstance(error, Exception)
-        reason = "the run was interrupted" if record.is_interrupted else type(error).__name__
-        record.result = RunResult((Diagnostic("error", "stopped", reason, summary=reason),))
+        record.result = stopped_by(error)
         raise
     finally:
         audience.finish()

@@ -1,10 +1,14 @@
-"""The schedule and the time zones are valid."""
+"""The schedule, the time zones and the webhooks are valid."""
 
 from collections.abc import Iterator
 
-from tidegate.document.diagnostic import Diagnostic
+from tidegate.document.diagnostic import Diagnostic, Mistake
+from tidegate.document.wording import shown, suggestion
 from tidegate.plan.header import check_header
 from tidegate.spec.outline import Spec
+from tidegate.spec.settings import VARIABLE_NAME
+
+_EVENTS = ("failure", "recovery", "success")
 
 
 def header(spec: Spec) -> Iterator[Diagnostic]:
@@ -13,3 +17,13 @@ def header(spec: Spec) -> Iterator[Diagnostic]:
     for source in spec.sources:
         if zone := source.text("timezone"):
             yield from check_header({"timezone": zone}, source.places)
+    for webhook in spec.header.records("notify"):
+        for event, place in webhook.placed("on"):
+            if event.lower() not in _EVENTS:
+                hint = suggestion(event, _EVENTS, "events")
+                yield place.report(Mistake("bad-value", f"there is no event {shown(event)}", hint))
+        if (name := webhook.text("url_secret")) and not VARIABLE_NAME.fullmatch(name):
+            hint = "put the URL in a variable such as SLACK_URL, and write that name here"
+            found = webhook.report("url_secret", Mistake("bad-value", "this is not a variable's name", hint))
+            # It is likely to be the URL itself, which is a secret.
+            yield found._replace(source_line="")
