@@ -40,7 +40,7 @@ if TYPE_CHECKING:
         Validation,
         Written,
     )
-    from tidegate.plan.slots import Release, SlotStatus, Status
+    from tidegate.plan.status import Release, SlotStatus, SourceStatus, Status, TargetStatus
     from tidegate.plan.verification import Verification, Verified
 
 __all__ = [
@@ -59,7 +59,9 @@ __all__ = [
     "RunOptions",
     "RunResult",
     "SlotStatus",
+    "SourceStatus",
     "Status",
+    "TargetStatus",
     "Validation",
     "Verification",
     "Verified",
@@ -87,7 +89,7 @@ _HOMES = (
     "plan.results",
     "plan.verification",
     "plan.graph",
-    "plan.slots",
+    "plan.status",
     "document.diagnostic",
     "artifacts.lineage.result",
 )

@@ -1,15 +1,17 @@
 """What a script, a scheduler and a chat channel learn of a run."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from listening import closed_port, listener
 from spec_support import HEADER
 from support import cli, said, write
-from syncing import connection, node, spec
+from syncing import COLUMNS, Sync, at, connection, node, spec
 
 from tidegate import RunOptions, api
 from tidegate.loads import retrying
+from tidegate.plan.summary import summary_of
 
 NOTIFY = [{"url_secret": "CHAT_URL"}]
 
@@ -180,3 +182,50 @@ def test_a_server_that_is_down_at_the_start_is_tried_again(monkeypatch):
 def test_a_failed_check_is_not_tried_again():
     write("in.csv", "id\n1\n1\n")
     assert "retried" not in [item.rule for item in api.run(orders_spec(retries=3)).diagnostics]
+
+
+@pytest.mark.parametrize("mode", ["merge", "scd2"])
+def test_a_run_and_the_status_count_added_changed_and_removed_rows(new_store, store, mode):
+    sync = Sync(new_store("sqlite"), store, mode, watermark=None)
+    sync.target_keys = {"deletes": "remove"}
+    sync.put(*((key, "a", at(key)) for key in range(5)))
+    assert [item.state for item in api.status(sync.file()).targets] == ["missing"]
+    [first] = sync.attempt().loads
+    sync.put((0, "a", at(0)), (1, "b", at(1)), (2, "b", at(2)), (3, "a", at(3)), *((k, "a", at(k)) for k in (7, 8, 9)))
+    result = sync.attempt()
+    assert [(item.added, item.changed, item.removed) for item in (first, *result.loads)] == [(5, 0, 0), (3, 2, 1)]
+    assert "(3 added, 2 changed), and removed 1 old row" in summary_of(result)
+    [status] = api.status(sync.file()).targets
+    assert (status.rows, status.added, status.changed, status.removed) == (len(sync.rows()), 3, 2, 1)
+    assert abs(datetime.fromisoformat(status.loaded_at) - datetime.now(UTC)) < timedelta(minutes=5)
+
+
+def test_status_shows_the_watermark_and_edited_logic(new_store):
+    store = new_store("sqlite")
+    store.put("a", COLUMNS, [(1, "a", at(5))])
+    store.put("b", COLUMNS, [(1, "b", at(5))])
+
+    def file(sql="SELECT * FROM raw", table="a"):
+        return spec(
+            connections=[connection("db", store)],
+            sources=[
+                node("raw", "db", store, table, load_mode="full"),
+                node("log", "db", store, "a", load_mode="incremental", watermark_column="at"),
+            ],
+            transforms=[{"id": "t", "type": "sql", "code_ref": write("t.sql", sql), "inputs": ["raw"]}],
+            targets=[
+                node("shown", "db", store, "shown", input="t", write_mode="view"),
+                node("copied", "db", store, "copied", input="t", write_mode="overwrite"),
+                node("events", "db", store, "events", input="log", write_mode="append"),
+            ],
+        )
+
+    def edited(file):
+        return [item.target for item in api.status(file).targets if item.logic_changed]
+
+    assert api.run(file()).ok
+    assert edited(file("select *\nfrom raw -- all")) == []
+    assert edited(file("SELECT id FROM raw")) == edited(file(table="b")) == ["shown", "copied"]
+    events = json.loads(cli("pipeline", "status", file(), "--format", "json").stdout)["targets"][2]
+    assert (events["rows"], events["sources"][0]["watermark"]) == (1, str(at(5)))
+    assert "its logic has changed" in cli("pipeline", "status", file(table="b")).stdout

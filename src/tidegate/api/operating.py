@@ -13,16 +13,21 @@ from tidegate.compiling import (
 )
 from tidegate.document.diagnostic import Diagnostic
 from tidegate.plan.graph import Plan
-from tidegate.plan.slots import Release, Status
+from tidegate.plan.status import Release, Status
 
 
 def status(file: File, variables: Variables = None, catalog: str | None = None) -> Status:
-    """A spec's replication slots, and the WAL that each holds. Raises PipelineError if the file is invalid."""
-    from tidegate.loads import slot_upkeep
+    """How each target stands, and the WAL that each slot holds. Raises PipelineError if the file is invalid."""
+    from tidegate.loads.status import statuses
 
     plan = _spec_to_connect(file, variables, catalog)
-    found = slot_upkeep.status(plan)
-    return found._replace(diagnostics=presentable(plan, found.diagnostics))
+    targets, diagnostics = statuses(plan)
+    found = Status(())
+    if plan.loads and any(connection.type == "postgres" for connection in plan.loads.connections.values()):
+        from tidegate.loads import slot_upkeep
+
+        found = slot_upkeep.status(plan)
+    return Status(presentable(plan, (*diagnostics, *found.diagnostics)), found.slots, targets)
 
 
 def release(file: File, variables: Variables = None, catalog: str | None = None) -> Release:
@@ -37,5 +42,7 @@ def release(file: File, variables: Variables = None, catalog: str | None = None)
 def _spec_to_connect(file: File, variables: Variables, catalog: str | None) -> Plan:
     plan = valid(*compile_file(file, variables, os.environ, "error", catalog_at(catalog)))
     if not plan.loads:
-        raise PipelineError((Diagnostic("error", "bad-value", "a step file has no slots", "name a spec"),))
+        raise PipelineError(
+            (Diagnostic("error", "bad-value", "a step file has no targets and no slots", "name a spec"),)
+        )
     return plan

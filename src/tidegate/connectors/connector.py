@@ -75,6 +75,8 @@ class Destination(ABC):
 
     # After `write`: how many old rows it deleted or marked, or how many keys it ended without a new version.
     removed = 0
+    # And of the rows that it wrote, how many gave other values to a key that the target had.
+    changed = 0
     # Set before `write` if a refresh relies on the rows. The write then notes the `stamp` that it finds.
     keeps_stamp = False
     found_stamp: str | None = None
@@ -189,6 +191,10 @@ class Connector(Reader):
     def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
         """What `Destination.stamp` gives for a target that exists. It takes no lock."""
         return None
+
+    @abstractmethod
+    def row_count(self, name: str) -> int:
+        """The number of rows in a target that exists. It takes no lock."""
 
     def stored_state(self, name: str) -> str | None:
         """The state of a target that exists. It writes nothing, and where it is overridden takes no lock."""

@@ -158,7 +158,7 @@ class KeyRemoval:
         comes_back = self.comes_back(dialect.aliases[0])
         is_same = f"{comes_back} AND ({statements.changed(dialect, self.change)}) IS NOT TRUE"
         return [
-            Statement(self.given.update(dialect, table, cleared, is_same)),
+            Statement(self.given.update(dialect, table, cleared, is_same), changes=True),
             Statement(self.given.update(dialect, table, cleared, comes_back), is_counted=False),
         ]
 

@@ -130,6 +130,9 @@ class SqlDatabase(Connector):
     def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
         return checksum(self.rows, self.dialect, self.whole_table(name), columns)
 
+    def row_count(self, name: str) -> int:
+        return int(self.rows(f"SELECT COUNT(*) FROM {self.whole_table(name)}")[0][0])
+
     def stored_state(self, name: str) -> str | None:
         return self._state_of(self.resolve(self.dialect.name_parts(name)))
 

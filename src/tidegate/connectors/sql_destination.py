@@ -200,12 +200,18 @@ class SqlDestination(Destination):
         """Gives the number of rows that are new or changed, and adds to `removed`."""
         count = 0
         for move in moves:
-            touched = self.connector.execute(move.text)
+            touched = self._upsert(move.text) if move.changes is None else self.connector.execute(move.text)
+            if move.changes:
+                self.changed += touched
             if move.is_counted:
                 count += touched
             if move.removes:
                 self.removed += touched
         return count
+
+    def _upsert(self, merge: str) -> int:
+        """Runs a MERGE, where the dialect has one. Gives the number of rows that it touched, and adds to `changed`."""
+        raise NotImplementedError
 
     def _begin(self) -> None:
         if not self._is_open:

@@ -15,6 +15,8 @@ class Statement(NamedTuple):
     is_counted: bool = True
     # Whether they leave the table, or the current versions of its history.
     removes: bool = False
+    # Whether the table had their keys, with other values. None for a MERGE, which touches both kinds.
+    changes: bool | None = False
 
 
 class WriteLimits(NamedTuple):
@@ -185,7 +187,7 @@ class _KeyedWrite:
     def _update(self, action: Update) -> Iterator[Statement]:
         if self.updatable:
             yield from self._interval_offsets()
-            yield Statement(self._set_changed(self.updatable | stamps(self.dialect, self.change, action)))
+            yield Statement(self._set_changed(self.updatable | stamps(self.dialect, self.change, action)), changes=True)
 
     def _interval_offsets(self) -> Iterator[Statement]:
         """Makes equal intervals unequal, as DuckDB would skip an update from a month to 30 days."""
@@ -202,7 +204,7 @@ class _KeyedWrite:
         """Ends the rows that differ. A key that gets a next version is counted when that is inserted."""
         text = self._set_changed({action.column: load_time(self.dialect, self.change)})
         is_last = self.change.mode.when_new is None
-        return Statement(text, is_counted=is_last, removes=is_last)
+        return Statement(text, is_counted=is_last, removes=is_last, changes=not is_last)
 
     def _set_changed(self, values: dict[str, str]) -> str:
         return self.dialect.update(self.own_rows, self.stage, values, f"{self.matches} AND {self.is_changed}")
@@ -224,8 +226,8 @@ class _KeyedWrite:
             assignments = ", ".join(f"{dialect.quoted(name)} = {value}" for name, value in updated.items())
             text += f" WHEN MATCHED AND {self.is_changed} THEN UPDATE SET {assignments}"
         values = self.values | stamps(dialect, self.change, insert)
-        text += f" WHEN NOT MATCHED THEN INSERT {_filled(dialect, values)} VALUES ({', '.join(values.values())})"
-        return Statement(text)
+        inserted = f"{_filled(dialect, values)} VALUES ({', '.join(values.values())})"
+        return Statement(f"{text} WHEN NOT MATCHED{dialect.counting_new_row} THEN INSERT {inserted}", changes=None)
 
 
 def _staged_values(dialect: Dialect, change: Change, limits: WriteLimits) -> dict[str, str]:

@@ -173,6 +173,18 @@ class Connections:
             for column in known[key]
         ]
 
+    def stored_columns(self, target: Target) -> list[StoredColumn] | None:
+        """A target's columns, or None if it does not exist. It makes no database file, and takes no lock."""
+        connector, kind = self.connector(target), self.loads.connections[target.connection].type
+        if backend_of(kind).has_one_writer and not os.path.exists(connector.settings.get("path", ".")):
+            return None
+        try:
+            return connector.columns(target.object)
+        except Mistake as mistake:
+            if mistake.rule != "missing-table":
+                raise
+        return None
+
     def may_read_as_text(self, node: Source | Target, column: StoredColumn) -> bool:
         return self._first(node).may_read_as_text(column)
 

@@ -13,7 +13,7 @@ from tidegate.loads.connections import settings_of
 from tidegate.loads.cursors.capturing import captured_sources
 from tidegate.plan.graph import Plan
 from tidegate.plan.loads import Source
-from tidegate.plan.slots import Release, SlotStatus, Status
+from tidegate.plan.status import Release, SlotStatus, Status
 
 Found = TypeVar("Found")
 

@@ -15,6 +15,7 @@ FORMAT_VERSION = 4
 # How far a source's rows are counted, for its size.
 SIZED_ROWS = 101
 REFRESH = "rebuild the target with --full-refresh"
+_OPTIONAL = ("changes", "refreshed", "last_load")
 
 
 class Hold(TypedDict):
@@ -25,6 +26,15 @@ class Hold(TypedDict):
     writers: NotRequired[list[str]]
     # Or else the time of the read from which a number's lookback is counted.
     read_at: NotRequired[str]
+
+
+class LastLoad(TypedDict):
+    """When a target was last loaded, and what became of its rows."""
+
+    loaded_at: str
+    added: int
+    changed: int
+    removed: int
 
 
 @dataclass(frozen=True)
@@ -121,6 +131,8 @@ class State:
     # not bring them up to date must drop them. See refresh/change_log.py and refresh/pending.py.
     changes: list[dict[str, Any]] | None = None
     refreshed: dict[str, Any] | None = None
+    # For `pipeline status`. Formats 1 to 3 lack it.
+    last_load: LastLoad | None = None
 
     @property
     def is_format_1(self) -> bool:
@@ -128,7 +140,7 @@ class State:
 
     def text(self) -> str:
         stored = asdict(self)
-        for key in ("changes", "refreshed"):
+        for key in _OPTIONAL:
             if stored[key] is None:
                 del stored[key]
         for record in stored["pipelines"].values():
@@ -164,7 +176,7 @@ def parse_state(text: str | None) -> State:
         if stored["format"] == 1:
             return State(pipelines, stored["untyped"], made=None, routes_rows=None)
         state = State(pipelines, stored["untyped"], stored["made"], stored["routes_rows"], stored["unknown_rows"])
-        return replace(state, changes=stored.get("changes"), refreshed=stored.get("refreshed"))
+        return replace(state, **{key: stored.get(key) for key in _OPTIONAL})
     except (ValueError, KeyError, TypeError, AttributeError):
         raise Mistake("bad-state", "this target's state is damaged", REFRESH, argument="object") from None
 

@@ -2,6 +2,8 @@
 
 import contextlib
 import pkgutil
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
 from tidegate.commands.columns import note_doubtful_text
@@ -17,8 +19,9 @@ from tidegate.loads.guarding import guarded
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.preparing import Preparation, Start
 from tidegate.loads.resuming import Prepared, next_state, starting_point
-from tidegate.loads.state import State
+from tidegate.loads.state import LastLoad, State
 from tidegate.plan.placement import unrunnable
+from tidegate.plan.write_mode import End
 
 if TYPE_CHECKING:
     from tidegate.loads.finishing import Finishing
@@ -47,6 +50,10 @@ class Load:
         # The stamp that the load leaves on a table that a refresh relies on.
         self.stamp: str | None = None
         self.notes: tuple[str, ...] = ()
+        # Of the rows that are written, those that the target lacked.
+        self.added = 0
+        # From then on, a failure may leave the new rows in the target.
+        self.has_begun_commit = False
         self._may_pass_through = plan.may_pass_through(task)
         # What to assume of a target with no rows, if its state does not say whether a trigger routes them.
         self._was_emptied = True
@@ -84,6 +91,8 @@ class Load:
             self.scope.connections.done_reading(self.target.id)
         recorder = self._recorder(start, prepared) if feeds_refresh else None
         count = self._guarded_write(start, prepared)
+        ended = self.destination.removed if isinstance(self.target.mode.when_deleted, End) else 0
+        self.added = count - self.destination.changed - ended
         routes_rows = self._routes_rows(start, prepared)
         if routes_rows and self.task.backfill:
             message = f"a backfill would double rows, as {shown(self.target.object)} does not show its own"
@@ -156,7 +165,19 @@ class Load:
 
     def _commit(self, state: State) -> None:
         self.scope.at(self.target)
-        self.destination.commit(state.text())
+        now, destination = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), self.destination
+        last_load = LastLoad(loaded_at=now, added=self.added, changed=destination.changed, removed=destination.removed)
+        self.has_begun_commit = True
+        destination.commit(replace(state, last_load=last_load).text())
+
+    def in_doubt(self, mistake: Mistake) -> Mistake:
+        """The mistake to report. No retry may follow a lost commit where a second load would double the rows."""
+        would_double = self.target.mode.doubles_rows and not self.task.incremental_sources
+        if not (mistake.rule == "connection-lost" and self.has_begun_commit and would_double):
+            return mistake
+        message = f"the connection was lost during the commit, so {shown(self.target.id)} may have the new rows"
+        hint = "run it again only if pipeline status does not show this load, as it would append them twice"
+        return Mistake("commit-in-doubt", message, hint, argument="object", summary=message)
 
     def _routes_rows(self, start: Start, prepared: Prepared) -> bool:
         """Whether the target has no rows to show for those that it was given, as when a trigger sends them on."""

@@ -75,7 +75,7 @@ class Worker:
             shared.drop_released(self.session)
             count = load.run()
         except Mistake as mistake:
-            scope.report(mistake)
+            scope.report(load.in_doubt(mistake))
         except QueryFailed as failure:
             scope.report(failure_mistake(failure, f"loading {shown(target.id)}", "the target is unchanged"))
         except OSError as error:
@@ -97,6 +97,8 @@ class Worker:
             recomputed=load.refresh.outcome if load.refresh and count is not None else "",
             notes=() if count is None else load.notes,
             removed=0 if count is None else load.destination.removed,
+            added=0 if count is None else load.added,
+            changed=0 if count is None else load.destination.changed,
             summary=error_summary(scope.diagnostics),
         )
         if count is None:

@@ -107,6 +107,9 @@ class BigQuery(Connector):
     def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
         return checksum(self.service.rows, self.dialect, self.dialect.qualified(self.resolve(name)), columns)
 
+    def row_count(self, name: str) -> int:
+        return int(self.service.rows(f"SELECT COUNT(*) FROM {self._every_row(name)}")[0][0])
+
     def stored_state(self, name: str) -> str | None:
         from tidegate.connectors.bigquery.commits import Commits
 

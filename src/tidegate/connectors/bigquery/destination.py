@@ -93,7 +93,7 @@ class BigQueryDestination(Warehouse):
         self._preview = preview.table()
         removed_keys = 0
         if preview.compares or deleted:
-            [(count, removed_keys)] = self.rows(preview.counts())
+            [(count, self.changed, removed_keys)] = self.rows(preview.counts())
         if isinstance(change.mode.when_deleted, End):
             count += removed_keys
         self.removed = removed_keys

@@ -83,14 +83,16 @@ class Preview:
         return f"(SELECT * FROM {self.old} UNION ALL {new})" if self.old else f"({new})"
 
     def counts(self) -> str:
-        """A query for the number of rows that are new or changed, and for the number of keys that go."""
-        written = f"SELECT COUNT(*) FROM {self.stage} AS {_NEW}"
+        """A query for three counts: the rows that are written, those of them that are changed, and the keys that go."""
+        written, changed = f"SELECT COUNT(*) FROM {self.stage} AS {_NEW}", "SELECT 0"
         if self.compares:
             written = f"SELECT COUNT(*) {self._staged_rows()} WHERE {self._is_written()}"
+            had_key = f"NOT ({self._is_absent(_OLD)})"
+            changed = f"SELECT COUNT(*) {self._staged_rows()} WHERE ({self._is_written()}) AND {had_key}"
         gone = "SELECT 0"
         if self.removal.matches:
             gone = f"SELECT COUNT(*) FROM {self._merged()} AS {_OLD} WHERE {self._goes()}"
-        return f"SELECT ({written}) AS written, ({gone}) AS gone"
+        return f"SELECT ({written}) AS written, ({changed}) AS changed, ({gone}) AS gone"
 
     def _is_written(self) -> str:
         tests = ["FALSE" if self.mode.when_new is None else self._is_absent(_OLD)]

@@ -82,6 +82,10 @@ class DuckDb(SqlDatabase):
         with self._attached():
             return super().stamp(name, columns)
 
+    def row_count(self, name: str) -> int:
+        with self._attached():
+            return super().row_count(name)
+
     def stored_state(self, name: str) -> str | None:
         with self._attached():
             *home, table = self.resolve(self.dialect.name_parts(name))

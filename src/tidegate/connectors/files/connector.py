@@ -22,6 +22,7 @@ from tidegate.formats.extras import require_extra
 from tidegate.formats.registry import FORMATS
 from tidegate.plan.paths import fixed_start, is_remote
 from tidegate.plan.relation import Relation
+from tidegate.plan.sql import Sql
 from tidegate.plan.write_mode import WriteMode
 
 
@@ -99,6 +100,13 @@ class Files(Connector):
 
     def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
         return FILE_STAMP
+
+    def row_count(self, name: str) -> int:
+        with explained(self.name):
+            file, rows = self._open(name)
+            if file.entry:
+                return file.entry.rows
+            return int(self.database.rows(f"SELECT count(*) FROM ({self.database.query(rows, [Sql('1')])})")[0][0])
 
     def stored_state(self, name: str) -> str | None:
         with explained(self.name):

@@ -109,6 +109,7 @@ class FileDestination(Destination):
                     self.work.refuse_local_spellings(self.file.name)
             count = self.work.write(change)
             self.removed += self.work.removed
+            self.changed = self.work.changed
             is_rewritten = reshapes or change.clears or change.replaces or not self.file.entry
             self._is_changed = bool(count or self.removed or is_rewritten)
             self._show()

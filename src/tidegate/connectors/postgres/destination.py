@@ -11,6 +11,7 @@ from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.postgres import catalog, column_types, edit_trigger, sequences, write_checks
+from tidegate.connectors.postgres.dialect import NEW_ROWS
 from tidegate.connectors.postgres.driver import is_lock_timeout, sqlstate_of
 from tidegate.connectors.postgres.refusals import grant
 from tidegate.connectors.postgres.survey import FoundTable
@@ -291,6 +292,12 @@ class PostgresDestination(SqlDestination):
         if not fixed:
             write_checks.check_merged(self, stage, change)
         return count
+
+    def _upsert(self, merge: str) -> int:
+        _, done, new = self.connector.driver.send(f"SET LOCAL {NEW_ROWS} = 0", merge, f"SHOW {NEW_ROWS}")
+        # A trigger may have dropped a new row after it was counted.
+        self.changed += max(done.touched - int(new.rows[0][0]), 0)
+        return done.touched
 
     def confirm_gone(self, condition: str) -> None:
         write_checks.check_gone(self, condition)

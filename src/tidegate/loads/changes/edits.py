@@ -4,11 +4,12 @@ from dataclasses import replace
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.loads.changes.logic import key_of, logic_of
+from tidegate.loads.changes.logic import digest_of_tables, key_of, logic_of
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.preparing import Start
 from tidegate.loads.state import PipelineState
 from tidegate.plan import names
+from tidegate.plan.loads import Loads, Target
 
 # In the order in which they are tried: the digest of the code covers a source's rows too.
 _PARTS = {
@@ -27,10 +28,7 @@ class Edits:
         self.task = task
         self.record = record
         self.is_forward_only = plan.options.forward_only
-        target = task.target
-        self.logic = logic_of(plan.loads, target)
-        if target.primary_key:
-            self.logic["primary_key"] = ",".join(key_of(target))
+        self.logic = recorded_logic(plan.loads, task.target)
 
     @property
     def edited_part(self) -> str | None:
@@ -73,6 +71,22 @@ class Edits:
             is_forward_only=self.is_forward_only,
             old_key=columns if is_own else frozenset(),
         )
+
+
+def recorded_logic(loads: Loads, target: Target) -> dict[str, str]:
+    """What a target's state says of its logic."""
+    logic = logic_of(loads, target) | {"tables": digest_of_tables(loads, target)}
+    if target.primary_key:
+        logic["primary_key"] = ",".join(key_of(target))
+    return logic
+
+
+def is_edited(loads: Loads, target: Target, record: PipelineState) -> bool:
+    """Whether the spec now says anything else about a target's rows than at its last load, as far as that is known."""
+    logic = recorded_logic(loads, target)
+    # Formats 1 and 2 have no logic, and 3 has no tables.
+    has_other_logic = bool(record.logic) and logic != {"tables": logic["tables"], **record.logic}
+    return has_other_logic or record.write_mode != target.write_mode
 
 
 def loaded_until(record: PipelineState) -> dict[str, str | None]:

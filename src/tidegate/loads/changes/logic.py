@@ -5,6 +5,7 @@ import json
 from collections import Counter
 from collections.abc import Mapping
 
+from tidegate.connectors.registry import FILES
 from tidegate.document.secrets import is_secret_name
 from tidegate.document.variables import Reference, parse
 from tidegate.loads.changes.plain_code import plain_python, plain_sql
@@ -35,6 +36,14 @@ def digest_of_delete_when(loads: Loads, target: Target) -> str:
     digests = _Digests(loads, has_values=True)
     found = digests.of_delete_when(target)
     return _Digests(loads, has_values=False).of_delete_when(target) if digests.uses_secret else found
+
+
+def digest_of_tables(loads: Loads, target: Target) -> str:
+    """A digest of the tables that a target reads. Files are left out, as their names often hold the day."""
+    stored = (node for node in loads.feeding(target) if isinstance(node, Source | Target))
+    tables = (node for node in stored if loads.connections[node.connection].type != FILES)
+    # A query counts as `rows`, and may hold a secret.
+    return _digest(sorted(node.object for node in tables if not (isinstance(node, Source) and node.query)))
 
 
 def key_of(target: Target) -> list[str]:

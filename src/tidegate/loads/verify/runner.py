@@ -2,11 +2,9 @@
 
 import contextlib
 import graphlib
-import os
 from collections.abc import Iterator
 
 from tidegate.commands.scope import Unchecked
-from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.storage.outputs import as_mistake
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import shown
@@ -145,7 +143,7 @@ class Verifier:
         """Takes no lock. It starts over if the state shows that a run has committed in the meantime."""
         target, connector = task.target, self.scope.connections.connector(task.target)
         for _ in range(_ATTEMPTS):
-            stored = self._stored_columns(task)
+            stored = self.scope.connections.stored_columns(target)
             state = connector.stored_state(target.object) if stored else None
             result = TargetComparison(self.scope, self.plan, task, parse_state(state), self.repairs).run(stored)
             if result.status != "differs" or not stored or connector.stored_state(target.object) == state:
@@ -163,15 +161,3 @@ class Verifier:
             return Repair(self.scope, self.plan, task).repair()
         load_of(self.scope, self.plan, task).run()
         return found._replace(status="repaired", repaired=found.differences, notes=())
-
-    def _stored_columns(self, task: LoadTask) -> list[StoredColumn] | None:
-        """Gives None if the target does not exist."""
-        connector = self.scope.connections.connector(task.target)
-        if self.scope.backend(task.target).has_one_writer and not os.path.exists(connector.settings.get("path", ".")):
-            return None
-        try:
-            return connector.columns(task.target.object)
-        except Mistake as mistake:
-            if mistake.rule != "missing-table":
-                raise
-        return None

@@ -1,12 +1,14 @@
 """The task of a view: its checks run on its query, and only then is it defined."""
 
 import contextlib
+from dataclasses import replace
 
 from tidegate.connectors.definitions import Definitions
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.selection import tables_read
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
+from tidegate.loads.changes.edits import recorded_logic
 from tidegate.loads.checks.decimal_places import keeping_places
 from tidegate.loads.checks.deferred import run_deferred_checks
 from tidegate.loads.checks.queries import Table
@@ -44,7 +46,8 @@ class ViewLoad(Load):
             definitions.define_view(query)
             Finishing(target, definitions).after_write(None)
             record = PipelineState(target.write_mode, [column.name for column in columns], {})
-            self.destination.commit(State({self.plan.pipeline: record}).text())
+            record = replace(record, logic=recorded_logic(scope.loads, target))
+            self._commit(State({self.plan.pipeline: record}))
         self.notes = tuple(definitions.notes)
         self.checks.results += run_deferred_checks(scope, self.plan, self.task)
         return 0

@@ -5,6 +5,34 @@ from typing import Literal, NamedTuple
 from tidegate.document.diagnostic import Diagnostic, has_errors
 
 
+class SourceStatus(NamedTuple):
+    """How far a target has loaded one incremental source."""
+
+    source: str
+    watermark: str | None = None
+    # For `cdc`: the place in the log.
+    position: str | None = None
+    # How many files it has loaded.
+    files: int | None = None
+
+
+class TargetStatus(NamedTuple):
+    """One target, as its own state describes it."""
+
+    target: str
+    # `foreign` exists, but this pipeline has never loaded it. `unknown` could not be asked.
+    state: Literal["loaded", "missing", "foreign", "unknown"]
+    # How many it holds now. None for a view.
+    rows: int | None = None
+    logic_changed: bool = False
+    # Its last successful load: the time in UTC, and what became of the rows. Earlier releases did not record it.
+    loaded_at: str | None = None
+    added: int | None = None
+    changed: int | None = None
+    removed: int | None = None
+    sources: tuple[SourceStatus, ...] = ()
+
+
 class SlotStatus(NamedTuple):
     """One replication slot."""
 
@@ -24,6 +52,7 @@ class Status(NamedTuple):
 
     diagnostics: tuple[Diagnostic, ...]
     slots: tuple[SlotStatus, ...] = ()
+    targets: tuple[TargetStatus, ...] = ()
 
     @property
     def ok(self) -> bool:

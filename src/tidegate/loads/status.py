@@ -1,0 +1,70 @@
+"""Tells from each target's own state how it stands. It writes nothing, and takes no lock."""
+
+import contextlib
+from collections.abc import Iterator
+
+from tidegate.document.diagnostic import Diagnostic, Mistake
+from tidegate.engine.inputs import Inputs
+from tidegate.engine.session import Session
+from tidegate.loads.batch import Batches
+from tidegate.loads.changes.edits import is_edited
+from tidegate.loads.ledger.record import ledger_of
+from tidegate.loads.state import Cursor, parse_state
+from tidegate.plan.graph import Plan
+from tidegate.plan.loads import Source, Target
+from tidegate.plan.status import SourceStatus, TargetStatus
+
+
+def statuses(plan: Plan) -> tuple[tuple[TargetStatus, ...], tuple[Diagnostic, ...]]:
+    """Each target's status, and the mistakes of those that cannot be asked."""
+    assert plan.loads
+    with contextlib.closing(Session(None, None)) as session:
+        scope = Batches(session, Inputs(session, None, will_run=False), plan.loads)
+        with contextlib.closing(scope.connections):
+            return tuple(_each(plan, scope)), tuple(scope.diagnostics)
+
+
+def _each(plan: Plan, scope: Batches) -> Iterator[TargetStatus]:
+    # Each try at a server that is down may take many seconds.
+    unreachable = set()
+    for target in scope.loads.targets:
+        scope.at(target)
+        status = TargetStatus(target.id, "unknown")
+        try:
+            if target.connection not in unreachable:
+                status = _status(plan, scope, target)
+        except Mistake as mistake:
+            scope.report(mistake)
+            if mistake.rule in ("connection-failed", "unset-variable"):
+                unreachable.add(target.connection)
+        yield status
+
+
+def _status(plan: Plan, scope: Batches, target: Target) -> TargetStatus:
+    if scope.connections.stored_columns(target) is None:
+        return TargetStatus(target.id, "missing")
+    connector = scope.connections.connector(target)
+    state = parse_state(connector.stored_state(target.object))
+    # Counting a view would run its query.
+    rows = None if target.mode.is_view else connector.row_count(target.object)
+    if not (record := state.pipelines.get(plan.name)):
+        return TargetStatus(target.id, "foreign", rows)
+    return TargetStatus(
+        target.id,
+        "loaded",
+        rows,
+        logic_changed=is_edited(scope.loads, target, record),
+        sources=tuple(_source(scope, name, cursor) for name, cursor in record.sources.items()),
+        **(state.last_load or {}),
+    )
+
+
+def _source(scope: Batches, name: str, cursor: Cursor) -> SourceStatus:
+    source, position = scope.loads.nodes.get(name), None
+    # Another reader's token may be a credential.
+    if cursor.token and isinstance(source, Source) and source.is_captured:
+        from tidegate.connectors.postgres.cdc.positions import LogPosition
+
+        position = LogPosition.parse(cursor.token).lsn
+    files = len(ledger_of(cursor, "").files) if cursor.ledger else None
+    return SourceStatus(name, cursor.watermark, position, files)
