@@ -49,14 +49,14 @@ def _status(plan: Plan, scope: Batches, target: Target) -> TargetStatus:
     rows = None if target.mode.is_view else connector.row_count(target.object)
     if not (record := state.pipelines.get(plan.name)):
         return TargetStatus(target.id, "foreign", rows)
-    return TargetStatus(
+    found = TargetStatus(
         target.id,
         "loaded",
         rows,
         logic_changed=is_edited(scope.loads, target, record),
         sources=tuple(_source(scope, name, cursor) for name, cursor in record.sources.items()),
-        **(state.last_load or {}),
     )
+    return found._replace(**state.last_load) if state.last_load else found
 
 
 def _source(scope: Batches, name: str, cursor: Cursor) -> SourceStatus:
