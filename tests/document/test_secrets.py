@@ -7,11 +7,13 @@ import string
 from urllib.parse import quote
 
 import pytest
+from driving import connected
 from spec_support import small_spec, transform
 from support import cli, errors, failure, read, records, run, said, steps, write
 from syncing import Sync, at
 
 import tidegate
+from tidegate.document.diagnostic import Mistake
 from tidegate.document.secrets import Secrets
 from tidegate.document.wording import shortened, shown
 
@@ -88,6 +90,34 @@ def test_any_cut_of_any_spelling_is_hidden():
 
 def test_the_end_of_a_secret_after_a_cut_is_hidden():
     assert Secrets([SALT]).hide_in_message(f"LINE 1: ...{SALT[-7:]}' || email") == "LINE 1: ...***' || email"
+
+
+@pytest.mark.parametrize("length", range(1, 12))
+def test_not_one_character_stays_beside_a_cut(length):
+    hide = Secrets([SALT]).hide_in_message
+    assert hide(f"near '{SALT[:length]}...'") == "near '***...'"
+    assert hide(f"LINE 1: ...{SALT[-length:]} AS h") == "LINE 1: ...*** AS h"
+    assert hide(f"LINE 1: ...{SALT[20 : 20 + length]}...") == "LINE 1: ...***..."
+
+
+@pytest.mark.parametrize("length", [1, 2, 11])
+@pytest.mark.parametrize(
+    ("filler", "query"), [("x", 'SELECT "{}"'), ("x", "SELECT t.{} FROM (SELECT) t"), ("é", 'TABLE "{}"')]
+)
+def test_not_one_character_stays_of_a_name_that_postgres_cuts(new_store, length, filler, query):
+    start = filler * ((63 - length) // len(filler.encode()))
+    start += "_" * (63 - length - len(start.encode()))
+    store = new_store("postgres")
+    with connected(store) as db, pytest.raises(Mistake) as caught:
+        db.query(query.format(start + SALT))
+    assert f"{start}***" in Secrets([SALT]).hide_in_message(caught.value.message)
+
+
+@pytest.mark.parametrize("length", [1, 2, 11])
+def test_not_one_character_stays_of_a_value_that_is_cut_without_dots(length):
+    start = "it's ".rjust(64 - length, "-")
+    message = f"Duplicate entry '{start}{SALT[:length]}' for key 'v'"
+    assert Secrets([SALT]).hide_in_message(message) == f"Duplicate entry '{start}***' for key 'v'"
 
 
 def test_plain_words_that_a_secret_shares_stay():

@@ -4,6 +4,7 @@ A database cuts, quotes and re-cases the values in its errors before we see them
 make sure that a secret is still whole when it is hidden. The message is searched for pieces instead.
 """
 
+import itertools
 import json
 import re
 from bisect import bisect_left
@@ -12,13 +13,19 @@ from urllib.parse import quote
 
 # A piece this long is hidden anywhere. A shorter one may be a plain word, such as the "password" of "my-password".
 _LONG_PIECE = 12
-# A piece this long is hidden where it touches a cut.
+# A piece this long is hidden where it touches what may be a cut. At a sure one, even one character is.
 _SHORT_PIECE = 3
 
 # Each layer of quoting adds some of these, so they are left out of the comparison.
 _QUOTING = "'\"`\\"
+_DOTS = re.compile(r"\.\.\.|…")
 # PostgreSQL and MySQL cut some names and values without dots. The quote then follows a long stretch of text.
-_CUT = re.compile(r"""\.\.\.|…|(?<=[^'"]{40})['"]""")
+_POSSIBLE_CUT = re.compile(r"""(?<=[^'"]{40})['"]""")
+# PostgreSQL cuts a name at 63 bytes, or before the character that would cross them.
+_NAME = re.compile(r"""(?=(?<=["'.])([^"']{15,63})["']|\b(\w{15,63})\b)""")
+_CUT_NAME_BYTES = range(60, 64)
+# MySQL's messages have room for so many characters of a name or a value.
+_CUT_LENGTHS = (32, 64, 80, 100, 128, 192, 200)
 
 Span = tuple[int, int]
 
@@ -36,8 +43,17 @@ class Fragments:
     def hide(self, text: str) -> str:
         folded, origins = _folded(text)
         spans = [(origins[start], origins[end - 1] + 1) for start, end in self._anywhere(folded)]
-        for cut in _CUT.finditer(text):
-            spans += self._beside(cut, folded, origins)
+        dots = [found.span() for found in _DOTS.finditer(text)]
+        shortest = {found.start(): _SHORT_PIECE for found in _POSSIBLE_CUT.finditer(text)}
+        shortest |= dict.fromkeys([*(start for start, _ in dots), *_cuts_at_a_limit(text)], 1)
+        for cut, length in shortest.items():
+            spans += self._before(cut, length, folded, origins)
+        for _, cut in dots:
+            spans += self._after(cut, folded, origins)
+        for (_, start), (end, _) in itertools.pairwise(dots):
+            piece = _folded(text[start:end])[0].strip()
+            if piece and any(piece in form for form in self._forms):
+                spans.append((start, end))
         return _covered(text, spans)
 
     def _anywhere(self, folded: str) -> Iterator[Span]:
@@ -50,15 +66,32 @@ class Fragments:
             if folded[start : start + _LONG_PIECE] in self._pieces:
                 yield start, start + _LONG_PIECE
 
-    def _beside(self, cut: re.Match[str], folded: str, origins: list[int]) -> Iterator[Span]:
-        """The start of a secret just before a cut, and the end of one just after it."""
-        before, after = bisect_left(origins, cut.start()), bisect_left(origins, cut.end())
+    def _before(self, cut: int, shortest: int, folded: str, origins: list[int]) -> Iterator[Span]:
+        """The start of a secret just before a cut."""
+        end = bisect_left(origins, cut)
         for form in self._forms:
-            for length in range(_SHORT_PIECE, min(len(form), _LONG_PIECE)):
-                if folded.endswith(form[:length], 0, before):
-                    yield origins[before - length], cut.start()
-                if cut[0] not in _QUOTING and folded.startswith(form[-length:], after):
-                    yield cut.end(), origins[after + length - 1] + 1
+            for length in range(shortest, min(len(form) + 1, _LONG_PIECE)):
+                if folded.endswith(form[:length], 0, end):
+                    yield origins[end - length], cut
+
+    def _after(self, cut: int, folded: str, origins: list[int]) -> Iterator[Span]:
+        """The end of a secret just after a cut."""
+        start = bisect_left(origins, cut)
+        for form in self._forms:
+            for length in range(1, min(len(form) + 1, _LONG_PIECE)):
+                if folded.startswith(form[-length:], start):
+                    yield cut, origins[start + length - 1] + 1
+
+
+def _cuts_at_a_limit(text: str) -> Iterator[int]:
+    """The ends of the names and the quoted values that are just as long as a database lets them be."""
+    for name in _NAME.finditer(text):
+        group = 1 if name[1] else 2
+        if len(name[group].encode(errors="replace")) in _CUT_NAME_BYTES:
+            yield name.end(group)
+    for opening in re.finditer(r"(?<!\w)'", text):
+        ends = (opening.end() + length for length in _CUT_LENGTHS)
+        yield from (end for end in ends if re.match(r"'(?!\w)", text[end : end + 2]))
 
 
 def _escaped_forms(secret: str) -> set[str]:
