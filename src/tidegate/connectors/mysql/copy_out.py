@@ -1,6 +1,7 @@
 """Rows of a table or a query into the engine."""
 
 import contextlib
+import itertools
 import json
 import re
 from collections.abc import Generator, Iterable, Iterator, Sequence
@@ -72,14 +73,43 @@ def _requiring_utf8(link: "MySqlLink") -> Iterator[None]:
 def query_rows(link: "MySqlLink", workspace: Workspace, text: str, null_values: Sequence[str]) -> Relation:
     text_rows.require_select(text)
     # INTO OUTFILE writes even in a read-only session.
-    if re.search(r"(?i)(?<![a-z_$.])INTO\b|;\s*[^;\s]", re.sub(f"(?s){_QUOTED}", " ", text)):
+    code = re.sub(f"(?s){_QUOTED}", lambda quoted: " " * len(quoted[0]), text)
+    if re.search(r"(?i)(?<![a-z_$.])INTO\b|;\s*[^;\s]", code):
         raise not_a_query()
     with _requiring_utf8(link), contextlib.ExitStack() as stack:
         with _selecting(link, text) as cursor:
             # The public description lacks the sign and the character set.
             columns = [StoredColumn(field.name, _type_of(field)) for field in cursor._result.fields]
             table = stack.enter_context(text_rows.text_table(workspace, len(columns), cursor.fetchmany, _as_json))
+        _refuse_replaced_bytes(link, workspace, text[: len(code.partition(";")[0])], table, columns)
         return _typed(workspace, [table], columns, null_values)
+
+
+def _refuse_replaced_bytes(
+    link: "MySqlLink", workspace: Workspace, query: str, table: str, columns: Sequence[StoredColumn]
+) -> None:
+    """Fails if a `?` in `table`, which has the query's result, stands for a byte that its character set lacks.
+
+    The server warns of that only where a query asks for the conversion, so such columns are read once more.
+    """
+    cells = [f"c{index}" for index in range(len(columns))]
+    texts = [cell for cell, column in zip(cells, columns, strict=True) if column.type == types.TEXT]
+    if not texts:
+        return
+    tests = ", ".join(f"bool_or(contains({cell}, '?'))" for cell in texts)
+    if not (marked := list(itertools.compress(texts, workspace.database.rows(f"SELECT {tests} FROM {table}")[0]))):
+        return
+    named = f"WITH _tg_q ({', '.join(cells)}) AS ({query}\n) SELECT"
+    [charsets] = link.rows(f"{named} {', '.join(f'CHARSET(MAX({cell}))' for cell in marked)} FROM _tg_q WHERE FALSE")
+    converted = [
+        f"MAX(LENGTH(CONVERT({cell} USING utf8mb4)))"
+        for cell, charset in zip(marked, charsets, strict=True)
+        # In latin1 every byte is a character.
+        if not charset.startswith(("utf8", "latin1"))
+    ]
+    if converted:
+        with _selecting(link, f"{named} {', '.join(converted)} FROM _tg_q") as cursor:
+            cursor.fetchall()
 
 
 def result_columns(link: "MySqlLink", subquery: str) -> list[StoredColumn]:
