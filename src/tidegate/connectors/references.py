@@ -25,12 +25,17 @@ _REFERRING, _STAGE = "_tg_r", "_tg_s"
 class ForeignKey(NamedTuple):
     """A foreign key to the target: `columns` of `table` refer to the target's `referred` columns."""
 
-    # None if its rows cannot be looked at, and the database is left to enforce it.
+    # None if its rows cannot be looked at. The database is then left to enforce it, unless there is an `access_hint`.
     table: tuple[str, ...] | None
     columns: tuple[str, ...]
     referred: tuple[str, ...]
     # If this user cannot see all of its rows, so that any row may be referred to: what would let them.
     access_hint: str = ""
+    # Whether a load must stop before it deletes a row that is referred to, and before it changes the referred value.
+    stops_deletes: bool = True
+    stops_updates: bool = True
+    # Whether the referred columns can stand for a row.
+    is_identifying: bool = True
 
 
 def from_catalog(rows: Iterable[tuple[Any, ...]]) -> list[ForeignKey]:
@@ -52,12 +57,13 @@ class ReferredTable:
         self.target = target
         self.dialect = target.dialect
         self.references = references
+        self.stopping_deletes = [reference for reference in references if reference.stops_deletes]
         self.given = {column.name for column in change.rows.columns}
         self.change = change
 
     def replace(self) -> int:
         """Put the change's rows in the place of the old ones. Gives the number that are new or changed."""
-        keys = (reference.referred for reference in self.references if self.given.issuperset(reference.referred))
+        keys = (key.referred for key in self.references if key.is_identifying and self.given.issuperset(key.referred))
         key = next(keys, self.change.key)
         only_adds = not self.change.mode.needs_key
         self.change = self.change._replace(mode=_merging(self.change.mode), key=key, keeps_later=None)
@@ -85,7 +91,7 @@ class ReferredTable:
         for reference in self.references:
             names = set(reference.referred) - set(change.key)
             columns = tuple(column for column in change.rows.columns if column.name in names)
-            if not columns or reference.table == self.target.name:
+            if not columns or not reference.stops_updates or reference.table == self.target.name:
                 continue
             differs = statements.changed(dialect, change._replace(keeps_later=None), columns)
             is_updated = f"{statements.matching(dialect, change)} AND {statements.changed(dialect, change)}"
@@ -98,7 +104,7 @@ class ReferredTable:
         if not (removal.matches and isinstance(removal.action, Delete)):
             return
         t, _ = self.dialect.aliases
-        for reference in self.references:
+        for reference in self.stopping_deletes:
             stays = "TRUE"
             if reference.table == self.target.name:
                 # MySQL cannot read a temporary table twice in one query.
@@ -144,7 +150,7 @@ class ReferredTable:
     def _delete(self, stage: str | None) -> None:
         """Delete the old rows that the stage lacks, unless one is referred to."""
         t, _ = self.dialect.aliases
-        for reference in self.references:
+        for reference in self.stopping_deletes:
             condition = self._goes(t, stage)
             stays = "TRUE"
             if reference.table == self.target.name:
@@ -173,11 +179,11 @@ class ReferredTable:
 
     def _referred_row(self, reference: ForeignKey, condition: str, referring_condition: str = "TRUE") -> str | None:
         """In words, one of the target's rows that meets the condition and is referred to."""
-        if reference.table is None:
+        if reference.table is None and not reference.access_hint:
             return None
         t, _ = self.dialect.aliases
         referred = [f"{t}.{self.dialect.quoted(name)}" for name in reference.referred]
-        if not reference.access_hint:
+        if reference.table and not reference.access_hint:
             pairs = zip(referred, map(self.dialect.quoted, reference.columns), strict=True)
             refers = " AND ".join(f"{value} = {_REFERRING}.{column}" for value, column in pairs)
             referring = f"{self.dialect.qualified(reference.table)} AS {_REFERRING}"
@@ -187,8 +193,7 @@ class ReferredTable:
         return _spelt(reference.referred, found[0]) if found else None
 
     def _refusal(self, reference: ForeignKey, action: str, remedy: str) -> Mistake:
-        assert reference.table
-        other = shown(reference.table[-1])
+        other = shown(reference.table[-1]) if reference.table else "another table"
         if reference.access_hint:
             message = f"the load would {action}, and this user cannot see whether rows of {other} refer to it"
             return Mistake("row-is-referred-to", message, reference.access_hint, argument="object")

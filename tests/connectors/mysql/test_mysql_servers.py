@@ -10,7 +10,7 @@ from driving import connected, load, read, refused, texts
 from servers import PASSWORD
 from syncing import Sync, at
 
-from tidegate.connectors.mysql import address, link
+from tidegate.connectors.mysql import address, cascades, link, references
 
 
 @pytest.fixture
@@ -241,3 +241,94 @@ def test_a_type_that_would_cut_the_old_rows_needs_an_empty_table(db, store):
     store.empty("t")
     load(db, "t", *new, retyped=retyped)
     assert read(db, "t") == {"day": ("DATE", ["2026-01-02"])}
+
+
+@pytest.mark.parametrize(("charset", "cell"), [("ascii", "FF"), ("cp1251", "98"), ("sjis", "81AD")])
+@pytest.mark.parametrize("query", ["SELECT * FROM t;", "WITH w AS (SELECT v FROM t) SELECT CONCAT(v, '!') FROM w -- x"])
+def test_a_query_gives_no_question_mark_for_invalid_text(db, store, charset, cell, query):
+    store.put("t", {"v": f"TEXT CHARACTER SET {charset}"}, [("why?",)])
+    [(_, [text])] = texts(db, db.query(query)).values()
+    assert text.startswith("why?")
+    store.sql(f"INSERT INTO t VALUES (x'{cell}')")
+    with refused("AS BINARY"):
+        db.query(query)
+
+
+LOADING = "SELECT, INSERT, UPDATE, DELETE, CREATE, CREATE TEMPORARY TABLES"
+
+
+@pytest.fixture
+def family(store, new_store, grant):
+    """Makes the table dst, and a table in another database that refers to it, which the loading user cannot see."""
+    other = new_store("mysql")
+
+    def make(column, action, index="UNIQUE"):
+        grant(LOADING)
+        store.sql(f"CREATE TABLE dst (id BIGINT PRIMARY KEY, v VARCHAR(9), at DATETIME(6), {index} (v))")
+        store.sql("INSERT INTO dst VALUES (1, '1', NULL), (2, '2', NULL)")
+        key = f"FOREIGN KEY (p) REFERENCES {store.name}.dst ({column}) {action}"
+        other.sql(f"CREATE TABLE child (p {'BIGINT' if column == 'id' else 'VARCHAR(9)'}, {key})")
+        other.sql("INSERT INTO child VALUES ('1')")
+        return other
+
+    return make
+
+
+@pytest.mark.parametrize(
+    ("mode", "column", "action", "index"),
+    [
+        ("overwrite", "id", "ON DELETE CASCADE", "UNIQUE"),
+        ("overwrite", "v", "ON DELETE SET NULL", "KEY"),
+        ("merge", "id", "ON DELETE CASCADE", "KEY"),
+        ("merge", "v", "ON UPDATE CASCADE", "UNIQUE"),
+        ("overwrite", "v", "ON UPDATE SET NULL", "KEY"),
+    ],
+)
+def test_a_hidden_foreign_key_changes_no_other_table(store, new_store, family, mode, column, action, index):
+    other = family(column, action, index)
+    children = other.rows("child")
+    sync = Sync(new_store("duckdb"), store, mode, None)
+    sync.target_keys = {"deletes": "remove"} if mode == "merge" else {}
+    sync.put((1, "1", at(0)), (2, "2", at(0)), (3, "3", at(0)))
+    sync.run()
+    sync.put((2, "2", at(0)), (1 if "UPDATE" in action else 3, "9", at(0)))
+    assert "GRANT REFERENCES ON *.*" in sync.fail("row-is-referred-to")
+    store.sql(f"GRANT REFERENCES ON *.* TO {store.name}@'127.0.0.1'")
+    assert "grant this user SELECT" in sync.fail("row-is-referred-to")
+    store.sql(f"GRANT SELECT ON {other.name}.child TO {store.name}@'127.0.0.1'")
+    assert "rows of 'child' refer to" in sync.fail("row-is-referred-to")
+    sync.put((1, "1", at(0)), (2, "9", at(0)))
+    sync.run()
+    assert (sync.rows("id", "v"), other.rows("child")) == ([(1, "1"), (2, "9")], children)
+
+
+def test_keys_that_are_seen_or_only_restrict_need_no_further_right(store, new_store, family):
+    family("id", "")
+    store.sql("CREATE TABLE seen (p BIGINT, FOREIGN KEY (p) REFERENCES dst (id) ON DELETE CASCADE ON UPDATE CASCADE)")
+    store.sql("ALTER TABLE dst ADD boss BIGINT, ADD FOREIGN KEY (boss) REFERENCES dst (id) ON DELETE SET NULL")
+    sync = Sync(new_store("duckdb"), store, "overwrite", None)
+    sync.put((1, "9", at(0)))
+    sync.run()
+    assert sync.rows("id", "v") == [(1, "9")]
+
+
+def test_a_server_that_does_not_count_its_cascades_is_taken_to_have_one(store, new_store, family, monkeypatch):
+    monkeypatch.setattr(references, "_COUNTS_SINCE", (999,))
+    family("id", "")
+    sync = Sync(new_store("duckdb"), store, "overwrite", None)
+    sync.put((1, "1", at(0)))
+    assert "GRANT REFERENCES ON *.*" in sync.fail("row-is-referred-to")
+    store.sql(f"GRANT REFERENCES, SELECT ON *.* TO {store.name}@'127.0.0.1'")
+    sync.run()
+    assert sync.ids() == [1]
+
+
+def test_a_generated_delete_fails_where_a_foreign_key_may_be_hidden(store, family):
+    other = family("id", "ON DELETE CASCADE")
+    with connected(store) as db, refused("more than 1 row"):
+        db.execute(f"DELETE FROM dst WHERE {cascades.guard(db.dialect, ('dst',))}")
+    assert other.rows("child") == [{"p": 1}]
+    other.drop("child")
+    store.sql(f"GRANT REFERENCES ON *.* TO {store.name}@'127.0.0.1'")
+    with connected(store) as db:
+        assert db.execute(f"DELETE FROM dst WHERE {cascades.guard(db.dialect, ('dst',))}") == 2
