@@ -167,11 +167,18 @@ class PostgresDialect(Dialect):
         # A cast to text would add /32 to a host's address.
         if base == "inet":
             return f"abbrev({value})"
-        return f"CAST(CAST({value} AS text) AS text[])" if base == "inet[]" and column.type != types.TEXT else value
+        # With no size it is not padded, so its trailing spaces are its own. A cast to text would drop them.
+        if base == "bpchar":
+            return f"textin(bpcharout({value}))"
+        if base in ("inet[]", "bpchar[]") and column.type != types.TEXT:
+            return f"CAST(CAST({value} AS text) AS text[])"
+        return value
 
     def comparable(self, value: str, column: StoredColumn) -> str:
         """Some types have no equality (json, point), and others call different values equal (citext, interval)."""
         base = bare(base_of(column))
+        if base == "bpchar":
+            value = self.plain(value, column)
         if column.has_loose_equality:
             return f'CAST({value} AS text) COLLATE "C"'
         is_exact = base in (*_ENGINE_TYPES, "character varying", "") and base not in ("json", "interval")

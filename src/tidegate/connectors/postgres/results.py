@@ -12,7 +12,7 @@ from tidegate.plan.sql import fresh_name, quoted, string
 if TYPE_CHECKING:
     from tidegate.connectors.postgres.connector import Postgres
 
-_NUMERIC_OID = 1700
+_NUMERIC_OID, _BPCHAR_OID = 1700, 1042
 _READ_ONLY = "SET TRANSACTION READ ONLY"
 
 
@@ -35,7 +35,9 @@ def _from_null_row(server: "Postgres", result: str) -> list[StoredColumn]:
     [found] = server.rows(f"SELECT {listed} FROM {row}")
     oids = dict(zip(names, found, strict=True))
     # A zero that is put into a column shows the column's decimal places.
-    zeros = {name: 0 for name, oid in oids.items() if oid == _NUMERIC_OID}
+    zeros: dict[str, object] = {name: 0 for name, oid in oids.items() if oid == _NUMERIC_OID}
+    # An empty text is padded to a character column's length.
+    zeros |= {name: "" for name, oid in oids.items() if oid == _BPCHAR_OID}
     [(filled,)] = server.rows(
         f"SELECT to_json(json_populate_record(r.*, {string(json.dumps(zeros))}))::text FROM {row}"
     )
@@ -45,6 +47,8 @@ def _from_null_row(server: "Postgres", result: str) -> list[StoredColumn]:
 
 
 def _modifier(zero: object) -> int:
-    """The server's code for numeric(38, s), where the zero has s places, or else for a type with no size."""
+    """The server's code for numeric(38, s), where the zero has s places; for character(n); or for no size."""
+    if isinstance(zero, str) and zero.isspace():
+        return len(zero) + 4
     scale = len(str(zero).partition(".")[2])
     return (types.MOST_DIGITS << 16 | scale) + 4 if 0 < scale <= types.MOST_DIGITS else -1

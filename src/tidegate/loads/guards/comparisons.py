@@ -155,6 +155,8 @@ class _Judge:
         column, use = self.column, self.use
         if _type_of(column) == "money":
             return "money is rounded at each step" if use.node.key in ("mul", "div") else None
+        if _type_of(column) == "bpchar" and self._has_value_like("ends_with(v, ' ')"):
+            return "it overlooks the spaces that some values end with"
         if self.dialect == "postgres" and _is_opaque(column):
             has_literal = any(leaf.key != "column" for each in use.operands for leaf in self.uses.alternatives(each))
             is_by_text = use.kind == "equality" and not has_literal
@@ -251,9 +253,12 @@ class _Judge:
         return None in found or any(map(self.database.rows, tests))
 
     def _is_padded(self) -> bool:
+        return self._has_value_like(f"length(v) < {self.column.max_length or 0}")
+
+    def _has_value_like(self, condition: str) -> bool:
         from sqlglot import exp
 
-        return self._any_value(exp.column(self.use.name), f"length(v) < {self.column.max_length or 0}")
+        return self._any_value(exp.column(self.use.name), condition)
 
     def _loose_search(self) -> str | None:
         node, cause = self.use.node, "it overlooks letter case there"

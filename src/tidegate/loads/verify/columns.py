@@ -20,7 +20,7 @@ from tidegate.sql.analysis.functions import uses_chance
 
 # The cell that spells a row's values which the target's types cannot hold.
 MISFITS = "misfits"
-_PADDED = re.compile(r"(?i)(char|character|bpchar)(\(\d+\).*)?")
+_PADDED = re.compile(r"(?i)(char|character)(\(\d+\).*)?")
 
 
 class ComparedColumn(NamedTuple):
