@@ -142,8 +142,10 @@ def test_a_mysql_user_who_cannot_see_the_referring_table_leaves_it_alone(new_sto
     db.sql(f"GRANT SELECT, INSERT, UPDATE, DELETE ON dst TO {user}")
     db.sql(f"GRANT CREATE TEMPORARY TABLES ON {db.name}.* TO {user}")
     url = db.url.replace("tide:", f"{db.name}:")
-    cli("db", "load", write("c.csv", "id,v\n1,x\n2,y\n"), "--db", url, "--table", "dst", "--mode", "replace")
-    assert (sorted(row["v"] for row in db.rows("dst")), orders(db)) == (["x", "y"], [1, 2])
+    replacing = ("--db", url, "--table", "dst", "--mode", "replace")
+    cli("db", "load", write("c.csv", "id,v\n1,x\n2,y\n3,z\n"), *replacing)
+    assert "REFERENCES" in cli("db", "load", write("c.csv", "id,v\n2,y\n"), *replacing, status=1).stderr
+    assert (sorted(row["v"] for row in db.rows("dst")), orders(db)) == (["x", "y", "z"], [1, 2])
 
 
 @pytest.fixture(params=KINDS[:2])
