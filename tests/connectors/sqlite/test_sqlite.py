@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from driving import connected, interrupted, load, read, refused
 from stores.sqlite_store import SqliteStore
+from syncing import Sync, at
 
 from tidegate.connectors.connector import Window
 from tidegate.plan.types import EMPTY, INSTANT
@@ -165,3 +166,93 @@ def test_a_target_whose_columns_have_no_types(db, store):
     for name in ("007", "x"):
         assert load(db, "t", f"SELECT 1 AS id, '{name}' AS name", "merge", ["id"]) == 1
         assert store.rows("t") == [{"id": 1, "name": name, "spare": None}]
+
+
+SKIPS = "BEGIN SELECT RAISE(IGNORE); END"
+
+
+@pytest.mark.parametrize(
+    ("mode", "trigger"),
+    [
+        *((mode, f"BEFORE INSERT ON t WHEN new.id = 3 {SKIPS}") for mode in ("append", "overwrite", "merge")),
+        ("merge", f"BEFORE UPDATE ON t {SKIPS}"),
+        ("overwrite", f"BEFORE DELETE ON T WHEN old.id = 1 {SKIPS}"),
+        ("overwrite", "AFTER DELETE ON t WHEN old.id = 1 BEGIN INSERT INTO t VALUES (0, old.v); END"),
+        ("append", "AFTER INSERT ON t BEGIN DELETE FROM t WHERE id = new.id; END"),
+        ("merge", "AFTER UPDATE ON t BEGIN DELETE FROM t WHERE id = 1; END"),
+        ("append", "AFTER INSERT ON t BEGIN UPDATE OR REPLACE t SET rowid = 1 WHERE rowid = new.rowid; END"),
+    ],
+)
+def test_a_trigger_that_drops_or_keeps_rows_stops_the_load(db, store, mode, trigger):
+    store.put("t", {"id": "int", "v": "text"}, [(1, "a"), (2, "b")])
+    store.sql(f"CREATE TRIGGER odd {trigger}")
+    arguments = (db, "t", "SELECT unnest([2, 3]) AS id, 'new' AS v", mode, ["id"] if mode == "merge" else [])
+    with refused("rows-diverted", "odd", "drop the trigger"):
+        load(*arguments)
+    assert store.sql("SELECT * FROM t") == [(1, "a"), (2, "b")]
+    store.sql("DROP TRIGGER odd")
+    assert load(*arguments) == 2
+
+
+@pytest.mark.parametrize("mode", ["overwrite", "merge", "scd2"])
+def test_triggers_that_log_or_stamp_rows_do_not_stop_a_load(store, new_store, mode):
+    sync = Sync(new_store("duckdb"), store, mode, None)
+    sync.target_keys = {"deletes": "remove"} if mode == "merge" else {}
+    sync.put((1, "a", at(0)), (2, "b", at(0)))
+    sync.run()
+    with store.connected() as connection:
+        connection.executescript("""
+            CREATE TABLE log (id PRIMARY KEY); ALTER TABLE dst ADD stamp TEXT;
+            CREATE TRIGGER a AFTER INSERT ON dst BEGIN UPDATE dst SET stamp = 'x' WHERE id = new.id; END;
+            CREATE TRIGGER b BEFORE UPDATE ON dst BEGIN INSERT OR IGNORE INTO log VALUES (0); END;
+        """)
+    sync.put((2, "c", at(1)), (3, "d", at(1)))
+    sync.run()
+    assert {(2, "c"), (3, "d")} <= set(sync.rows("id", "v")) and store.sql("SELECT * FROM log") == [(0,)]
+
+
+@pytest.mark.parametrize("clause", ["ON CONFLICT IGNORE", "on /* a */ conflict replace", "ON -- a\nCONFLICT IGNORE"])
+@pytest.mark.parametrize("mode", ["append", "overwrite", "merge"])
+def test_a_constraint_drops_no_row(db, store, clause, mode):
+    store.sql(f"CREATE TABLE t (id INT, v TEXT UNIQUE {clause})")
+    with refused("UNIQUE"):
+        load(db, "t", "SELECT unnest([1, 2]) AS id, 'a' AS v", mode, ["id"])
+
+
+def test_a_constraint_drops_no_row_when_a_column_widens(db, store):
+    store.put("t", {"day": "DATE UNIQUE ON CONFLICT IGNORE"}, [("2026-01-01",), ("2026-01-01 00:00:00",)])
+    with refused("UNIQUE"):
+        load(db, "t", "SELECT TIMESTAMP '2026-01-02 10:00' AS day")
+
+
+@pytest.mark.parametrize(
+    ("declared", "old", "new"),
+    [
+        ("INTEGER", [1, "n/a"], 7),
+        ("INTEGER", [1, 2.5, 3], 7),
+        ("", ["a"], 7),
+        ("", [0.5], 7),
+        ("BOOLEAN", [0, 5], 1),
+        ("DATE", ["2026-01-01", "2026-01-02 10:00", "2026-01-03"], "2026-01-04"),
+        ("DATE", ["2026-01-01", "2026-02-30", "2026-03-01"], "2026-03-04"),
+        ("DATETIME", ["2026-01-01 10:00", "2026-01-02 10:00+02:00", "2026-01-03 10:00"], "2026-01-04 10:00"),
+        ("DECIMAL(10,2)", [1, 1.505, 2.5], 1.5),
+        ("JSON", ["[1]", "[x", "{}"], "[2]"),
+    ],
+)
+def test_a_window_has_the_types_of_the_whole_table(db, store, declared, old, new):
+    store.put("t", {"id": "int", "v": declared}, [*enumerate(old), (10, new)])
+    kind, cells = read(db, "t")["v"]
+    assert read(db, "t", Window(db.columns("t")[0], Decimal(10), None)) == {
+        "id": ("BIGINT", ["10"]),
+        "v": (kind, cells[-1:]),
+    }
+
+
+def test_an_incremental_load_spells_a_value_as_a_full_one_does(store, new_store):
+    sync = Sync(store, new_store("duckdb"), "merge", columns={"id": "int", "v": "BOOLEAN", "at": "timestamp"})
+    sync.put((1, "maybe", at(-9000)), (2, 1, at(0)))
+    sync.run()
+    sync.add((3, 1, at(1)))
+    sync.run()
+    assert sync.rows("id", "v") == [(1, "maybe"), (2, "1"), (3, "1")]

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import re
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -15,7 +14,7 @@ from tidegate.connectors.null_values import LooselyTyped
 from tidegate.connectors.references import ForeignKey, from_catalog
 from tidegate.connectors.sql_database import Name
 from tidegate.connectors.sql_destination import SqlDestination
-from tidegate.connectors.sqlite import copy_in, copy_out, links, retyping
+from tidegate.connectors.sqlite import copy_in, copy_out, links, retyping, samples, triggers
 from tidegate.connectors.sqlite.dialect import AbortingDialect, SqliteDialect, declared_type
 from tidegate.connectors.sqlite.link import SqliteLink
 from tidegate.connectors.sqlite.locking import LockedFile
@@ -122,8 +121,9 @@ class Sqlite(LooselyTyped):
     ) -> Relation:
         # Alone, a quoted name that is no column would be taken for text.
         listed = ", ".join(f"t.{quoted(column.name)} AS {quoted(column.name)}" for column in columns)
+        deciding = samples.deciding_rows(self.rows, table, columns, null_values) if window else []
         with self._running(f"SELECT {listed} FROM {table} AS t{self.where(window)}") as cursor:
-            return copy_out.fetched(self.workspace, cursor, [column.type for column in columns], null_values)
+            return copy_out.fetched(self.workspace, cursor, [column.type for column in columns], null_values, deciding)
 
     def may_read_as_text(self, column: StoredColumn) -> bool:
         return True
@@ -162,7 +162,7 @@ class Sqlite(LooselyTyped):
         """A table's ON CONFLICT would drop rows in silence. Others are not overridden, as their triggers would be."""
         wanted = f"type = 'table' AND name = {self.dialect.string(name[0])}"
         found = self.rows(f"SELECT sql FROM sqlite_master WHERE {wanted}")
-        return AbortingDialect() if found and re.search(r"(?i)\bON\s+CONFLICT\b", found[0][0]) else self.dialect
+        return AbortingDialect() if found and retyping.has_conflict_clause(found[0][0]) else self.dialect
 
     @contextlib.contextmanager
     def _holding(self) -> Iterator[None]:
@@ -270,6 +270,9 @@ class _SqliteDestination(SqlDestination):
         if not change.created:
             self._refuse_made_up_ids(change)
         return super().write(change)
+
+    def _write_rows(self, change: Change) -> int:
+        return triggers.checked_write(self, change, super()._write_rows)
 
     def begin_without_rows(self) -> None:
         self._join_transaction()

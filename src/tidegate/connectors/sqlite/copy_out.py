@@ -1,9 +1,10 @@
 """Rows into the engine. Any column may hold any value, so its type is the first that holds all that were read."""
 
+import itertools
 import json
 import math
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import date
 from decimal import Decimal
 from typing import Any
@@ -16,7 +17,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan import types
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import quoted
+from tidegate.plan.sql import fresh_name, quoted
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _TIME = r"([01]\d|2[0-3]):\d\d(:\d\d(\.\d{1,6}0*)?)?"
@@ -54,9 +55,35 @@ def _whole(bound: object, step: int) -> str | None:
 
 
 def fetched(
-    workspace: Workspace, cursor: sqlite3.Cursor, declared: Sequence[str | None], null_values: Sequence[str] = ()
+    workspace: Workspace,
+    cursor: sqlite3.Cursor,
+    declared: Sequence[str | None],
+    null_values: Sequence[str] = (),
+    samples: Sequence[tuple[Any, ...]] = (),
 ) -> Relation:
+    """Copies a cursor's rows. The types also hold the `samples`, which are not among the rows."""
     names = [name for name, *_ in cursor.description]
+    if not samples:
+        return _typed(workspace, names, cursor.fetchmany, declared, null_values)
+    marked = itertools.chain(((*row, 0) for row in samples), ((*row, 1) for row in cursor))
+    rows = _typed(
+        workspace,
+        [*names, fresh_name()],
+        lambda count: list(itertools.islice(marked, count)),
+        [*declared, types.BOOLEAN],
+        null_values,
+    )
+    *columns, is_wanted = rows.columns
+    return rows.where(is_wanted.value).with_columns(columns)
+
+
+def _typed(
+    workspace: Workspace,
+    names: Sequence[str],
+    fetch: Callable[[int], Sequence[Any]],
+    declared: Sequence[str | None],
+    null_values: Sequence[str],
+) -> Relation:
     classes: list[set[type]] = [set() for _ in names]
 
     def encode(batch: Sequence[Any]) -> bytes:
@@ -85,7 +112,7 @@ def fetched(
             yield Typing(types.FLOAT, f"if({is_exact}, TRY_CAST({cell} AS DOUBLE), NULL)")
         yield cast_to(types.TEXT if len(seen) > 1 else type_of_classes(seen), cell)
 
-    with text_rows.text_table(workspace, len(names), cursor.fetchmany, encode) as table:
+    with text_rows.text_table(workspace, len(names), fetch, encode) as table:
         return text_rows.typed(workspace.database, [table], names, typings)
 
 

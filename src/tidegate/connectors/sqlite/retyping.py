@@ -1,5 +1,6 @@
 """SQLite cannot change a column's type, so the table is rebuilt from its own definition, as its manual says."""
 
+import itertools
 import re
 
 from tidegate.connectors.dialect import StoredColumn
@@ -29,10 +30,18 @@ def rebuild(database: SqlDatabase, name: str, column: StoredColumn) -> None:
     database.execute(_with_type(definition, position, column.native))
     if database.describe(("sqlite_sequence",)):
         database.execute(f"UPDATE sqlite_sequence SET name = {string(name)} WHERE name = '{old}'")
-    database.execute(f"INSERT INTO {table} ({', '.join(map(quoted, names))}) SELECT {', '.join(values)} FROM {old}")
+    # Values that differed may now be equal, and the table's own ON CONFLICT would drop one.
+    into = f"INSERT OR ABORT INTO {table} ({', '.join(map(quoted, names))})"
+    database.execute(f"{into} SELECT {', '.join(values)} FROM {old}")
     database.execute(f"DROP TABLE {old}")
     for (statement,) in dependents:
         database.execute(statement)
+
+
+def has_conflict_clause(definition: str) -> bool:
+    """Whether a CREATE TABLE has an ON CONFLICT, however it is spaced or commented."""
+    words = [token.upper() for token in _TOKEN.findall(definition) if token]
+    return ("ON", "CONFLICT") in itertools.pairwise(words)
 
 
 def _converted(value: str, before: StoredColumn, after: StoredColumn) -> str:
