@@ -230,6 +230,25 @@ def test_a_trigger_that_skips_rows_stops_an_overwrite(pg, event):
     assert "trigger" in sync.fail("rows-diverted")
 
 
+@pytest.mark.parametrize(
+    ("kind", "definition"),
+    [
+        ("TRIGGER", "BEFORE INSERT ON dst FOR EACH ROW WHEN (NEW.id = 2) EXECUTE FUNCTION skip()"),
+        ("RULE", "AS ON INSERT TO dst WHERE NEW.id = 2 DO INSTEAD NOTHING"),
+    ],
+)
+def test_an_append_stops_if_rows_would_be_stored_nowhere(pg, kind, definition):
+    pg.sql("CREATE TABLE dst (id bigint, v text, at timestamp)")
+    pg.sql("CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RETURN NULL; END'")
+    pg.sql(f"CREATE {kind} skip {definition}")
+    sync = Sync(pg, pg, "append")
+    sync.put(*ROWS)
+    assert "1 row would be stored in no table" in sync.fail("rows-diverted")
+    pg.sql(f"DROP {kind} skip ON dst")
+    sync.run()
+    assert sync.rows() == sync.content
+
+
 @pytest.mark.parametrize("mode", ["overwrite", "merge"])
 def test_rows_that_a_trigger_sends_to_another_table_cannot_be_replaced(pg, mode):
     pg.sql("CREATE TABLE dst (id bigint, v text, at timestamp); CREATE TABLE elsewhere (LIKE dst)")

@@ -163,7 +163,8 @@ class PostgresDestination(SqlDestination):
         # Another user may have made the state table meanwhile.
         self._require_rights((), change.keeps_state)
         self._known.pop(self._any_row_query(), None)
-        count = super().write(change)
+        with write_checks.checking_append(self, change):
+            count = super().write(change)
         write_checks.check_table(self, change, had_partitions)
         table = self.facts.table
         may_lose_rows = table.may_be_referred_to or table.has_rules or table.has_row_security or table.is_view
