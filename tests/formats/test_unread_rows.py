@@ -49,11 +49,27 @@ def test_stray_quotes_swallow_no_rows(separator):
     assert len(titles(source, quotechar='"')) == 3
 
 
-@pytest.mark.parametrize("command", ["convert", "count"])
-def test_stray_quotes_are_found_below_the_sample(engine, command):
+@pytest.mark.parametrize(("command", "separator"), [("convert", ","), ("count", ";"), ("count", "\t")])
+def test_stray_quotes_are_found_below_the_sample(engine, command, separator):
     given = ["Yes"] * PAST_THE_SAMPLE + TITLES
-    assert f"line {PAST_THE_SAMPLE + 3}: the 3 lines" in failure(command, songs(given), output="refused.json")
-    assert titles("in.tsv", quotechar="") == given
+    source = songs(given, "in.csv", separator)
+    assert f"line {PAST_THE_SAMPLE + 3}: the 3 lines" in failure(command, source, output="refused.json")
+    assert titles(source, quotechar="") == given
+
+
+@pytest.mark.parametrize("arguments", [{}, {"fields": "a"}])
+@pytest.mark.parametrize(
+    ("first", "row"),
+    [
+        *(("", row) for row in ("1,%\r\n", "1,%\r", "1, %\n", "1;%;\n", "word,%\n")),
+        ('1,"two\nlines"\n', "1,%\n"),
+    ],
+)
+def test_late_stray_quotes_in_any_layout(first, row, arguments):
+    header = row.replace("1", "a").replace("word", "a").replace("%", "b")
+    source = write("in.csv", header + first + "".join(row.replace("%", cell) for cell in ["Yes"] * 1500 + TITLES))
+    command = "select" if arguments else "convert"
+    assert "3 rows with stray quotes" in failure(command, source, output="refused.csv", **arguments)
 
 
 @pytest.mark.parametrize("cell", ['"Blue" moon', '"Blue moon'])
@@ -93,12 +109,16 @@ def test_cells_that_are_really_quoted_need_no_setting(separator, count):
     assert titles(write("in.csv", content.getvalue())) == given
 
 
-@given(st.lists(st.text('"a', min_size=1, max_size=3), min_size=1, max_size=5), st.sampled_from([0, 1100]))
-def test_an_unquoted_file_loses_no_row(cells, count):
+@given(
+    st.lists(st.text('"a', min_size=1, max_size=3), min_size=1, max_size=5),
+    st.sampled_from([0, 1100]),
+    st.sampled_from("\t,"),
+)
+def test_an_unquoted_file_loses_no_row(cells, count, separator):
     given = ["Yes"] * count + cells
-    result = tidegate.run_command("convert", input=songs(given), output="out.jsonl")
+    result = tidegate.run_command("convert", input=songs(given, "in.csv", separator), output="out.jsonl")
     assert len(records("out.jsonl")) == len(given) if result.ok else "quotechar" in said(result)
-    assert titles("in.tsv", quotechar="") == given
+    assert titles("in.csv", quotechar="") == given
 
 
 def test_a_folder_names_the_files_that_may_be_data():

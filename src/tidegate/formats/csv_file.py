@@ -11,7 +11,6 @@ from tidegate.document.wording import counted, shown
 from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, SEPARATORS, find_layout, fits
 from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, lines_of
 from tidegate.formats.csv_traps import (
-    OFTEN_UNQUOTED,
     Cells,
     last_cells,
     may_swallow_lines,
@@ -60,6 +59,7 @@ class CsvFile:
         self.rejects, self.blank_rows = [], 0
         # Whether rows below the sample have yet to be searched for what the engine would not notice.
         self._has_unseen_rows = not is_whole
+        self.may_hide_stray_quotes = not is_whole and options.quotechar is None
         if is_whole and self.sample:
             self._refuse_totals_row(self.sample[-1], self.sample[:-1])
         elif file.is_at_hand and file.is_plain(options.encoding):
@@ -81,13 +81,17 @@ class CsvFile:
             refuse_totals_row(self.file.name, last, first_rows, every_row)
 
     def _inspect_unseen_rows(self) -> None:
-        """Look for a totals row and for stray quotes, now that the text has to be unpacked anyway."""
-        path, dialect = self.file.plain_path(self.options.encoding), self.layout.dialect
+        """Look for a totals row, now that the text has to be unpacked anyway."""
         if not self.file.is_plain(self.options.encoding):
-            self._inspect_end(path)
-        if self.options.quotechar is None and dialect.delimiter in OFTEN_UNQUOTED:
-            self.needs_repair |= may_swallow_lines(path, dialect, self.width)
+            self._inspect_end(self.file.plain_path(self.options.encoding))
         self._has_unseen_rows = False
+
+    def _search_for_stray_quotes(self) -> None:
+        """A repair reads every row, and so names the lines that this search has found."""
+        if not (self.needs_repair or self._repaired_path):
+            path = self.file.plain_path(self.options.encoding)
+            self.needs_repair = may_swallow_lines(path, self.splitter, self.width)
+        self.may_hide_stray_quotes = False
 
     def _records(self) -> Iterator[CsvRecord]:
         with self.file.open_text(self.options.encoding) as stream:
@@ -126,10 +130,15 @@ class CsvFile:
             notes.append(f"skipped {counted(self.blank_rows, 'blank row')}")
         return [f"{self.file.name}: {note}" for note in notes]
 
-    def engine_input(self) -> tuple[str, str]:
-        """The path for the engine to read, and its settings."""
+    def engine_input(self, stops_at_line_breaks: bool = False) -> tuple[str, str]:
+        """The path for the engine to read, and its settings.
+
+        A scan that stops at a line break inside a cell saves the search for stray quotes.
+        """
         if self._has_unseen_rows:
             self._inspect_unseen_rows()
+        if self.may_hide_stray_quotes and (self._has_line_breaks_in_cells or not stops_at_line_breaks):
+            self._search_for_stray_quotes()
         if self.needs_repair:
             self.repair()
         dialect, is_repaired = self.layout.dialect, self._repaired_path is not None

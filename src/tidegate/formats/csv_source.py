@@ -16,7 +16,7 @@ from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.names import folded
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import Guess, Slot
+from tidegate.plan.sql import Guess, Slot, string
 from tidegate.plan.stages import Scan
 from tidegate.plan.transfers import FileTable
 
@@ -146,15 +146,31 @@ class CsvSource(FileSource):
             # A row of bare separators has nothing in a column that is never empty, so one column can stand for all.
             dense = [name for name in (*read, *self.typers) if name not in self.sparse]
             misfits.append(self._all_null(dict.fromkeys([dense[0], *read]) if dense else self.typers))
-        return self.guarded(f"FROM (SELECT *{values} {self._clauses()})", sorted(slot.name for slot in slots), misfits)
+        # An engine that reads line by line stops at a line break in any cell.
+        sees_all_cells = is_translated or len(read) == len(self.typers)
+        stops_at_line_breaks = sees_all_cells and not (self.has_inferred_types or self.options.ragged)
+        clauses = self._clauses(stops_at_line_breaks)
+        if not is_translated and any(part.may_hide_stray_quotes for part in self.parts):
+            # The pattern of a checked type already refuses a line break.
+            misfits += [self._spans_rows(n) for n in read if not (n in guessed and self.typers[n].reading.patterns)]
+        return self.guarded(f"FROM (SELECT *{values} {clauses})", sorted(slot.name for slot in slots), misfits)
+
+    def _spans_rows(self, name: str) -> str:
+        """SQL that is true for a cell that could be several rows between stray quotes."""
+        cell = self.slots[name].name
+        has_line_break = f"(contains({cell}, chr(10)) OR contains({cell}, chr(13)))"
+        if len(self.delimiters) > 1 or any(part.width == 1 for part in self.parts):
+            return has_line_break
+        [delimiter] = self.delimiters
+        return f"CASE WHEN contains({cell}, {string(delimiter)}) THEN {has_line_break} ELSE false END"
 
     def _all_null(self, names: Collection[str]) -> str:
         return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"
 
-    def _clauses(self) -> str:
+    def _clauses(self, stops_at_line_breaks: bool = False) -> str:
         inputs = []
         for part, header in zip(self.parts, self.headers, strict=True):
-            path, settings = part.engine_input()
+            path, settings = part.engine_input(stops_at_line_breaks)
             inputs.append((path, (settings, header, part.lines)))
         self._collect_findings()
         if any(part.width > len(header) for part, header in zip(self.parts, self.headers, strict=True)):

@@ -4,27 +4,31 @@ A totals row below the data would be counted twice in every sum. Quotes that are
 `Single 12"`, swallow the rows between them.
 """
 
+import io
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
 from tidegate.document.wording import shown
-from tidegate.formats.csv_records import CsvDialect, CsvRecord, Splitter
-from tidegate.formats.files import COPY_BUFFER, bad_data
+from tidegate.formats.csv_records import CsvRecord, Splitter, lines_of
+from tidegate.formats.files import bad_data
 from tidegate.formats.numbers import LOCAL_STYLES, PLAIN, NumberStyle
 
 Cells = Sequence[str | None]
 
 _TAIL_BYTES = 1 << 14
+# Small enough to stay in the processor's cache.
+_SEARCH_BYTES = 1 << 16
 _LABEL = re.compile(r"(?i) *(?:grand |sub)?(?:totals?|totale|totaal|sum|summe|gesamt|итого):? *").fullmatch
 _NUMBER = re.compile(r" *-?\d{1,25}(?:\.\d+)? *").fullmatch
 _STARTS_WITH_DIGIT = re.compile(r" *-?\d").match
 # Files with these separators are often written with no quoting at all.
-OFTEN_UNQUOTED = "\t|"
+_OFTEN_UNQUOTED = "\t|"
 
 _LINE_END = re.compile(r"\r\n?|\n")
 _NUMBER_OR_DATE = re.compile(r"-?\d[-\d.,:/]*").fullmatch
+_WORDS = re.compile(r'\w[^"]*').fullmatch
 
 
 def last_cells(path: str, splitter: Splitter) -> Cells:
@@ -87,31 +91,56 @@ def swallowed_lines(record: CsvRecord, delimiter: str) -> int:
     lines = [line.split(delimiter) for line in _LINE_END.split(record.text) if line]
     if len(lines) < 2 or any(len(cells) != len(record.cells) for cells in lines):
         return 0
-    # Prose has commas, so there it also takes a column of numbers to make the lines look like rows.
-    if delimiter not in OFTEN_UNQUOTED and not any(
-        all(map(_NUMBER_OR_DATE, column)) for column in zip(*lines, strict=True)
-    ):
-        return 0
-    return len(lines)
+    if delimiter in _OFTEN_UNQUOTED:
+        return len(lines)
+    # Prose has commas too. They are followed by a space, and leave no column of numbers.
+    columns = list(zip(*lines, strict=True))
+    has_numbers = any(all(map(_NUMBER_OR_DATE, column)) for column in columns)
+    has_words = any(all(map(_WORDS, column)) for column in columns)
+    return len(lines) if has_numbers or (has_words and f"{delimiter} " not in record.text) else 0
 
 
-def may_swallow_lines(path: str, dialect: CsvDialect, width: int) -> bool:
-    """A quick search of a whole file for what such a record must have: a separator inside quotes."""
-    quote = dialect.quote.encode()
-    gap = dialect.delimiter.encode() if width > 1 else b"\n"
-    edges = dialect.delimiter.encode() + b"\r\n"
-    others = bytes(set(range(256)) - {*quote, *edges})
-    spelt = {b"quote": re.escape(quote), b"gap": re.escape(gap), b"edges": re.escape(edges)}
-    opened = (
-        rb"%(quote)s(?<![^%(edges)s ]%(quote)s)(?:[^%(quote)s%(gap)s]++|%(quote)s%(quote)s)*+(?:%(gap)s|\Z)" % spelt
-    )
-    with open(path, "rb") as stream:
-        while block := stream.read(COPY_BUFFER):
-            rest = stream.readline(COPY_BUFFER)
-            if quote not in block and quote not in rest:
-                continue
-            block += rest
-            # Nearly all quotes are paired within their cell, which shows at a fraction of the pattern's cost.
-            if quote in block.translate(None, others).replace(quote * 2, b"") and re.search(opened, block):
+def may_swallow_lines(path: str, splitter: Splitter, width: int) -> bool:
+    """Search a whole file of plain UTF-8 for such a record.
+
+    Its first line has a whole row's separators, and a quote that opens a cell and is not closed. Each test is only
+    run where a cheaper one has left that possible.
+    """
+    quote, delimiter = splitter.dialect.quote.encode(), splitter.dialect.delimiter.encode()
+    others = bytes(set(range(256)) - {*quote, *delimiter, *b"\r\n"})
+    # A row may end with a separator.
+    gaps = (width - 1, width)
+    spelt = {b"quote": re.escape(quote), b"gap": re.escape(delimiter), b"gaps": b"%d,%d" % gaps}
+    opened = rb"%(quote)s(?<![^%(gap)s\r\n ]%(quote)s)(?:[^%(quote)s\r\n]++|%(quote)s%(quote)s)*+[\r\n]++" % spelt
+    above_row = rb"(?=\Z|[^%(gap)s\r\n]*+(?:%(gap)s[^%(gap)s\r\n]*+){%(gaps)s}(?![^\r\n]))" % spelt
+    for offset, block in _blocks_with(path, quote):
+        shapes = set(block.translate(None, others).splitlines())
+        if not any(shape.count(delimiter) in gaps and quote in shape.replace(quote * 2, b"") for shape in shapes):
+            continue
+        for found in re.finditer(opened + above_row, block):
+            start = block.rfind(b"\n", 0, found.start()) + 1
+            start = block.rfind(b"\r", start, found.start()) + 1 or start
+            is_row = block.count(delimiter, start, found.end()) in gaps
+            if is_row and swallowed_lines(_record_at(path, offset + start, splitter), splitter.dialect.delimiter):
                 return True
     return False
+
+
+def _blocks_with(path: str, wanted: bytes) -> Iterator[tuple[int, bytes]]:
+    """The stretches of whole lines that have this byte, each with its offset in the file."""
+    offset, size = 0, _SEARCH_BYTES
+    with open(path, "rb", buffering=0) as stream:
+        while block := os.pread(stream.fileno(), size, offset):
+            end = len(block) if len(block) < size else (block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1)
+            if not end:
+                size *= 2
+            elif wanted in block:
+                yield offset, block[:end]
+            offset += end
+
+
+def _record_at(path: str, offset: int, splitter: Splitter) -> CsvRecord:
+    with open(path, "rb") as file:
+        file.seek(offset)
+        stream = io.TextIOWrapper(file, encoding="utf-8", errors="replace", newline="")
+        return next(splitter.records(lines_of(stream)))
