@@ -210,6 +210,34 @@ def test_an_xls_formula_that_a_spreadsheet_program_left_blank_is_null(monkeypatc
     assert rows("convert", "in.xls") == [{"n": 1, "late": None}]
 
 
+@pytest.mark.parametrize(
+    ("results", "program", "message"),
+    [
+        ([0, 0], 0, "the formula in B2 was saved without its value"),
+        ([0, 4], 0, "B2"),
+        ([0, 4], 101_716, None),
+        ([2, 4], 0, None),
+    ],
+)
+def test_an_xls_formula_that_was_saved_as_zero(monkeypatch, results, program, message):
+    recalc_id = struct.pack("<HHHHI", 0x1C1, 8, 0x1C1, 0, program)
+    monkeypatch.setattr(xlwt.BIFFRecords.UseSelfsRecord, "get", lambda record: recalc_id)
+    workbook = xlwt.Workbook()
+    sheet = workbook.add_sheet("data")
+    for index, cells in enumerate([("n", "twice"), (0, xlwt.Formula("A2*2")), (2, xlwt.Formula("A3*2"))]):
+        for position, value in enumerate(cells):
+            sheet.write(index, position, value)
+    workbook.save("in.xls")
+    content = Path("in.xls").read_bytes()
+    for result in results:
+        content = content.replace(struct.pack("<Q", 0xFFFF000000000003), struct.pack("<d", result), 1)
+    write("in.xls", content)
+    if message:
+        assert message in failure("convert", "in.xls")
+    else:
+        assert column(rows("convert", "in.xls"), "twice") == results
+
+
 def test_a_glob_unites_by_name():
     book(TABLE, "1.xlsx")
     old_book("2.xls")

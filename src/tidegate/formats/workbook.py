@@ -32,10 +32,11 @@ _DAMAGE = (
     *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
     *(EOFError, LookupError, ValueError, OverflowError, RuntimeError, OSError),
 )
-# The RecalcId record names the program that calculated the workbook. Libraries that cannot calculate write none.
-_RECALC_ID = b"\xc1\x01\x08\x00\xc1\x01\x00\x00"
-# A Formula record whose result is the empty string: its type, length, row, column, style and result.
-_EMPTY_RESULT = re.compile(rb"\x06\x00..(....)..\x03.....\xff\xff", re.DOTALL)
+# The RecalcId record names the program that calculated the workbook. Libraries write none, or name the program 0.
+_RECALC_ID = re.compile(rb"\xc1\x01\x08\x00\xc1\x01\x00\x00(?!\x00{4})")
+# A Formula record's type, and then its length, row, column, style, result, flags, a spare field and formula's length.
+_FORMULA = re.compile(rb"\x06\x00(?=(.[\x00-\x20]...\x00.{18}))", re.DOTALL)
+_FORMULA_HEAD_BYTES = 22
 
 
 class Sheet(NamedTuple):
@@ -213,18 +214,25 @@ def _mark_uncalculated(sheet: Sheet) -> None:
 
 
 def xls_formulas(path: str, rows: list[list[Any]]) -> Formulas:
-    blanks = [
-        CellAddress(row, column)
-        for row, cells in enumerate(rows)
-        if "" in cells
-        for column, cell in enumerate(cells)
-        if cell == ""
-    ]
-    if not blanks:
-        return Formulas(exist=True)
+    """The formulas that a library, which cannot calculate, saved with a blank or a zero for their result."""
     with open(path, "rb") as stream:
         content = stream.read()
-    if _RECALC_ID in content:
+    if _RECALC_ID.search(content):
         return Formulas(exist=True)
-    formulas = {struct.unpack("<HH", place) for place in _EMPTY_RESULT.findall(content)}
-    return Formulas(True, tuple(place for place in blanks if place in formulas))
+    blanks, zeros, has_results = set(), set(), False
+    for record in _FORMULA.finditer(content):
+        length, row, column, result, formula_length = struct.unpack("<HHH2x8s6xH", record[1])
+        if not 0 < formula_length <= length - _FORMULA_HEAD_BYTES or row >= len(rows) or column >= len(rows[row]):
+            continue
+        # The search finds the records of every sheet, so the cell has to agree.
+        cell = rows[row][column]
+        if result.startswith(b"\x03") and result.endswith(b"\xff\xff"):
+            if cell == "":
+                blanks.add(CellAddress(row, column))
+        elif any(result):
+            has_results = True
+        elif cell in (0, datetime.time(), datetime.timedelta()):
+            zeros.add(CellAddress(row, column))
+    if has_results:
+        return Formulas(True, tuple(sorted(blanks)), tuple(sorted(zeros)))
+    return Formulas(True, tuple(sorted(blanks | zeros)))
