@@ -61,7 +61,7 @@ def test_rows_that_two_steps_read_are_computed_once():
 
 def test_aliases_and_hyphens():
     first = {"fromfile": "events.csv", "to": "a.out", "format-out": "JSONL"}
-    second = {"input_file": "a.out", "output_file": "b.out", "format": "csv", "key_fields": ["user_id"], "keep": ""}
+    second = {"input_file": "a.out", "output_file": "b.out", "format": "csv", "key_fields": ["user_id"], "encoding": ""}
     run(steps(("convert", first), ("dedup", second)))
     assert read("b.out").count("\n") == 3
 

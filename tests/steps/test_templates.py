@@ -51,8 +51,8 @@ def test_a_template_uses_every_variable_that_it_declares(template, optional):
         template.name, {name: optional for name, value in template.variables.items() if value == ""}
     )
     declared, _, steps = text.partition("variables:")[2].partition("steps:")
-    assert set(re.findall(r"(?m)^  (\w+):", declared)) == set(re.findall(r"\$\{(\w+)\}", steps))
-    assert ":-" not in text
+    assert set(re.findall(r"(?m)^  (\w+):", declared)) == set(re.findall(r"\$\{(\w+)(?::-)?\}", steps))
+    assert not re.search(":-[^}]", text)
     assert tidegate.validate(write("p.yml", text.replace(': "x"', ': "${X}"'))).valid
 
 

@@ -66,6 +66,17 @@ def parse(text: str) -> list[str | Reference]:
     return [part for part in [*parts, text[position:]] if part != ""]
 
 
+def is_optional(text: str) -> bool:
+    """Whether the text is only `${name:-}`, by which its author allows it to be empty."""
+    return bool(re.fullmatch(r"\$\{[^{}]+:-\}", text.strip()))
+
+
+def empty_value(name: str) -> Mistake:
+    """For a setting that, if it were taken as left out, would widen what is read or weaken what is checked."""
+    hint = f"give it a value, or leave {name} out; write a variable that may be empty as ${{name:-}}"
+    return Mistake("bad-value", f"'{name}' is empty", hint)
+
+
 def _malformed() -> Mistake:
     return Mistake(
         "bad-variable",

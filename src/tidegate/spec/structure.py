@@ -10,7 +10,7 @@ from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Mapping, Scalar, Sequence, is_empty
 from tidegate.document.substitution import Substitution
-from tidegate.document.variables import Syntax, sql_syntax
+from tidegate.document.variables import Syntax, empty_value, is_optional, sql_syntax
 from tidegate.plan.write_mode import all_modes
 from tidegate.spec.fields import Fields
 from tidegate.spec.schema import Schema, allows, expanded_schema, part_for, validator
@@ -27,6 +27,8 @@ _SYNONYMS = {
 _AS_WRITTEN = ("config", "description", "$schema")
 # In these, a variable's value cannot end the quotes that it stands in.
 _SQL_KEYS = ("where", "query", "delete_when", "after_sql")
+# Left out, these mean other rows, no key or a weaker check. So an empty one is not taken as left out.
+_NEVER_EMPTY = (*_SQL_KEYS, "primary_key", "deletes", "table", "sheet", "tagname", "min", "max")
 
 
 def read_structure(root: Entry, substitution: Substitution) -> Fields:
@@ -91,6 +93,7 @@ class _SchemaWalker:
             # An empty quotechar turns quoting off.
             may_be_empty = key == "quotechar" and isinstance(item.node, Scalar) and not item.node.is_null
             if is_empty(item.node) and (is_record or not expands) and not may_be_empty:
+                self._refuse_empty(key, item, path)
                 continue
             # Not left to the validator, whose paths take a key such as 2024 for a list's index.
             if not is_record and (not isinstance(item.node, Scalar) or item.node.is_null):
@@ -99,6 +102,7 @@ class _SchemaWalker:
                 continue
             value = self.read(item, part, (*path, key), expands and not (is_record and key in _AS_WRITTEN))
             if value == "" and is_record and not may_be_empty:
+                self._refuse_empty(key, item, path)
                 continue
             if isinstance(item.node, Scalar) and "$" in item.node.text:
                 fields.variable.add(key)
@@ -112,6 +116,11 @@ class _SchemaWalker:
             if (*path, key) in self.unresolved or any((*path, key, n) in self.unresolved for n in inner):
                 fields.unresolved.add(key)
         return fields
+
+    def _refuse_empty(self, key: str, item: Entry, path: Path) -> None:
+        is_allowed = isinstance(item.node, Scalar) and is_optional(item.node.text)
+        if key in _NEVER_EMPTY and len(path) == 2 and not is_allowed:
+            self.checker.report(item.place, empty_value(key))
 
     def _scalar(self, node: Scalar, entry: Entry, schema: Schema, path: Path, expands: bool) -> str | list[str]:
         is_sql = len(path) >= 3 and path[2] in _SQL_KEYS

@@ -14,6 +14,7 @@ from tidegate.document.checker import Checker, Entry, key_place
 from tidegate.document.diagnostic import Mistake, Severity
 from tidegate.document.nodes import Node, Place, Scalar, Sequence, is_empty
 from tidegate.document.substitution import Unresolved
+from tidegate.document.variables import empty_value, is_optional
 from tidegate.document.wording import listed, nearest, shown, suggestion
 from tidegate.plan.graph import Input, Step
 from tidegate.plan.paths import covers, identity, is_stream, with_home
@@ -22,6 +23,17 @@ from tidegate.steps.substitution import StepSubstitution
 
 # As `Arg.needs`, for the arguments that commands share.
 _SHARED_NEEDS = {"keep_partitions": ("partition_by",), "rejects": ("on_error", "skip")}
+# Left out, these mean every row, every column, no check, another input or another method.
+# So an empty one is not taken as left out.
+_NEVER_EMPTY = frozenset(
+    (
+        *("filter", "where", "limit", "percent", "start", "end", "indices"),
+        *("fields", "keys", "key", "on", "add", "salt", "partition_by"),
+        *("rules", "schema", "max_added_rows", "max_removed_rows", "max_changed_rows"),
+        *("input", "file2", "table", "source_table", "tagname", "query"),
+        *("mode", "type", "keep", "method", "strategy", "fail_on_warnings"),
+    )
+)
 
 
 class Wiring:
@@ -50,10 +62,14 @@ class Wiring:
         for key, entry in given.items():
             parameter = command.parameters[key]
             try:
-                if parameter.is_input:
+                if is_empty(entry.node) and not _is_telling_empty(parameter, entry.node):
+                    _refuse_empty(parameter, entry.node)
+                elif parameter.is_input:
                     inputs += self._inputs(parameter, entry)
                 elif (value := value_of(parameter, entry.node, self._expander(parameter, entry.place))) is not None:
                     arguments[key] = value
+                else:
+                    _refuse_empty(parameter, entry.node)
                 continue
             except Mistake as mistake:
                 self.checker.report(entry.place, mistake)
@@ -125,7 +141,10 @@ class Wiring:
             elif parameter.name in given:
                 message = f"{shown(written)} is another name for {shown(parameter.name)}, which is already given"
                 self.checker.error(key_place(args, written), "repeated-key", message, "keep one of them")
-            elif not is_empty(entry.node) or _is_telling_empty(parameter, entry.node):
+            elif not self.substitution and isinstance(entry.node, Scalar) and entry.node.is_null:
+                # A single command has no file, and None is how Python leaves an argument out.
+                continue
+            elif not is_empty(entry.node) or parameter.name in _NEVER_EMPTY or _is_telling_empty(parameter, entry.node):
                 given[parameter.name] = entry
         return given, misspelt - given.keys()
 
@@ -147,7 +166,10 @@ class Wiring:
             if step:
                 inputs.append(self._rows_of(step, parameter.name, place))
                 continue
-            for path in filter(None, texts_of(node, self._expander(parameter, place))):
+            paths = texts_of(node, self._expander(parameter, place))
+            if not all(paths):
+                _refuse_empty(parameter, node)
+            for path in filter(None, paths):
                 path = with_home(path)
                 inputs.append(Input(parameter.name, path, self._writers.get(identity(path)), place))
         return inputs
@@ -210,6 +232,17 @@ def _is_telling_empty(parameter: Parameter, node: Node) -> bool:
     return (
         isinstance(node, Scalar) and not node.is_null and bool(parameter.arg.when_empty or parameter.arg.may_be_empty)
     )
+
+
+def _refuse_empty(parameter: Parameter, node: Node) -> None:
+    """Refuse an empty value that would widen what a step does, unless it is written as `${name:-}`."""
+    # A bare `output:` is left out before this, but an empty variable there would leave yesterday's file in place.
+    if parameter.name not in (*_NEVER_EMPTY, "output") or is_optional(_as_written(node)):
+        return
+    mistake = empty_value(parameter.name)
+    if parameter.is_required and not parameter.is_input:
+        mistake.hint = f"give it a value. {parameter.arg.help}"
+    raise mistake
 
 
 def _as_written(node: Node) -> str:

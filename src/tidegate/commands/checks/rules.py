@@ -13,7 +13,7 @@ from tidegate.commands.regexes import check_regex
 from tidegate.commands.scope import Scope
 from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Mistake, Severity, has_errors
-from tidegate.document.nodes import Sequence
+from tidegate.document.nodes import Sequence, is_empty
 from tidegate.document.wording import listed, shown, suggestion
 from tidegate.formats.cells import as_text
 from tidegate.formats.key_spelling import may_be_code
@@ -71,6 +71,10 @@ class RuleFile:
                 self.rules.append(self.checker.record(entry, ["type", "condition"], [*_LABELS, "fields"]))
             else:
                 self.rules.append(self.checker.record(entry, ["field"], [*_LABELS, *_TESTS]))
+                for test in _TESTS:
+                    if test in given and is_empty(given[test].node):
+                        hint = f"give it a value, or leave {test} out"
+                        self.checker.error(given[test].place, "bad-value", f"'{test}' is empty", hint)
                 if given and given.keys() <= {"field", *_LABELS}:
                     self.checker.error(
                         entry.place, "missing-key", "this rule tests nothing", f"add one of {listed(_TESTS)}"

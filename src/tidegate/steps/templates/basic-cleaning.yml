@@ -16,13 +16,13 @@ steps:
     command: fill
     args:
       input: ${input_file}
-      fields: ${fields_to_fill}
+      fields: ${fields_to_fill:-}
       value: ${fill_value}
 
   - name: dedup
     command: dedup
     args:
-      keys: ${dedup_keys}
+      keys: ${dedup_keys:-}
 
   - name: mask  # only with mask_fields
     command: mask

@@ -25,14 +25,14 @@ steps:
     command: validate
     args:
       input: ${input_file}
-      rules: ${rules_file}
+      rules: ${rules_file:-}
       violation_report: ${output_dir}/rule_violations.json
 
   - name: schema  # only with schema_file
     command: validate
     args:
       input: ${input_file}
-      schema: ${schema_file}
+      schema: ${schema_file:-}
       violation_report: ${output_dir}/schema_violations.json
 
   - name: duplicates

@@ -19,11 +19,11 @@ steps:
   - name: fill
     command: fill
     args:
-      fields: ${fields_to_fill}
+      fields: ${fields_to_fill:-}
       value: ${fill_value}
 
   - name: dedup
     command: dedup
     args:
-      keys: ${dedup_keys}
+      keys: ${dedup_keys:-}
       output: ${output_file}
