@@ -117,3 +117,40 @@ def test_a_replace_from_a_file_with_no_rows():
     run(file("true"))
     run(file("code = 'none'"))
     assert count() == 0
+
+
+def test_the_columns_of_a_scatter_plot():
+    source = write("in.csv", "day,amount\n1,5\n2,7\n")
+    assert "as in field: day,amount" in failure("plot", source, type="scatter", field="day", output="refused.svg")
+    succeed("plot", input=source, type="scatter", field="day,amount", output="o.svg")
+    assert ">day<" in read("o.svg") and ">amount<" in read("o.svg")
+
+
+def test_an_xml_record_that_is_too_long(monkeypatch):
+    monkeypatch.setattr("tidegate.formats.xml_file.MAX_RECORD_CHARACTERS", 20_000)
+    source = write("in.xml", "<all><day>" + "<sale><n>1</n></sale>" * 10_000 + "</day></all>")
+    assert "choose a smaller element with tagname" in failure("convert", source, tagname="day")
+    assert rows("convert", source, tagname="sale") == [{"n": 1}] * 10_000
+
+
+def test_decimals_that_are_cast_to_one_type():
+    source = write("in.csv", "a,b\n1.5,1.5001\n")
+    query = "WITH x AS (SELECT {} AS v FROM data), y AS (SELECT {} AS v FROM data) FROM x FULL JOIN y USING (v)"
+    sums = ("sum(a)", "sum(b)")
+    assert "CAST both to one type, such as DECIMAL(38,4)" in failure("sql", source, query=query.format(*sums))
+    found = rows("sql", source, query=query.format(*(f"CAST({total} AS DECIMAL(38,4))" for total in sums)))
+    assert sorted(map(str, column(found, "v"))) == ["1.5000", "1.5001"]
+
+
+def test_hints_about_a_package_dir():
+    given = {"input": write("in.csv", CODES), "package_dir": "one"}
+    message = failure("package create", "in.csv", package_dir="one", output="refused.json")
+    assert "leave output out, or use one/datapackage.json" in message
+    for output in ({}, {"output": "one/datapackage.json"}):
+        succeed("package create", **given, **output)
+        assert column(records("one/datapackage.json")["resources"], "path") == ["in.csv"]
+        os.remove("one/datapackage.json")
+    write("one/in.csv", "other\n1\n")
+    assert "choose another package_dir" in said(tidegate.run_command("package create", **given))
+    succeed("package create", **given | {"package_dir": "two"})
+    assert (read("one/in.csv"), read("two/in.csv")) == ("other\n1\n", CODES)
