@@ -212,3 +212,66 @@ def test_a_spec_with_two_spellings_of_a_key(mode, setting, query):
     write("in.csv", BOTH)
     assert load(**{setting: {"code": "text"}}).ok
     assert stored("codes") == [1, 2]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT DISTINCT c FROM (SELECT CAST(code AS VARCHAR) AS c FROM data)",
+        "WITH t AS (SELECT 'ICD-' || code AS c FROM data) SELECT upper(c) AS u FROM t GROUP BY 1",
+        "SELECT DISTINCT c FROM (SELECT CASE WHEN n > 0 THEN code::VARCHAR END AS c FROM data)",
+    ],
+)
+def test_keys_that_a_subquery_makes_text_of(query):
+    assert HINT in failure("sql", write("in.csv", BOTH), query=query)
+    assert len(rows("sql", "in.csv", query=query, types="code:text")) == 2
+    assert len(rows("sql", write("in.csv", "code,n\n250.1,1\n250.25,2\n250.1,3\n"), query=query)) == 2
+
+
+def test_other_text_is_a_key_beside_text_that_was_made_of_numbers():
+    query = "SELECT city, max(c) AS c FROM (SELECT city, code::VARCHAR AS c FROM data) GROUP BY city"
+    assert len(rows("sql", write("in.csv", "code,city\n250.1,Oslo\n250.10,Oslo\n"), query=query)) == 1
+
+
+AS_TEXT = {"query": "SELECT 'ICD-' || code AS c FROM data"}
+
+
+@pytest.mark.parametrize(
+    "earlier",
+    [
+        [("sql", AS_TEXT)],
+        [("sql", AS_TEXT | {"output": "b.parquet"})],
+        [("sql", AS_TEXT | {"output": "in.csv"})],
+        [("sql", {"query": "SELECT code AS c FROM data", "output": "in.csv"})],
+        [("select", {"add": "c = 'ICD-' || code"})],
+        [("sql", AS_TEXT), ("sql", {"query": "SELECT lower(c) AS c FROM data"})],
+        [("sql", AS_TEXT), ("replace", {"field": "c", "pattern": "ICD", "replacement": "X"})],
+        [("sql", AS_TEXT), ("fill", {"fields": "c", "value": "none"})],
+        [("sql", AS_TEXT), ("mask", {"fields": "c", "method": "hash", "salt": "pepper"})],
+        [("sql", AS_TEXT), ("cat", {"input": ["$s1", "$s1"]})],
+    ],
+)
+def test_keys_that_an_earlier_step_has_changed(earlier):
+    def result(content, **declared):
+        (command, arguments), *others = earlier
+        first = (command, arguments | {"input": write("in.csv", content)} | declared)
+        return tidegate.run(steps(first, *others, ("dedup", {"keys": "c", "output": "o.jsonl"})))
+
+    assert HINT in said(result(BOTH))
+    assert result(BOTH, types={"code": "text"}).ok
+    assert len(records("o.jsonl")) == 2
+    assert result("code,n\n250.1,1\n250.25,2\n250.1,3\n").ok
+    assert len(records("o.jsonl")) == 2
+
+
+def test_keys_from_a_step_that_a_resumed_run_skips():
+    first = ("sql", {"input": write("in.csv", BOTH), "query": "SELECT code, n FROM data", "output": "b.parquet"})
+    file = steps(first, ("dedup", {"keys": "code", "output": "o.jsonl"}))
+    assert HINT in said(tidegate.run(file))
+    assert "run without --resume" in said(tidegate.run(file, options=tidegate.RunOptions(resume=True)))
+    assert tidegate.run(
+        steps(first, ("dedup", {"keys": "n", "output": "o.jsonl"})), options=tidegate.RunOptions(resume=True)
+    ).ok
+    write("in.csv", "code,n\n250.1,1\n250.25,2\n250.1,3\n")
+    assert tidegate.run(steps(first, ("dedup", {"keys": "code", "output": "o.jsonl"}))).ok
+    assert len(records("o.jsonl")) == 2

@@ -2,6 +2,7 @@
 
 import json
 from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import openpyxl
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from spec_support import small_spec, target
-from support import PAST_THE_SAMPLE, column, failure, read, records, rows, run, said, steps, text, write
+from support import PAST_THE_SAMPLE, column, failure, read, records, rows, run, said, steps, succeed, text, write
 
 import tidegate
 
@@ -72,15 +73,15 @@ def test_a_profile_names_the_two_readings(command):
     assert (found["min"], found["doubt"]["cause"]) == (None, "'2.500' can mean 2.500 or 2500")
 
 
-@pytest.mark.parametrize("output", [None, "b.csv"])
+@pytest.mark.parametrize("output", [None, "b.tsv"])
 @pytest.mark.parametrize("is_late", [False, True])
 def test_kept_rows_stop_only_the_step_that_uses_their_values(output, is_late):
     source = table("id;amount", *["2;900"] * (PAST_THE_SAMPLE if is_late else 1), "1;2.500")
     first = ("select", {"input": source, "filter": "id = 1", "output": output})
-    copy = ("convert", {"input": "$s1", "output": "copy.csv"})
+    copy = ("convert", {"input": "$s1", "output": "copy.tsv"})
     count = ("sql", {"input": "$s1", "query": "SELECT sum(id) AS n FROM data", "output": "n.jsonl"})
     run(steps(first, copy, count))
-    assert (read("copy.csv"), records("n.jsonl")) == ("id,amount\n1,2.500\n", [{"n": 1}])
+    assert (read("copy.tsv"), records("n.jsonl")) == ("id\tamount\n1\t2.500\n", [{"n": 1}])
     load = ("db load", {"input": "$s1", "db": "duckdb:///x.duckdb", "table": "t", "create_table": True})
     for use in (("convert", {"input": "$s1", "output": "typed.parquet"}), load):
         assert "column 'amount' has two readings" in said(tidegate.run(steps(first, count, use)))
@@ -88,8 +89,9 @@ def test_kept_rows_stop_only_the_step_that_uses_their_values(output, is_late):
 
 def test_whole_rows_are_compared_as_they_are_spelt():
     source = table("id;amount", "a;1.725", "a;1.725", "b;1.803")
-    assert text("dedup", source) == "id,amount\na,1.725\nb,1.803\n"
-    assert text("transpose", source).endswith("amount,1.725,1.725,1.803\n")
+    assert text("dedup", source, to="tsv") == "id\tamount\na\t1.725\nb\t1.803\n"
+    assert text("transpose", source, to="tsv").endswith("amount\t1.725\t1.725\t1.803\n")
+    assert "two readings" in failure("transpose", source, output="refused.csv")
     new = table("id;amount", "a;1.725", "a;1.725", "b;1.804", name="new.csv")
     assert json.loads(text("diff", [source, new], to="json"))["summary"]["changed_count"] == 1
     assert "two readings" in failure(
@@ -115,15 +117,15 @@ def test_the_hint_works_where_only_one_input_has_the_column():
 
 
 def test_an_output_between_steps_does_not_settle_the_mark():
-    copy = ("convert", {"input": table("id;amount", "1;2.500"), "output": "b.csv"})
-    result = tidegate.run(steps(copy, ("sql", {"input": "b.csv", "query": SUM, "output": "sum.jsonl"})))
+    copy = ("convert", {"input": table("id;amount", "1;2.500"), "output": "b.tsv"})
+    result = tidegate.run(steps(copy, ("sql", {"input": "b.tsv", "query": SUM, "output": "sum.jsonl"})))
     assert not result.ok
     assert "decimal-comma" in said(result)
 
 
 def test_cells_can_be_copied_and_other_columns_used():
     source = table("id;amount", "1;2.500", "2;900")
-    assert text("select", source, filter="id = 1") == "id,amount\n1,2.500\n"
+    assert text("select", source, to="tsv", filter="id = 1") == "id\tamount\n1\t2.500\n"
     assert rows("sql", source, query="SELECT sum(id) AS n FROM data") == [{"n": 3}]
 
 
@@ -249,3 +251,54 @@ def test_a_number_is_read_as_it_was_meant_or_not_at_all(values, is_german):
     else:
         assert "two readings" in said(result)
     assert amounts(source, types=COMMA if is_german else POINT) == meant
+
+
+@pytest.mark.parametrize("to", ["csv", "tsv"])
+@pytest.mark.parametrize(
+    ("cell", "declared", "meant"), [("2.500", COMMA, 2500), ("2,500", COMMA, 2.5), ("2,500", POINT, 2500)]
+)
+def test_a_copy_means_what_was_declared(cell, declared, meant, to):
+    succeed("convert", input=table("id;amount", f"1;{cell}", "2;900"), types=declared, output=f"copy.{to}")
+    assert amounts(f"copy.{to}") == [meant, 900]
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments"),
+    [
+        ("select", {"filter": "id = 1"}),
+        ("head", {"n": 1}),
+        ("dedup", {"keys": "shop"}),
+        ("cat", {"input": ["in.csv", "in.csv"], "types": COMMA}),
+        ("fill", {"fields": "amount", "value": "0", "types": COMMA}),
+        ("convert", {"partition_by": "id", "format_out": "csv", "output": "parts/"}),
+        ("split", {"chunksize": 1, "output": None, "dirname": "parts"}),
+    ],
+)
+def test_a_copy_without_the_cell_that_showed_the_mark(command, arguments):
+    table("id;shop;amount", "1;a;2.500", "2;a;900" if "types" in arguments else "2;a;1.234,50")
+    succeed(command, **{"input": "in.csv", "output": "parts/copy.csv"} | arguments)
+    assert amounts(str(min(Path("parts").rglob("*.csv"))))[0] == 2500
+
+
+def test_a_computed_number_beside_decimal_commas():
+    succeed("select", input=table("id;rate", "1;0,5"), add="amount = 2.500", output="copy.tsv")
+    assert amounts("copy.tsv") == [Decimal("2.5")]
+
+
+@pytest.mark.parametrize("count", [0, 1500])
+def test_a_copy_among_commas_does_not_settle_the_mark(engine, count):
+    source = table("id;amount", *["1;900"] * count, "2;2.500")
+    assert "decimal-comma" in failure("convert", source, output="refused.csv")
+    succeed("convert", input=source, types=COMMA, output="copy.csv")
+    assert amounts("copy.csv")[-1] == 2500
+
+
+def test_a_late_decimal_comma_casts_doubt_among_commas():
+    source = write("in.csv", "rate,amount\n" + "1,2.500\n" * 1500 + '"0,5",900\n')
+    assert "'2.500' can mean 2.500 or 2500" in failure("sql", source, query=SUM)
+
+
+def test_a_script_changes_some_of_the_numbers():
+    script = write("s.py", "def process(row):\n    return row if row['id'] == 1 else row | {'amount': 1.5}\n")
+    succeed("apply", input=table("id;amount", "1;2.500", "2;1.234,50"), script=script, output="copy.csv")
+    assert amounts("copy.csv") == [2500, Decimal("1.5")]

@@ -8,6 +8,7 @@ from tidegate.commands.scope import Scope
 from tidegate.commands.user_script import Script
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats.cells import as_text
+from tidegate.formats.key_spelling import decimal_mark, only_marks
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.text_writers import write_jsonl
 from tidegate.plan import types
@@ -84,12 +85,17 @@ def _with_old_spelling(new: Relation, old: Relation) -> Relation:
         if column.name not in before or types.is_nested(column.type) or column.type == types.EMPTY:
             return column
         original = before[column.name]
-        text = sql("CASE WHEN {} THEN {} ELSE {} END", is_same(original, column), as_text(original), as_text(column))
+        marks = only_marks(original) if types.is_number(column.type) else None
+        changed = as_text(column)
+        if marks:
+            # Beside a 2.500 that means 2500, a new 2.5 must have the column's decimal mark.
+            changed = sql("replace({}, '.', {})", changed, literal(decimal_mark(original)))
+        text = sql("CASE WHEN {} THEN {} ELSE {} END", is_same(original, column), as_text(original), changed)
         is_alike = original.spelling is column.spelling and types.kind_of(original.type) == types.kind_of(column.type)
-        if is_alike:
+        if is_alike and not marks:
             return column._replace(text=text, is_guessed_number=original.is_guessed_number)
         # No one reading holds for the old and the new cells.
-        return column._replace(text=text, spelling=Spelling.CSV, reading=None)
+        return column._replace(text=text, spelling=Spelling.CSV, reading=marks)
 
     return new._replace(stage=stage, columns=tuple(map(respelled, new.columns)))
 

@@ -9,6 +9,7 @@ from tidegate.commands.scope import Scope
 from tidegate.document.wording import shown
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.key_spelling import only_marks
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Relation, Spelling
 from tidegate.plan.sql import Sql, cast, joined, literal, sql
@@ -137,10 +138,11 @@ def _filled(column: Column, filler: Column, type_name: str) -> Column:
         if types.is_number(column.type) or types.kind_of(column.type) in ("date", "timestamp"):
             cause = f"fill put {shown(filler.name)} among its {types.kind_of(column.type)} values"
             doubt = Doubt(cause, "order the rows before the fill, or fill with a value of the column's type")
-        return Column(column.name, type_name, text, doubt=doubt, is_guessed_text=column.is_guessed_text)
+        filled = Column(column.name, type_name, text, doubt=doubt, is_guessed_text=column.is_guessed_text)
+        return filled._replace(originals=column.originals)
     value = either(cast(filler.value, type_name), cast(column.value, type_name))
     if not column.text:
-        return Column(column.name, type_name, value)
+        return Column(column.name, type_name, value, originals=column.originals)
     spelling = filler.spelling if column.type == types.EMPTY else column.spelling
     spelled = _spelt_like(column, filler, type_name, spelling)
     return Column(
@@ -149,6 +151,7 @@ def _filled(column: Column, filler: Column, type_name: str) -> Column:
         value,
         either(spelled, column.text),
         spelling,
+        only_marks(column),
         is_guessed_number=column.is_guessed_number,
     )
 

@@ -65,7 +65,8 @@ def mask(
 def _hidden(column: Column, method: Method, salt: str) -> Column:
     text = as_text(column)
     if method == "hash":
-        return Column(column.name, types.TEXT, sql("left(sha256({} || {}), 16)", literal(salt), text))
+        digest = sql("left(sha256({} || {}), 16)", literal(salt), text)
+        return Column(column.name, types.TEXT, digest, originals=column.originals)
     if method == "redact":
         return Column(column.name, types.TEXT, sql("CASE WHEN {} IS NOT NULL THEN '***' END", text))
     if column.type == types.EMPTY:

@@ -112,7 +112,9 @@ def write_parts(scope: Scope, parts: Parts, folder: str, format_name: str, optio
     if scope.database.writes_many_files and format_name in DIVISIBLE and len(parts.parts) > 1:
         files = ManyFiles(folder)
         files.names = {part.key: part.name for part in parts.parts}
-        write(scope.database, parts.rows._replace(order=(parts.key, parts.rows.ranked()[1])), files, options)
+        # No file gets every row.
+        rows = parts.rows._replace(order=(parts.key, parts.rows.ranked()[1]), is_whole=False)
+        write(scope.database, rows, files, options)
         return
     for part in parts.parts:
         path = os.path.join(folder, part.name)

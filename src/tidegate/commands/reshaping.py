@@ -119,6 +119,9 @@ def transpose(
     union = unite(scope, rows.columns, are_csv([table]))
     lists = union.column(lambda cells: row_for_each([sql("list({} ORDER BY {})", cell, position) for cell in cells]))
     clauses = sql("FROM (SELECT {} FROM {} GROUP BY ())", joined(unnests), rows.stage.table)
+    if refusals := joined(column.value for column in table.rows.columns).refusals:
+        # Cells with two readings still have them in their new columns.
+        lists = lists._replace(value=lists.value.relying_on(refusals), text=lists.text or lists.value)
     return Relation(Select((rows.stage,), clauses, aliases), (field, *(_nth(lists, n) for n in range(count))))
 
 

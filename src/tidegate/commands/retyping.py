@@ -30,10 +30,11 @@ def typed_anew(scope: Scope, rows: Relation, name: str, mark: DecimalMark = Deci
     if not scope.is_running:
         return replacing(rows, [left_open(rows.columns[rows.names.index(name)])])
     rows = scope.keep(rows)
-    text = as_text(rows.columns[rows.names.index(name)])
+    column = rows.columns[rows.names.index(name)]
+    text = as_text(column)
     typer = Typer(name, None, mark=mark)
     learn_from_all_rows(scope.database, f"FROM ({scope.database.query(rows, [text])}) t(cell)", {"cell": typer})
-    return replacing(rows, [typer.column(text, _CERTAIN)])
+    return replacing(rows, [typer.column(text, _CERTAIN)._replace(originals=column.originals)])
 
 
 def with_new_text(scope: Scope, rows: Relation, column: Column, text: Sql) -> Relation:
@@ -42,7 +43,8 @@ def with_new_text(scope: Scope, rows: Relation, column: Column, text: Sql) -> Re
     if column.type == types.EMPTY:
         return replacing(rows, [left_open(column._replace(value=text))])
     # What is left of the cells may look like numbers, which must not be ordered as text.
-    rows = replacing(rows, [Column(column.name, types.TEXT, text, is_guessed_text=True)]).computed()
+    new = Column(column.name, types.TEXT, text, is_guessed_text=True, originals=column.originals)
+    rows = replacing(rows, [new]).computed()
     if column.type == types.TEXT:
         return rows
     # The cells that are left may no longer show which mark the column has.

@@ -8,7 +8,7 @@ from tidegate.plan.relation import Cells, Column, Relation
 def may_be_code(column: Column) -> bool:
     """Whether only its cells made it a number, and one number can stand for several of them."""
     if column.originals:
-        return types.is_number(column.type)
+        return types.is_number(column.type) or column.type == types.TEXT
     return column.is_guessed_number and bool(column.text) and types.kind_of(column.type) != "integer"
 
 
@@ -20,6 +20,13 @@ def cells_behind(rows: Relation, column: Column) -> list[Cells]:
 def decimal_mark(column: Column) -> str:
     locale = dict(column.reading.locale) if isinstance(column.reading, Reading) else {}
     return locale.get("decimalChar", ".")
+
+
+def only_marks(column: Column) -> Reading | None:
+    """The reading for new cells in a column's local spelling. It has the marks, and converts nothing."""
+    if types.is_number(column.type) and isinstance(column.reading, Reading) and column.reading.locale:
+        return Reading(types.TEXT, locale=column.reading.locale)
+    return None
 
 
 def types_to_declare(column: Column) -> tuple[str, str]:

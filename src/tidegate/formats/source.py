@@ -142,7 +142,7 @@ class FileSource(ABC):
 
     def guesses_to_check(self, typers: Mapping[str, Typer], guessed: Collection[str]) -> Collection[str]:
         """The columns whose guesses a scan must check, given those whose values it needs."""
-        if any(typers[name].relies_on_other_columns for name in guessed):
+        if any(typers[name].needs_mark for name in guessed):
             return typers.keys()
         return guessed
 

@@ -5,7 +5,8 @@ import json
 import re
 
 from tidegate.document.diagnostic import Mistake
-from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.cells import as_json
+from tidegate.formats.csv_numbers import csv_cells
 from tidegate.formats.options import WriteOptions
 from tidegate.plan import types
 from tidegate.plan.database import Database
@@ -23,7 +24,7 @@ def require_columns(relation: Relation) -> None:
 def write_csv(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
     require_columns(relation)
     delimiter, line_end = options.delimiter or ",", _LINE_ENDS[options.line_ending]
-    cells = [as_text(column) for column in relation.columns]
+    cells = csv_cells(relation, delimiter)
     if len(cells) > 1 and options.quote != "none":
         # Readers skip a row of bare separators. Outside a text column, "" is null too, and keeps the row.
         typed = (index for index, column in enumerate(relation.columns) if column.type not in (types.TEXT, types.EMPTY))

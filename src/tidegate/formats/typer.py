@@ -84,17 +84,6 @@ class Typer:
         """Whether its cells are numbers that leave their decimal mark open, as 2.500 and 1,234 do."""
         return not (self.declared or self.dates_only) and depends_on_mark(self.cells)
 
-    @property
-    def relies_on_other_columns(self) -> bool:
-        """Whether its reading hangs on the decimal mark that other columns show, or do not show."""
-        if not self.needs_mark:
-            return False
-        if self.reading.doubt:
-            return True
-        if self.mark is self.usual_mark:
-            return False
-        return self.usual_mark is DecimalMark.UNKNOWN or bool(self.reading.locale)
-
     def shown_mark(self) -> DecimalMark | None:
         """The decimal mark that its cells, or its declared type, prove."""
         if self.needs_mark or not (types.is_number(self.reading.type) and has_marks(self.cells)):
@@ -164,7 +153,13 @@ class Typer:
         is_guessed_text = reading.type == types.TEXT and not self.declared
         doubt = reading.doubt or (doubt_about(self.cells, self.name) if is_guessed_text else None)
         column = Column(self.name, reading.type, value, cell, reading.spelling, reading, doubt, is_guessed_text)
-        return column._replace(is_guessed_number=types.is_number(reading.type) and not self.declared)
+        is_whole_number = reading.type == types.EMPTY or types.kind_of(reading.type) == "integer"
+        shows_no_mark = is_whole_number and not (self.declared or reading.locale)
+        return column._replace(
+            is_guessed_number=types.is_number(reading.type) and not self.declared,
+            shows_mark=bool(reading.locale) and not (self.declared or self.needs_mark),
+            awaits_mark=self.usual_mark is DecimalMark.UNKNOWN and shows_no_mark,
+        )
 
     def _read(self) -> Reading:
         if self.declared == "text":

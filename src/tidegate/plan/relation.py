@@ -39,7 +39,11 @@ class Column(NamedTuple):
     is_guessed_text: bool = False
     # Numbers that nobody declared as numbers, so that 250.1 and 250.10 may be two codes.
     is_guessed_number: bool = False
-    # For a number that SQL gave, and that so has no text: finds the cells that it may be a copy of.
+    # A cell such as 1.234,50 tells any reader of the whole column what its points and commas mean.
+    shows_mark: bool = False
+    # Whole numbers so far, in a file where a later 2.500 would have two readings.
+    awaits_mark: bool = False
+    # For a number that SQL gave, or text that it made of one: finds the cells that it may be a copy of.
     originals: "Callable[[], list[Cells]] | None" = None
 
 

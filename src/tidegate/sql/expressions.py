@@ -17,6 +17,7 @@ from tidegate.plan.sql import Slot, Sql, cast, quoted, sql, string
 from tidegate.plan.stages import Select
 from tidegate.sql import tree
 from tidegate.sql.binding import bind
+from tidegate.sql.keys import CodeTracer
 
 _ASSIGNMENT = re.compile(
     r"""\s*(?:"(?P<a>[^"]+)"|`(?P<b>[^`]+)`|(?P<c>[^=<>!'"()]+?))\s*=(?!=)(?P<sql>.*\S.*)""", re.DOTALL
@@ -137,6 +138,9 @@ def evaluated(scope: Scope, relation: Relation, text: str, argument: str) -> tup
         if "_tg0" not in mistake.message:
             raise
         raise Mistake("sql-error", "an expression cannot sum up rows", "use an sql step", argument=argument) from None
+    if scope.is_running and argument == "add":
+        tracer = CodeTracer(scope, query, {"row": relation}, {"row": visible}, bound)
+        bound = bound._replace(outputs=tracer.with_originals(bound.outputs))
     if bound.query != query:
         _, exact = tree.parse(scope.database, bound.query, argument)["select_list"]
         alone = tree.unparse(scope.database, root | {"select_list": [exact | {"alias": ""}]})

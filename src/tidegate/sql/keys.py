@@ -21,6 +21,7 @@ _MARKED_SCALE = 7
 _MARKED = types.decimal(20, _MARKED_SCALE)
 # Narrow enough that a union with the marked type keeps its scale.
 _UNMARKED = types.decimal(18, 1)
+_IS_CODE_TEXT = "is_code_text"
 _EQUALITIES = ("COMPARE_EQUAL", "COMPARE_NOT_DISTINCT_FROM")
 
 
@@ -88,12 +89,13 @@ class CodeTracer:
         return found
 
     def with_originals(self, outputs: list[Column]) -> list[Column]:
-        """The result's columns, of which the numbers can tell a later step where their cells are."""
+        """The result's columns, of which the copies of codes can tell a later step where their cells are."""
         if not self.codes:
             return outputs
+        marked = _marked_results(self._plan(self.codes))
         return [
             column._replace(originals=functools.partial(self._originals, position))
-            if types.kind_of(column.type) in ("decimal", "float")
+            if position in marked and types.kind_of(column.type) in ("decimal", "float", "text")
             else column
             for position, column in enumerate(outputs)
         ]
@@ -109,24 +111,63 @@ class CodeTracer:
     @functools.cached_property
     def _copies(self) -> list[tuple[_TableColumn, set[int]]]:
         """Each code, with the positions at which the result has it."""
-        found = []
-        for item in self.codes:
-            for plan in self._plan([item]).get("plans", ()):
-                while plan["type"] != "LOGICAL_PROJECTION":
-                    plan = plan["children"][-1]
-                found.append((item, {index for index, value in enumerate(plan["expressions"]) if _is_marked(value)}))
-        return found
+        return [(item, _marked_results(self._plan([item]))) for item in self.codes]
 
     def _plan(self, marked: list[_TableColumn]) -> tree.Tree:
         chosen = {id(item.column) for item in marked}
 
         def null_of(column: Column) -> str:
-            if id(column) in chosen:
+            if id(column) in chosen and column.type != types.TEXT:
                 return f"CAST(NULL AS {_MARKED})"
             is_fraction = types.kind_of(column.type) in ("decimal", "float")
             return f"CAST(NULL AS {_UNMARKED if is_fraction else self.bound.visible_type(column)})"
 
-        return tree.bound_plan(self.scope.database, over_empty_tables(self.query, self.used, null_of), "query")
+        plan = tree.bound_plan(self.scope.database, over_empty_tables(self.query, self.used, null_of), "query")
+        texts = {item.column.name.lower() for item in self.inputs if item.column.type == types.TEXT}
+        if any(item.column.type == types.TEXT for item in marked) or _makes_marked_text(plan):
+            _mark_texts(plan, texts - {item.column.name.lower() for item in marked})
+        return plan
+
+
+def _select_lists(plan: tree.Tree) -> list[tree.Tree]:
+    return [value for node in tree.of_type(plan, "LOGICAL_PROJECTION") for value in node["expressions"]]
+
+
+def _makes_marked_text(plan: tree.Tree) -> bool:
+    return any(_is_text(value) and _is_marked(value) for value in _select_lists(plan))
+
+
+def _mark_texts(plan: tree.Tree, input_texts: set[str]) -> None:
+    """Mark the references to text that may have been made of a marked column.
+
+    Text has no type to follow. So once a select list makes such text, only an input's own text is above suspicion,
+    for as long as no other column takes its name.
+    """
+    selected = _select_lists(plan)
+    references = [node for node in tree.of_type(plan, "BOUND_REF") if _is_text(node)]
+    if tree.of_type(plan, "LOGICAL_UNION", "LOGICAL_RECURSIVE_CTE"):
+        input_texts = set()
+    while True:
+        for node in references:
+            node[_IS_CODE_TEXT] = node.get("alias", "").lower() not in input_texts
+        taken = input_texts & {value.get("alias", "").lower() for value in selected if _is_marked(value)}
+        if not taken:
+            return
+        input_texts = input_texts - taken
+
+
+def _marked_results(plan: tree.Tree) -> set[int]:
+    """The positions at which a query's result has a marked value."""
+    positions = set()
+    for node in plan.get("plans", ()):
+        while node["type"] != "LOGICAL_PROJECTION":
+            node = node["children"][-1]
+        positions |= {index for index, value in enumerate(node["expressions"]) if _is_marked(value)}
+    return positions
+
+
+def _is_text(expression: tree.Tree) -> bool:
+    return bool(tree.type_of(expression)["id"] == "VARCHAR")
 
 
 def may_compare_rows(root: tree.Tree) -> bool:
@@ -176,8 +217,13 @@ def _is_at_risk(key: _Key) -> bool:
 
 def _is_marked(expression: tree.Tree) -> bool:
     """Whether it is a marked column's value, perhaps cast or made into text."""
+    if expression.get(_IS_CODE_TEXT):
+        return True
     found = tree.type_of(expression)
     if found["id"] == "DECIMAL" and found["type_info"].get("scale") == _MARKED_SCALE:
         return expression["type"] != "OPERATOR_CAST" or _is_marked(expression["children"][0])
     is_converted = expression["type"] == "OPERATOR_CAST" or found["id"] == "VARCHAR"
-    return is_converted and any(map(_is_marked, expression.get("children") or ()))
+    branches = [check["then_expr"] for check in expression.get("case_checks", ())]
+    if branches:
+        branches.append(expression["else_expr"])
+    return is_converted and any(map(_is_marked, expression.get("children") or branches))

@@ -5,17 +5,20 @@ German number, nor 7 that it is text. So the cells are read as text and converte
 be done, as for a struct in CSV, the run holds the rows and the later step takes those.
 """
 
+import functools
 import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from tidegate.commands.nested import has_one_spelling
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS
 from tidegate.plan import names, types
-from tidegate.plan.relation import Column, Doubt, Relation, Spelling
+from tidegate.plan.relation import Cells, Column, Doubt, Relation, Spelling
 from tidegate.plan.sql import Sql, cast, joined, literal, sql
 from tidegate.plan.stages import Select
 
@@ -152,6 +155,7 @@ class WrittenFile(NamedTuple):
                 "reading": _reading_as_record(column.reading),
                 "has_doubt": bool(column.doubt),
                 "is_guessed": column.is_guessed_text or column.is_guessed_number,
+                "has_originals": bool(column.originals),
             }
             for column in self.columns
         ]
@@ -222,4 +226,10 @@ def _column_from(record: dict[str, Any]) -> Column:
         _RECORDED_DOUBT if record["has_doubt"] else None,
         is_guessed_text=record["is_guessed"] and not is_number,
         is_guessed_number=record["is_guessed"] and is_number,
+        originals=functools.partial(_refuse_lost_originals, record["name"]) if record["has_originals"] else None,
     )
+
+
+def _refuse_lost_originals(name: str) -> list[Cells]:
+    message = f"a skipped step made the key {shown(name)} of numbers, which may be codes such as 250.1 and 250.10"
+    raise Mistake("cannot-resume", message, "run without --resume")

@@ -16,7 +16,7 @@ from tidegate.plan.graph import Plan, Step
 from tidegate.plan.paths import covers, identity, is_stream, overlap, state_folder
 
 # A record in another format is ignored, which only makes its steps run again.
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 # SQL whose result can change though its input has not. A test holds this against the engine's own list.
 UNSTABLE_SQL = re.compile(

@@ -20,7 +20,7 @@ from tidegate.formats.source import Reject
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.graph import Plan, Step
 from tidegate.plan.paths import identity, is_stream
-from tidegate.plan.relation import Relation
+from tidegate.plan.relation import Cells, Column, Relation
 from tidegate.plan.results import Written
 from tidegate.plan.sql import Sql, joined, raise_refusal, sql
 from tidegate.steps.batches import batches, file_readers_of, last_checks, readers_of
@@ -64,6 +64,8 @@ class StepRunner(StepLowering):
         self._waiting: list[_Finished] = []
         self._produced: dict[str, WrittenFile] = {}
         self._kept: dict[str, Relation] = {}
+        # The cells that SQL copied from files which have since been changed in place.
+        self._originals: list[Relation] = []
 
     def run(self, resume: bool) -> list[Diagnostic]:
         readers, waits_for = readers_of(self.plan.steps), last_checks(self.plan.steps)
@@ -117,7 +119,7 @@ class StepRunner(StepLowering):
 
     def _release(self) -> None:
         waiting = (load.rows for finished in self._waiting for load in finished.loads)
-        self.session.release([*self._kept.values(), *waiting])
+        self.session.release([*self._kept.values(), *self._originals, *waiting])
 
     def _run_batch(self, is_read_later: bool) -> _Finished | None:
         self.checkpoints.note_start(self.batch[-1].name)
@@ -168,10 +170,18 @@ class StepRunner(StepLowering):
         ):
             rows = with_confirmed_types(rows)
             file = file._replace(columns=rows.columns)
-        if file.columns and self._reads(step.output.path):
-            # The cells that SQL copied go with the old file.
-            file = file._replace(columns=tuple(column._replace(originals=None) for column in file.columns))
+        if file.columns and is_read_back and self._reads(step.output.path):
+            columns = tuple(map(self._with_kept_originals, file.columns))
+            file = file._replace(columns=columns, held=file.held and file.held.with_columns(columns))
         return file._replace(row_count=write_rows(self, step, rows, file))
+
+    def _with_kept_originals(self, column: Column) -> Column:
+        """Keeps the cells that SQL copied, which would go with the file that is being replaced."""
+        if not column.originals:
+            return column
+        kept = [self._stored(cells.rows.with_columns([cells.column])) for cells in column.originals()]
+        self._originals += kept
+        return column._replace(originals=[Cells(rows, rows.columns[0]) for rows in kept].copy)
 
     def _reads(self, path: str) -> bool:
         """Whether the current batch reads this file."""

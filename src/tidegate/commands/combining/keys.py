@@ -114,8 +114,12 @@ def _clashes_behind(
         return []
     shared = _grouped(scope, inputs, keys, list(map(_as_float, spelt)), "amount")
     repeated = f"SELECT min(amount) {shared} HAVING count(*) > 1"
-    cells = f"FROM ({' UNION ALL '.join(sides)}) WHERE amount IN ({repeated}) GROUP BY amount"
-    return _first_pair(scope, cells, _DIGITS)
+    cells = f"FROM ({' UNION ALL '.join(sides)})"
+    if not any(column.originals and column.type == types.TEXT for column in spelt):
+        return _first_pair(scope, f"{cells} WHERE amount IN ({repeated}) GROUP BY amount", _DIGITS)
+    # Text such as ICD-250.10 does not tell which number it was made of, so any key that rows share counts.
+    clashes = _first_pair(scope, f"{cells} GROUP BY amount", _DIGITS)
+    return clashes if clashes and scope.database.rows(f"{repeated} LIMIT 1") else []
 
 
 def _as_float(column: Column) -> Sql:

@@ -9,6 +9,7 @@ from tidegate.document.wording import listed
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.csv_source import CsvSource
+from tidegate.formats.key_spelling import only_marks
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Spelling
 from tidegate.plan.sql import Sql, cast, joined
@@ -51,12 +52,16 @@ def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
     else:
         values = [cast(part.value, heading.type) for part in parts]
         heading = heading._replace(is_guessed_number=all(part.is_guessed_number for part in filled))
-        if finders := [part.originals for part in filled if part.originals]:
-            heading = heading._replace(originals=lambda: [cells for find in finders for cells in find()])
+        is_whole_number = types.kind_of(heading.type) == "integer"
+        heading = heading._replace(awaits_mark=is_whole_number and all(part.awaits_mark for part in filled))
+    if finders := [part.originals for part in filled if part.originals]:
+        heading = heading._replace(originals=lambda: [cells for find in finders for cells in find()])
     # 1.234 and 03/04/2026 would mean two things in one column, so unlike local spellings give way to plain ones.
     locales = {part.reading.locale if isinstance(part.reading, Reading) else () for part in filled}
     if len(locales) > 1:
         parts = list(map(_in_plain_spelling, parts))
+    elif types.is_number(heading.type):
+        heading = heading._replace(reading=only_marks(filled[0]))
     if not any(part.text for part in parts):
         return Union(heading, values, [])
     # JSON has no way to keep a spelling such as TRUE or 1.234,50.
