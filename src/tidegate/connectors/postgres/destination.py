@@ -304,10 +304,10 @@ class PostgresDestination(SqlDestination):
         write_checks.check_gone(self, condition)
 
     @functools.cached_property
-    def _edits(self) -> edit_trigger.Edits:
+    def _edits(self) -> edit_trigger.NotedWrites:
         """Those from before the write."""
         if not (self.facts.table.has_edit_trigger and self._has_state_table()):
-            return edit_trigger.Edits()
+            return edit_trigger.NotedWrites()
         return edit_trigger.edits_from(self.rows(edit_trigger.edits_query(self.name)))
 
     def stamp(self, columns: Sequence[StoredColumn]) -> str | None:

@@ -34,7 +34,7 @@ BEGIN
 END"""
 
 
-class Edits(NamedTuple):
+class NotedWrites(NamedTuple):
     """What is known of the writes to a table."""
 
     # A digest of the table's file, columns and trigger. None unless the trigger sees every write.
@@ -65,11 +65,11 @@ def edits_query(name: Name) -> str:
     return f"SELECT ({definition}), ({writers}) FROM pg_class AS c WHERE c.oid = {_oid(name)}"
 
 
-def edits_from(rows: list[tuple[Any, ...]]) -> Edits:
-    return Edits(*rows[0]) if rows else Edits()
+def edits_from(rows: list[tuple[Any, ...]]) -> NotedWrites:
+    return NotedWrites(*rows[0]) if rows else NotedWrites()
 
 
-def forgetting(name: Name, edits: Edits) -> str:
+def forgetting(name: Name, edits: NotedWrites) -> str:
     """A statement that takes away these notes and that of its own transaction."""
     writers = ", ".join(filter(None, ["txid_current()", edits.writers]))
     return f"DELETE {_notes(name)} AND part IN ({writers})"
