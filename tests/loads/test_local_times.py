@@ -1,13 +1,65 @@
 """A source's `timezone` holds for backfills, for the checks of later targets, and in generated SQL."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from support import read, said, write
-from syncing import COLUMNS, HEADER, connection, node, spec
+from syncing import COLUMNS, HEADER, Sync, at, connection, node, spec
 
 import tidegate
 from tidegate.loads.cursors import local_times
+
+# From 10:00 to 11:00 in Tokyo, where `at(0)` is 10:00.
+HOUR = {"start": "2026-01-05T01:00Z", "end": "2026-01-05T11:00+09:00"}
+
+
+def in_tokyo(store, mode="append", **keys):
+    sync = Sync(store, store, mode, **keys)
+    sync.header, sync.may_give_way = {"timezone": "Asia/Tokyo"}, True
+    return sync
+
+
+@pytest.mark.parametrize(("kind", "mode"), [("postgres", "append"), ("sqlite", "merge"), ("duckdb", "append")])
+def test_a_backfill_takes_offsets_to_the_sources_clock(new_store, kind, mode):
+    sync = in_tokyo(new_store(kind), mode)
+    sync.put((1, "a", at(30)), (2, "a", at(600)))
+    sync.run()
+    sync.add((3, "in UTC's range", at(-510)), (4, "before", at(-1)), (5, "late", at(0)), (6, "after", at(60)))
+    assert (sync.run(**HOUR), sync.ids()) == (1, [1, 2, 5])
+    assert (sync.run(start="2026-01-05T11:00", end="2026-01-05T12:00"), sync.ids()) == (1, [1, 2, 5, 6])
+    assert "does not come before" in sync.fail("bad-backfill", start="2026-01-05T03:00Z", end="2026-01-05T06:00")
+
+
+def test_a_backfill_of_files_takes_offsets_to_their_clock(new_store):
+    sync = Sync(new_store("csv"), new_store("duckdb"))
+    sync.source_keys = {"timezone": "Asia/Tokyo"}
+    sync.put((1, "a", at(-510)), (2, "a", at(30)), (3, "a", at(600)))
+    sync.run()
+    sync.target.sql("DELETE FROM dst WHERE id < 3")
+    assert (sync.run(**HOUR), sync.ids()) == (1, [2, 3])
+
+
+def test_a_first_backfill_names_the_local_times(new_store):
+    sync = in_tokyo(new_store("duckdb"))
+    sync.put((1, "a", at(-510)), (2, "a", at(30)))
+    assert "write --from 2026-01-05T10:00:00 --to 2026-01-05T11:00:00" in sync.fail("bad-backfill", **HOUR)
+    assert (sync.run(start="2026-01-05T10:00:00", end="2026-01-05T11:00:00"), sync.ids()) == (1, [2])
+
+
+def test_a_backfill_of_instants_needs_no_clock(new_store):
+    sync = in_tokyo(new_store("postgres"), columns=COLUMNS | {"at": "instant"})
+    sync.put((1, "a", at(-510).replace(tzinfo=UTC)), (2, "a", at(30).replace(tzinfo=UTC)))
+    assert (sync.run(**HOUR), sync.ids()) == (1, [1])
+
+
+def test_a_backfill_refuses_a_time_that_comes_twice(new_store):
+    sync = in_tokyo(new_store("duckdb"))
+    sync.header = {"timezone": "Europe/Berlin"}
+    sync.put((1, "a", at(0)))
+    sync.run()
+    sync.add((2, "a", datetime(2025, 10, 26, 2, 45)))
+    assert "with no offset" in sync.fail("bad-backfill", start="2025-10-26T01:30Z")
+    assert sync.run(start="2025-10-26T02:30") == 1
 
 
 def chain(store, zone, **source_keys):

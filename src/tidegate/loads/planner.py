@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown, suggestion
-from tidegate.loads.cursors.positions import Position, Range, parse_position
+from tidegate.loads.cursors.positions import Position, Range, has_offset, parse_position
 from tidegate.loads.ordering import Order, Wait, implied_order
 from tidegate.loads.placement import placement_of, unrunnable_code
 from tidegate.loads.sandbox import in_sandbox
@@ -230,7 +230,7 @@ def _backfill(options: RunOptions) -> Range | None:
     start, end = _position("--from", options.start), _position("--to", options.end)
     if start is not None and end is not None and (type(start) is not type(end) or start >= end):  # type: ignore[operator]
         raise Mistake("bad-backfill", "--from must come before --to", "the rows at --to itself are left out")
-    return Range(start, end)
+    return Range(start, end, has_offsets=(has_offset(options.start), has_offset(options.end)))
 
 
 def _position(flag: str, text: str | None) -> Position | None:

@@ -1,7 +1,6 @@
 """Picks the new rows of an incremental source, and works out how far they take its cursor."""
 
 import contextlib
-import re
 from collections.abc import Hashable
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -51,6 +50,9 @@ class Increment:
         if backfill and source.keeps_cursor:
             message = f"{shown(source.id)} goes by its own cursor, so it has no range to read again"
             raise Mistake("bad-backfill", message, f"leave --from and --to out, or {REFRESH}", argument="write_mode")
+        if backfill and cursor.type:
+            zone = local_times.zone_of(source.timezone, cursor.type, cursor.watermark)
+            backfill = local_times.backfill_in(zone, backfill)
         self.executor = executor
         self.session = executor.session
         self.source = source
@@ -140,6 +142,17 @@ class Increment:
             message = f"the watermark {shown(name)} was of type {self.cursor.type}, and is now of type {type_name}"
             raise Mistake("source-changed", message, REFRESH, argument="watermark_column")
 
+    def _refuse_other_clock(self, watermark: Column, value: str | None) -> None:
+        """Stops a backfill whose offsets were read before it was known whether the watermark is a local time."""
+        if not self.backfill or watermark.type == types.EMPTY or (watermark.type == types.TEXT and value is None):
+            return
+        right = local_times.backfill_in(local_times.zone_of(self.source.timezone, watermark.type, value), self.backfill)
+        if right.zone != self.backfill.zone:
+            message = f"the watermark {shown(watermark.name)} is a time in {right.zone}, and no load has found that yet"
+            bounds = (("--from", right.start), ("--to", right.end))
+            flags = " ".join(f"{flag} {bound.isoformat()}" for flag, bound in bounds if isinstance(bound, datetime))
+            raise Mistake("bad-backfill", message, f"write {flags}", argument="watermark_column")
+
     def new_rows(self, read: Relation, watermark: Column, wanted: list[str]) -> Relation:
         """Gives the rows that the target lacks, and sets `next_cursor`.
 
@@ -152,6 +165,7 @@ class Increment:
         if odd is not None:
             raise not_a_watermark(watermark.name, f"holds the text {shown(odd)}")
         self._refuse_other_line(watermark.name, watermark.type)
+        self._refuse_other_clock(watermark, value)
         is_exact = executor.is_remote or self.range == self._from(None)
         rows = read if is_exact else read.where(self.range.holds(position, executor.dialect))
         is_sequence = False
@@ -209,8 +223,8 @@ class Increment:
             self.next_cursor = replace(self.cursor, type=watermark.type, watermark=value)
             peak = parse_position(highest)
             if isinstance(peak, datetime):
-                has_offset = types.is_instant(watermark.type) or re.search(local_times.WITH_OFFSET, value)
-                peak = local_times.earliest_since(peak, lookback, "UTC" if has_offset else self.source.timezone)
+                zone = local_times.zone_of(self.source.timezone, watermark.type, value)
+                peak = local_times.earliest_since(peak, lookback, zone)
             unheld = str(peak)
         holds = Holds(self.cursor, unheld)
         if self.is_held_for_late_rows and types.is_number(watermark.type):

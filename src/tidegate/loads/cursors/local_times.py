@@ -1,8 +1,11 @@
 """Watermarks that are times on a local clock, which runs ahead of UTC or behind it, and repeats an hour in autumn."""
 
 import contextlib
+import re
 from datetime import UTC, datetime, timedelta, tzinfo
 
+from tidegate.document.diagnostic import Mistake
+from tidegate.loads.cursors.positions import Position, Range
 from tidegate.plan import types
 from tidegate.plan.header import zone_named
 
@@ -18,6 +21,33 @@ def now() -> datetime:
 def present(zone: str = "UTC", type_name: str = types.TIMESTAMP) -> datetime:
     """The position of this moment for a watermark of one type. Only one with no offset goes by the zone's clock."""
     return _on_clock(now(), UTC if types.is_instant(type_name) else zone_named(zone))
+
+
+def zone_of(zone: str, type_name: str, value: str | None) -> str:
+    """The zone of a watermark's positions, given its source's zone, its type and one of its values."""
+    return "UTC" if types.is_instant(type_name) or re.search(WITH_OFFSET, value or "") else zone
+
+
+def backfill_in(zone: str, backfill: Range) -> Range:
+    """The range on a zone's clock. A bound with no offset is on that clock already. Raises a Mistake."""
+    if zone == backfill.zone or not any(backfill.has_offsets):
+        return backfill
+    clock = zone_named(zone)
+
+    def moved(flag: str, bound: Position | None, has_offset: bool) -> Position | None:
+        if not (has_offset and isinstance(bound, datetime)):
+            return bound
+        with contextlib.suppress(OverflowError):
+            bound = _on_clock(bound.replace(tzinfo=zone_named(backfill.zone)), clock)
+            if _comes_twice(bound, clock):
+                message = f"{flag} is {bound} in {zone}, which the watermark's clock shows twice"
+                raise Mistake("bad-backfill", message, "give it as the column has it, with no offset")
+        return bound
+
+    start, end = map(moved, ("--from", "--to"), (backfill.start, backfill.end), backfill.has_offsets)
+    if isinstance(start, datetime) and isinstance(end, datetime) and start >= end:
+        raise Mistake("bad-backfill", f"in {zone}, --from does not come before --to", "give both an offset, or neither")
+    return backfill._replace(start=start, end=end, zone=zone)
 
 
 def seconds_ahead(zone: str, minutes_ago: int) -> int:

@@ -24,6 +24,9 @@ class Range(NamedTuple):
     # Exclusive.
     end: Position | None = None
     includes_nulls: bool = False
+    # For a backfill: whether each bound was given with an offset, and the zone whose clock now shows those.
+    has_offsets: tuple[bool, bool] = (False, False)
+    zone: str = "UTC"
 
     def holds(self, position: Sql, dialect: Dialect) -> Sql:
         bounds = [sql("{} {} {}", position, Sql(sign), spelt(bound, dialect)) for sign, bound in self._bounds()]
@@ -64,6 +67,11 @@ def parse_position(text: str) -> Position:
         return moment.astimezone(UTC).replace(tzinfo=None) if moment.tzinfo else moment
     except OverflowError as error:
         raise ValueError(error) from None
+
+
+def has_offset(text: str | None) -> bool:
+    """Whether a position that `parse_position` reads is a time with an offset."""
+    return bool(text and isinstance(parse_position(text), datetime) and datetime.fromisoformat(text.strip()).tzinfo)
 
 
 def position_of(column: Column) -> Sql:

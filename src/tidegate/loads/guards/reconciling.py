@@ -45,7 +45,11 @@ class Reconciler:
         """Leaves out the rows that the target has, where the state cannot tell which those are."""
         start = self.start
         if start.backfill:
-            return self.reconciled(batch, change, self._window(batch, change, start.backfill), start.old_rows)
+            span, *others = {increment.range for increment in self.load.increments.values()}
+            if any((other.start, other.end) != (span.start, span.end) for other in others):
+                message = "the sources have different clocks, so the range is another for each"
+                raise _bad_backfill(message, "give --from and --to as the columns have them, with no offset")
+            return self.reconciled(batch, change, self._window(batch, change, span), start.old_rows)
         if not start.state.unknown_rows:
             return batch, change
         if start.state.unknown_rows == "found" and start.old_rows != "keep":
