@@ -6,6 +6,7 @@ from tidegate.cli.catalog import catalog
 from tidegate.cli.data_commands import DataCommands
 from tidegate.cli.generate import generate
 from tidegate.cli.pipeline import pipeline
+from tidegate.cli.preview import preview
 from tidegate.cli.register import connection, register
 from tidegate.cli.run import run
 from tidegate.cli.status import release, status
@@ -15,6 +16,7 @@ from tidegate.cli.verify import verify
 PIPE_CLOSED = 141
 
 pipeline.add_command(generate)
+pipeline.add_command(preview)
 pipeline.add_command(register)
 pipeline.add_command(release)
 pipeline.add_command(run)

@@ -51,6 +51,8 @@ class Extraction(NodeLowering):
     """Reads sources for one worker, for one load after another."""
 
     is_running = True
+    # Whether it loads stand-ins of the targets, so that no source may be told of it.
+    is_preview = False
 
     def __init__(self, session: Session, inputs: Inputs, loads: Loads, connections: Connections | None = None) -> None:
         super().__init__(session, inputs, loads, connections)
@@ -170,7 +172,7 @@ class Extraction(NodeLowering):
 
     def acknowledge(self, target: Target, cursors: Mapping[str, Cursor]) -> None:
         """Tells the readers that keep a cursor how far their rows are safe. The target has just been committed."""
-        if self.plan and self.plan.options.sandbox:
+        if self.is_preview or (self.plan and self.plan.options.sandbox):
             # The real target does not have those rows.
             return
         if any(source.is_captured for source in self.loads.incremental_sources(target)):

@@ -11,6 +11,7 @@ BACKEND = Backend(
     definitions=f"{__package__}.definitions:DuckDbDefinitions",
     finishing_keys=("indexes", "after_sql"),
     reader=f"{__package__}.connector:DuckDb",
+    stand_ins="tidegate.connectors.stand_ins:DatabaseFileCopy",
     keys=("path",),
     needs_one_of=("path",),
     schemes=("duckdb",),

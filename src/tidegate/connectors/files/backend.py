@@ -16,6 +16,7 @@ def _usual_path(name: str) -> str:
 BACKEND = Backend(
     "file",
     reader=f"{__package__}.connector:Files",
+    stand_ins=f"{__package__}.stand_ins:FileStandIns",
     keys=("path",),
     needs_one_of=("path",),
     synonyms=("files", "s3"),

@@ -21,6 +21,7 @@ BACKEND = Backend(
     source_dialect=f"{__package__}.source_dialect:TO_DUCKDB",
     cascade_guard=f"{__package__}.cascades:guard",
     idioms=f"{__package__}.idioms:IDIOMS",
+    stand_ins=f"{__package__}.stand_ins:PostgresStandIns",
     pipe=f"{__package__}.passthrough:BinaryPipe",
     dataset_naming=f"{__name__}:dataset_name",
 )

@@ -122,7 +122,7 @@ def references_to(server: "Postgres", name: Name) -> list[ForeignKey]:
         f"WITH RECURSIVE part (id) AS (SELECT {oid_of(server, name)}::oid"
         f" UNION SELECT child FROM part JOIN ({under}) AS u (parent, child) ON parent = id),"
         " key AS (SELECT k.* FROM pg_constraint AS k JOIN part ON confrelid = id WHERE contype = 'f')"
-        f" SELECT nspname::text, relname::text, {_names('conrelid', 'conkey')}, {_names('confrelid', 'confkey')},"
+        f" SELECT nspname::text, relname::text, {key_names('conrelid', 'conkey')}, {key_names('confrelid', 'confkey')},"
         " confdeltype IN ('a', 'r') AND confupdtype IN ('a', 'r'), row_security_active(c.oid),"
         " has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')"
         " FROM key JOIN pg_class AS c ON c.oid = conrelid JOIN pg_namespace AS n ON n.oid = relnamespace"
@@ -190,7 +190,7 @@ def defaults_of(server: "Postgres", name: Name) -> list[ColumnDefault]:
     return [ColumnDefault(*row) for row in found]
 
 
-def _names(table: str, numbers: str) -> str:
+def key_names(table: str, numbers: str) -> str:
     """SQL for the names of a key's columns, in order, as JSON."""
     return (
         f"(SELECT json_agg(attname ORDER BY array_position({numbers}, attnum))::text FROM pg_attribute"

@@ -2,8 +2,8 @@
 
 import contextlib
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change, Rows, Window, Workspace
@@ -31,6 +31,9 @@ from tidegate.document.wording import shown
 from tidegate.plan import names
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import fresh_name, quoted
+
+if TYPE_CHECKING:
+    from tidegate.connectors.postgres.views import Views
 
 # The server should notice a killed run even while it waits for a lock, and a stage should stay in memory. A server on
 # Windows refuses the first, and a pooled connection that has had temporary tables the second.
@@ -176,6 +179,11 @@ class Postgres(SqlDatabase):
 
     def snapshot(self) -> snapshots.PostgresSnapshot:
         return snapshots.PostgresSnapshot(self)
+
+    def views(self, own: Collection[Name], notes: list[str]) -> "Views":
+        from tidegate.connectors.postgres.views import Views
+
+        return Views(self, own, notes)
 
     def table_links(self, names: Sequence[str]) -> Mapping[str, TableLinks]:
         return links.table_links(self.rows, self.dialect, names)

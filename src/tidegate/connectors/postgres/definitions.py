@@ -27,7 +27,7 @@ class PostgresDefinitions(SqlDefinitions):
     connector: Postgres
 
     def _views(self) -> Views:
-        return Views(self.connector, {self.resolved(name) for name in self.own_views}, self.notes)
+        return self.connector.views({self.resolved(name) for name in self.own_views}, self.notes)
 
     def is_view(self) -> bool | None:
         return self.destination.is_view() if self.destination.columns() else None

@@ -82,10 +82,10 @@ class PostgresWarehouse(PostgresDestination, Warehouse):
         self._stages.append(table := f"{TEMPORARY}.{fresh_name()}")
         connector.holds_sources = True
         rows = f"SELECT * FROM ({query}\n) AS q"
-        if guarded := next((name for name, _, _ in self._selected if has_users_sql(name)), None):
+        if guard := self._guard():
             # A read-only transaction can fill a temporary table, but not make one.
             connector.driver.defer(f"CREATE TEMP TABLE {table} AS {rows} WITH NO DATA")
-            with connector.guarding(guarded):
+            with guard:
                 count = self._read_sources(f"INSERT INTO {table} {rows}")
         else:
             count = self._read_sources(f"CREATE TEMP TABLE {table} AS {rows}")
@@ -94,6 +94,11 @@ class PostgresWarehouse(PostgresDestination, Warehouse):
         else:
             connector.analyze(table)
         return table
+
+    def _guard(self) -> contextlib.AbstractContextManager[object] | None:
+        """What keeps the selected tables' SQL from writing, if any of it is a user's."""
+        guarded = next((name for name, _, _ in self._selected if has_users_sql(name)), None)
+        return self.connector.guarding(guarded) if guarded else None
 
     def _read_sources(self, statement: str) -> int:
         """Runs a statement and counts its rows. Raises a Mistake if a source was rewritten or retyped meanwhile."""

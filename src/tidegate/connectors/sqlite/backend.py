@@ -8,6 +8,7 @@ BACKEND = Backend(
     definitions=f"{__package__}.definitions:SqliteDefinitions",
     finishing_keys=("indexes", "after_sql"),
     reader=f"{__package__}.connector:Sqlite",
+    stand_ins="tidegate.connectors.stand_ins:DatabaseFileCopy",
     keys=("path",),
     needs_one_of=("path",),
     schemes=("sqlite",),

@@ -52,8 +52,13 @@ class LogReader(Reader):
             with connections.reading(source) as reader:
                 return reader.extract(request, None)._replace(is_whole=True)
         capture, own = _shared_capture(self.scope, source), cast(Postgres, connections.reader(source))
-        capture.set_up(own, source.object, cursor)
         columns = connections.source_columns(source)
+        if self.scope.is_preview:
+            unread = capture.unread_rows(own, source.object, columns, cursor)
+            with connections.reading(source) as reader:
+                extract = reader.extract(request._replace(object=unread or source.object), None)
+            return extract._replace(is_whole=not unread)
+        capture.set_up(own, source.object, cursor)
         with connections.reading(source) as lent:
             extract, why_whole = capture.extract(own, cast(Postgres, lent), request, columns, cursor)
         if why_whole:

@@ -20,6 +20,7 @@ from tidegate.connectors.postgres.cdc.tables import CapturedTable
 from tidegate.connectors.postgres.connector import Postgres
 from tidegate.connectors.postgres.driver import beginning
 from tidegate.connectors.reader import Extract, ReadRequest, with_null_texts
+from tidegate.connectors.selection import narrowed
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan.relation import Relation
@@ -153,6 +154,22 @@ class Capture:
             except _NotListed:
                 return None
 
+    def unread_rows(self, own: Postgres, name: str, columns: Sequence[StoredColumn], token: str | None) -> str | None:
+        """Selects the rows that were written since a cursor, by their transactions' ids. None if all would be read.
+
+        It serves a preview, as even a look at the slot's changes would keep a load from them.
+        """
+        if not (position := _position(token)):
+            return None
+        with self._slot(own) as slot:
+            if not (state := slot.state()).serves(position):
+                raise _lost(slot.name, state, position)
+        table = tables.describe(own, name)
+        definition = _definition(table, columns, state.members.get(str(table.oid), ""))
+        if not table.key or (definition, table.storage) != (position.definition, position.storage):
+            return None
+        return narrowed(name, f"age(xmin) <= age('{Visibility.parse(position.snapshot).xmin}'::xid8::xid)")
+
     @contextlib.contextmanager
     def _reading(
         self, own: Postgres, lent: Postgres, name: str, position: LogPosition | None
@@ -176,8 +193,7 @@ class Capture:
         table, record = moment.files[name][0], moment.seen.record
         assert record
         # The columns were described before the snapshot, and so may lack one that the definition has.
-        described = [(column.name, column.native) for column in columns]
-        definition = tables.digest(table.definition, described, moment.seen.members[str(table.oid)])
+        definition = _definition(table, columns, moment.seen.members[str(table.oid)])
         return LogPosition(self._name, record.id, moment.snapshot, moment.decoded.lsn, definition, table.storage)
 
     def _cannot_follow(self, moment: _CapturedMoment, name: str, position: LogPosition | None) -> Mistake:
@@ -203,6 +219,10 @@ def _position(token: str | None) -> LogPosition | None:
     except (ValueError, TypeError):
         message = "the target's cursor is not a place in PostgreSQL's log"
         raise Mistake("source-changed", message, _REBUILD, argument="object") from None
+
+
+def _definition(table: CapturedTable, columns: Sequence[StoredColumn], membership: str) -> str:
+    return tables.digest(table.definition, [(column.name, column.native) for column in columns], membership)
 
 
 def _moment(server: Postgres, slot: ReplicationSlot, names: Collection[str]) -> _CapturedMoment:

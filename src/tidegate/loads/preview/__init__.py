@@ -1,0 +1,1 @@
+"""Previews a run: loads stand-ins of the targets, and compares each with what it was."""

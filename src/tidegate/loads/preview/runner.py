@@ -1,0 +1,234 @@
+"""Runs a spec with the real scheduler, against stand-ins of its targets, and tells what that did to each."""
+
+import contextlib
+import pkgutil
+from collections.abc import Iterator, Mapping
+
+from tidegate.connectors.dialect import Dialect
+from tidegate.connectors.duckdb.stand_ins import EngineStandIns
+from tidegate.connectors.reader import Reader, Workspace
+from tidegate.connectors.registry import backend_of
+from tidegate.connectors.stand_ins import FileCopies, NoStandIns, StandIns
+from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
+from tidegate.document.wording import shown
+from tidegate.engine.failures import failure_mistake
+from tidegate.engine.inputs import Inputs
+from tidegate.engine.session import Session
+from tidegate.loads.batch import Batches
+from tidegate.loads.connections import Connections, settings_of, used_for
+from tidegate.loads.placement import unrunnable_code
+from tidegate.loads.planner import RunPlan, plan_run
+from tidegate.loads.preview.comparing import compared
+from tidegate.loads.scheduler import Scheduler
+from tidegate.loads.worker import Outcome
+from tidegate.plan.database import QueryFailed
+from tidegate.plan.graph import Plan
+from tidegate.plan.loads import Connection, Source, Target
+from tidegate.plan.preview import CANNOT_PREVIEW, Preview, Previewed
+from tidegate.plan.results import RunOptions
+
+
+def preview(plan: Plan, options: RunOptions) -> Preview:
+    """Previews a run of a valid spec. Raises a Mistake for options that do not fit it."""
+    if not plan.loads:
+        raise Mistake("bad-value", "preview is for specs, and a step file has no targets", "use run --dry-run")
+    if options.sandbox or options.engine != "duckdb":
+        raise Mistake("bad-value", "a preview takes no sandbox, and runs on the engine duckdb", "leave it out")
+    with contextlib.ExitStack() as stack:
+        session = stack.enter_context(contextlib.closing(Session(options.memory_limit, options.threads)))
+        session.allow_spilling()
+        # One session of a server has all its stand-ins, so the targets take turns.
+        previewer = _Previewer(session, plan, options._replace(jobs=1, on_loaded=None), stack)
+        result = previewer.run()
+    unmasked = previewer.copies.unmasked
+    return Preview(
+        tuple(item._replace(message=unmasked(item.message)) for item in result.diagnostics),
+        tuple(item._replace(message=unmasked(item.message)) for item in result.targets),
+    )
+
+
+class _StandInConnections(Connections):
+    """A run's connections, of which some lead to stand-ins."""
+
+    def __init__(self, plan: RunPlan, workspace: Workspace, stand_ins: Mapping[str, StandIns]) -> None:
+        super().__init__(plan.loads, workspace)
+        self.stand_ins = stand_ins
+        self.expect(plan)
+
+    def dialect(self, node: Source | Target) -> Dialect:
+        return own.dialect if (own := self.stand_ins.get(node.connection)) else super().dialect(node)
+
+    def reader(self, node: Source | Target) -> Reader:
+        if node.connection in self.stand_ins and node.connection not in self._open:
+            self._open[node.connection] = self.stand_ins[node.connection].connector(self.workspace)
+        return super().reader(node)
+
+
+class _Previewer:
+    """One preview, from making the stand-ins to comparing them."""
+
+    def __init__(self, session: Session, plan: Plan, options: RunOptions, stack: contextlib.ExitStack) -> None:
+        self.session = session
+        self.plan = plan
+        self.stack = stack
+        self.real = plan_run(plan, options)
+        self.loads = self.real.loads
+        # The run's own session is emptied after each target.
+        apart = stack.enter_context(contextlib.closing(session.another()))
+        self.scope = Batches(apart, Inputs(apart, None, will_run=True), self.loads)
+        self.copies = FileCopies(session.scratch_path)
+        # By the ids of the connections that the run is given.
+        self.stand_ins: dict[str, StandIns] = {}
+        # By the id of each connection whose targets are copied into the engine: why they are.
+        self.moved: dict[str, str] = {}
+        self.caveats: dict[str, list[str]] = {target.id: [] for target in self.real.targets}
+
+    def run(self) -> Preview:
+        if unset := self.scope.connections.unset_variables(used_for(self.loads, self.real.targets)):
+            return Preview(tuple(unset))
+        try:
+            run_plan = self._with_stand_ins()
+        except Mistake as mistake:
+            self.scope.report(_as_ours(mistake))
+            return Preview(tuple(self.scope.diagnostics))
+        if refused := unrunnable_code(run_plan.loads, run_plan.targets):
+            return Preview(tuple(map(self._unrunnable_here, refused)))
+        inputs = Inputs(self.session, None, will_run=True)
+        with contextlib.closing(Scheduler(self.session, inputs, run_plan)) as scheduler:
+            scope = scheduler.workers[0].scope
+            scope.is_preview = True
+            scheduler.connections = scope.connections = _StandInConnections(run_plan, scope, self.stand_ins)
+            diagnostics = scheduler.validate()
+            if has_errors(diagnostics):
+                return Preview(tuple(diagnostics))
+            self._note_stale_reads(scheduler.plan)
+            outcomes = scheduler.run()
+        for stand_ins in self.stand_ins.values():
+            stand_ins.confirm()
+        self.session.clear()
+        targets = tuple(self._previewed(run_plan, outcomes))
+        diagnostics += [item for target in run_plan.targets for item in outcomes[target.id].diagnostics]
+        return Preview((*diagnostics, *self.scope.diagnostics), targets)
+
+    def _with_stand_ins(self) -> RunPlan:
+        """Makes the stand-ins, and plans the run that loads them."""
+        # A check that waits for a later target opens its own target again, which need not be in the run.
+        checked = {check.target for task in self.real.tasks for check in task.checks}
+        written = [t for t in self.loads.targets if t.id in self.caveats or t.id in checked]
+        for name in used_for(self.loads, self.real.targets):
+            if first := next((target for target in written if target.connection == name), None):
+                self.scope.at(first)
+            # Another connection may lead to the same file.
+            if first or "path" in backend_of(self.loads.connections[name].type).keys:
+                self._open(self.loads.connections[name], has_targets=bool(first))
+        copied = {target.id: self._redirected(target) for target in written}
+        for target in written:
+            self.scope.at(target)
+            lacking = self.stand_ins[copied[target.id].connection].add(target.object, target.mode)
+            self.caveats.get(target.id, []).extend([*self._left_out(target), *lacking])
+        for name, stand_ins in self.stand_ins.items():
+            views = [
+                target.object for target in self.loads.targets if target.connection == name and target.mode.is_view
+            ]
+            stand_ins.add_dependents(views)
+        for target in self.real.targets:
+            self.scope.at(target)
+            self.stand_ins[copied[target.id].connection].remember(target.object)
+        local = {_local_id(name): Connection(_local_id(name), "duckdb", {"path": name}) for name in self.moved}
+        connections = {**self.loads.connections, **local}
+        loads = self.loads._replace(connections=connections, nodes={**self.loads.nodes, **copied})
+        options = self.real.options._replace(targets=tuple(self.caveats))
+        return plan_run(self.plan._replace(loads=loads), options)
+
+    def _open(self, connection: Connection, has_targets: bool) -> None:
+        backend, name = backend_of(connection.type), connection.id
+        if not (backend.stand_ins or has_targets):
+            return
+        backend.require_driver("type")
+        arguments = (backend.connector_class(), name, settings_of(connection, self.loads), self.scope, self.copies)
+        try:
+            if not backend.stand_ins:
+                raise NoStandIns(f"{backend.title or backend.name} cannot hold a private copy")
+            stand_ins = pkgutil.resolve_name(backend.stand_ins)(*arguments)
+        except NoStandIns as reason:
+            self.moved[name] = str(reason)
+            name, stand_ins = _local_id(name), EngineStandIns(*arguments)
+        self.stand_ins[name] = self.stack.enter_context(contextlib.closing(stand_ins))
+
+    def _redirected(self, target: Target) -> Target:
+        """A target without what could reach beyond its stand-in."""
+        target = target._replace(grants={}, after_sql=())
+        if target.connection not in self.moved:
+            return target
+        mode = target.mode.as_table or target.write_mode
+        return target._replace(connection=_local_id(target.connection), write_mode=mode, indexes=None)
+
+    def _left_out(self, target: Target) -> Iterator[str]:
+        if target.after_sql:
+            yield "its after_sql was not run"
+        if target.grants:
+            yield "its grants were not tried"
+        if reason := self.moved.get(target.connection):
+            yield f"it was loaded in DuckDB, without its own constraints, indexes and triggers, because {reason}"
+
+    def _unrunnable_here(self, refusal: Diagnostic) -> Diagnostic:
+        reason = "; ".join(dict.fromkeys(self.moved.values()))
+        hint = f"the preview runs in DuckDB, because {reason}; preview the other targets with --target"
+        return refusal._replace(rule=CANNOT_PREVIEW, hint=hint)
+
+    def _note_stale_reads(self, run_plan: RunPlan) -> None:
+        """Notes each input that the run would change first, and that still gives the real database's rows."""
+        for task in (*self.real.tasks, *run_plan.tasks):
+            for wait in task.after:
+                for name in wait.sources:
+                    node = run_plan.loads.nodes[name]
+                    assert isinstance(node, Source | Target)
+                    stand_ins = self.stand_ins.get(node.connection)
+                    if not (stand_ins and stand_ins.shows_changes(node.object)):
+                        caveat = f"{shown(name)} was read as it is now, though {shown(wait.target)} would change it"
+                        self.caveats[task.target.id].append(caveat)
+
+    def _previewed(self, run_plan: RunPlan, outcomes: Mapping[str, Outcome]) -> Iterator[Previewed]:
+        """Gives the targets in the spec's order, which has each after those that it reads."""
+        found: dict[str, Previewed] = {}
+        for task in run_plan.tasks:
+            target = task.target
+            loaded, diagnostics = outcomes[target.id]
+            inputs = [found[wait.target] for wait in task.after if wait.needs_rows and wait.target in found]
+            item = Previewed(target.id, loaded.status)
+            is_stopped = any(each.rule == CANNOT_PREVIEW for each in diagnostics)
+            if is_stopped or (loaded.status == "skipped" and any(each.status == "unknown" for each in inputs)):
+                item = Previewed(target.id, "unknown", None, None, None)
+            elif loaded.status == "loaded":
+                item = self._compared(target)
+            inherited = [f"it reads {shown(each.target)}, which has caveats" for each in inputs if each.caveats]
+            caveats = tuple(dict.fromkeys([*self.caveats[target.id], *item.caveats, *inherited]))
+            found[target.id] = item._replace(checks=loaded.checks, message=loaded.message, caveats=caveats)
+            yield found[target.id]
+
+    def _compared(self, target: Target) -> Previewed:
+        stand_ins = self.stand_ins[target.connection]
+        self.scope.at(target)
+        try:
+            before, after = stand_ins.images(target.object)
+            assert after
+            return compared(self.scope.session, stand_ins.dialect, target, before, after)
+        except QueryFailed as failure:
+            problem = failure_mistake(failure, f"comparing {shown(target.id)}", "the target is unchanged")
+        except Mistake as mistake:
+            problem = mistake
+        problem.rule = CANNOT_PREVIEW
+        self.scope.report(problem)
+        return Previewed(target.id, "unknown", None, None, None)
+
+
+def _local_id(connection: str) -> str:
+    """No spec can give a connection this id."""
+    return f"the copy of {connection}"
+
+
+def _as_ours(mistake: Mistake) -> Mistake:
+    """A database that refuses to copy a target may still let the run load it."""
+    if mistake.rule in ("database-error", "io-error"):
+        mistake.rule = CANNOT_PREVIEW
+    return mistake

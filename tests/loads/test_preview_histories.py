@@ -1,0 +1,66 @@
+"""After any edits of the sources and of the spec, a preview tells what the run then does, and changes nothing."""
+
+import contextlib
+import json
+
+import pytest
+import servers
+from conftest import EFFORT
+from drift.customers import Customers
+from drift.files import Exports, RollingExport, Sales
+from drift.history import History
+from drift.logs import Clicks, Payments
+from drift.orders import Orders
+from drift.story import World
+from previewing import previewed_and_run
+from support import read
+
+pytestmark = [pytest.mark.server, pytest.mark.timeout(1800)]
+
+ALL_STORIES = [Orders, Customers, Clicks, Payments, Sales, Exports, RollingExport]
+# What each kind of store plays. With TIDEGATE_EXAMPLES, each plays them all, and for longer.
+SHARES = {
+    "postgres": [Orders, Customers],
+    "duckdb": [Orders],
+    "sqlite": [Customers, Exports],
+    "parquet": [Payments, Sales],
+}
+if EFFORT > 1:
+    SHARES = dict.fromkeys([*SHARES, "postgres-apart", "mysql", "csv"], ALL_STORIES)
+
+
+@pytest.fixture(scope="module")
+def postgres_port():
+    with servers.postgres("fsync=off", "timezone=Asia/Kolkata", "wal_level=logical") as port:
+        yield port
+
+
+class PreviewedHistory(History):
+    """Previews each run before it makes it."""
+
+    def attempt(self, options):
+        keys = {target["id"]: target.get("primary_key", ()) for target in json.loads(read(self.file))["targets"]}
+        world = self.world
+        others = [] if world.app is world.warehouse else [world.app]
+        shown, result = previewed_and_run(self.file, world.warehouse, keys, others, **options)
+        self.log.append(f"run {options}: {[item.rule for item in result.diagnostics if item.severity == 'error']}")
+        self.counts += [(item.added, item.changed, item.removed) for item in shown.targets if not item.is_new]
+        return result
+
+    def cut_a_run_short(self):
+        pass
+
+    def run_while_the_sources_change(self):
+        pass
+
+
+@pytest.mark.parametrize("seed", range(max(1, EFFORT // 2)))
+@pytest.mark.parametrize("kind", SHARES)
+def test_a_preview_tells_what_the_run_then_does(new_store, kind, seed):
+    app = new_store("postgres")
+    warehouse = app if kind == "postgres" else new_store(kind)
+    with contextlib.closing(World(f"preview {kind} {seed}", app, new_store("sqlite"), warehouse)) as world:
+        history = PreviewedHistory(world, SHARES[kind], [None], verifies=False)
+        history.counts = []
+        history.play(2 if EFFORT == 1 else 6)
+    assert any(map(any, history.counts))
