@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from tidegate.api import (
         PipelineError,
+        discover,
         doc,
         dry_run,
         generate,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     )
     from tidegate.artifacts.lineage.result import Lineage
     from tidegate.document.diagnostic import Diagnostic
+    from tidegate.plan.discovery import Discovery
     from tidegate.plan.graph import Plan
     from tidegate.plan.results import (
         CheckResult,
@@ -46,6 +48,7 @@ if TYPE_CHECKING:
 __all__ = [
     "CheckResult",
     "Diagnostic",
+    "Discovery",
     "Generated",
     "Generation",
     "Lineage",
@@ -66,6 +69,7 @@ __all__ = [
     "Verification",
     "Verified",
     "Written",
+    "discover",
     "doc",
     "dry_run",
     "generate",
@@ -88,6 +92,7 @@ _HOMES = (
     "api",
     "plan.results",
     "plan.verification",
+    "plan.discovery",
     "plan.graph",
     "plan.status",
     "document.diagnostic",

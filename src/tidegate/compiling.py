@@ -50,10 +50,11 @@ def compile_file(
 ) -> tuple[Plan, list[Diagnostic]]:
     """`file` may be a project's folder, or None for the project around the working directory.
 
-    With `connects`, a project may ask its databases what it needs to know.
+    With `connects`, a project may ask its databases what it needs to know. So it may where a variable
+    with no value is an error, as in a run.
     """
     overrides = overrides_of(variables)
-    path, document = read_pipeline(file, overrides, environment, remote, connects, unsaved)
+    path, document = read_pipeline(file, overrides, environment, remote, connects or missing == "error", unsaved)
     return compile_document(path, document, overrides, environment, missing, remote, unsaved)
 
 
@@ -98,7 +99,8 @@ def compile_document(
             from tidegate.spec.compiler import compile_spec
 
             find, read = remote.connection if remote else None, ProjectFiles(unsaved or {}).text
-            return compile_spec(path, document, overrides, environment, missing, find, read_code=read)
+            compiled = compile_spec(path, document, overrides, environment, missing, find, read_code=read)
+            return document.finish(*compiled) if document.finish else compiled
         if document.root:
             from tidegate.steps.compiler import compile_steps
 

@@ -2,6 +2,7 @@
 
 from tidegate.api.artifacts import doc, generate, lineage, register, register_connection
 from tidegate.api.checking import load, schema, validate, validate_all
+from tidegate.api.discovering import discover
 from tidegate.api.operating import release, status
 from tidegate.api.runs import dry_run, run, run_command
 from tidegate.api.scaffolding import init_template
@@ -11,6 +12,7 @@ from tidegate.steps.scaffold import templates
 
 __all__ = [
     "PipelineError",
+    "discover",
     "doc",
     "dry_run",
     "generate",

@@ -32,7 +32,7 @@ def run(
     """Validate a pipeline, then run it. A failure is in the result, not an exception."""
     started = time.perf_counter()
     remote = catalog_at(catalog)
-    plan, diagnostics = compile_file(file, variables, os.environ, "error", remote)
+    plan, diagnostics = _compiled_to_run(file, variables, remote)
     run_plan = functools.partial(_reported_run, plan, diagnostics, options, remote, started)
     # A DAG's task notifies by itself, as only it knows whether Airflow will try again.
     if plan.header and plan.header.notify and not options.sandbox and options.origin != "airflow":
@@ -40,6 +40,17 @@ def run(
 
         return notifying(run_plan, plan, options.targets)
     return run_plan()
+
+
+def _compiled_to_run(file: File, variables: Variables, remote: "Catalog | None") -> tuple[Plan, list[Diagnostic]]:
+    """A project that replicates connects already here, so its `retries` hold here too."""
+    compile_ = functools.partial(compile_file, file, variables, os.environ, "error", remote)
+    plan, diagnostics = compile_()
+    if not (has_errors(diagnostics) and plan.loads and plan.header and plan.header.retries):
+        return plan, diagnostics
+    from tidegate.loads.retrying import compiled_again
+
+    return compiled_again(plan, diagnostics, compile_)
 
 
 def _reported_run(

@@ -4,6 +4,7 @@ import click
 
 from tidegate.cli.catalog import catalog
 from tidegate.cli.data_commands import DataCommands
+from tidegate.cli.discover import discover
 from tidegate.cli.generate import generate
 from tidegate.cli.pipeline import pipeline
 from tidegate.cli.preview import preview
@@ -15,6 +16,7 @@ from tidegate.cli.verify import verify
 
 PIPE_CLOSED = 141
 
+pipeline.add_command(discover)
 pipeline.add_command(generate)
 pipeline.add_command(preview)
 pipeline.add_command(register)

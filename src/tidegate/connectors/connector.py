@@ -7,9 +7,11 @@ from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from tidegate.connectors.dialect import Dialect, StoredColumn
+from tidegate.connectors.listing import Outlines, QualifiedName, SchemaTest, TableListing, TableOutline, spelt
 from tidegate.connectors.reader import Extract, Reader, ReadRequest, with_null_texts
 from tidegate.connectors.reader import Window as Window
 from tidegate.connectors.reader import Workspace as Workspace
+from tidegate.document.diagnostic import Mistake
 from tidegate.plan.relation import Relation
 from tidegate.plan.write_mode import WriteMode
 
@@ -195,6 +197,33 @@ class Connector(Reader):
     @abstractmethod
     def row_count(self, name: str) -> int:
         """The number of rows in a target that exists. It takes no lock."""
+
+    def list_tables(self, is_wanted: SchemaTest) -> TableListing | None:
+        """Names the tables and views of the wanted schemas. None if this kind of connection cannot."""
+        return None
+
+    def primary_key(self, name: str) -> tuple[str, ...]:
+        """The columns by which the database keeps a table's rows apart, if it does."""
+        return ()
+
+    @classmethod
+    def object_for(cls, name: QualifiedName) -> str:
+        """The `object` that stands for a listed table."""
+        return spelt(name[-1:] if cls.dialect.name_forms == ("table",) else name)
+
+    def outlines(self, names: Sequence[QualifiedName]) -> Outlines:
+        """Describes tables. One that cannot be described does not keep the others from it."""
+        found: Outlines = {}
+        for name in names:
+            try:
+                written = self.object_for(name)
+                found[name] = TableOutline(tuple(self.columns(written)), self.primary_key(written))
+            except Mistake as mistake:
+                if mistake.argument == "connection_ref":
+                    raise
+                if mistake.rule != "missing-table":
+                    found[name] = mistake
+        return found
 
     def stored_state(self, name: str) -> str | None:
         """The state of a target that exists. It writes nothing, and where it is overridden takes no lock."""

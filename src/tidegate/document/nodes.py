@@ -2,8 +2,9 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, Span
 
@@ -111,3 +112,5 @@ class Document(NamedTuple):
     diagnostics: list[Diagnostic]
     # A project brings its code with it, by `code_ref`. Each is one value, or has no root if it cannot be used.
     code: "dict[str, Document] | None" = None
+    # A project's last step: from the compiled plan and its diagnostics to those with what a spec cannot say.
+    finish: Callable[[Any, list[Diagnostic]], tuple[Any, list[Diagnostic]]] | None = None

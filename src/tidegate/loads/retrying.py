@@ -8,7 +8,7 @@ from tidegate.connectors.errors import is_transient
 from tidegate.document.diagnostic import Diagnostic, has_errors
 from tidegate.loads.planner import RunPlan, may_vary
 from tidegate.loads.worker import Outcome
-from tidegate.plan.graph import Header
+from tidegate.plan.graph import Header, Plan
 from tidegate.plan.results import RunResult, Written
 
 DEFAULT_DELAY_SECONDS = 30
@@ -30,7 +30,6 @@ def run_with_retries(
     """Each try has new connections and a new snapshot, and leaves out the targets that are loaded."""
     # Airflow retries its own tasks.
     retries = 0 if plan.options.origin == "airflow" else header.retries or 0
-    delay = DEFAULT_DELAY_SECONDS if header.retry_delay_seconds is None else header.retry_delay_seconds
     last = attempt(plan)
     outcomes, earlier = dict(last.outcomes), list[Diagnostic]()
     for number in range(1, retries + 1):
@@ -39,15 +38,38 @@ def run_with_retries(
         failures = [*last.diagnostics, *(item for name in again for item in _diagnostics(last, name))]
         for item in failures:
             if item.severity == "error":
-                message = f"try {number} of {retries + 1} failed: {item.message}"
-                earlier.append(item._replace(severity="warning", rule="retried", message=message, hint=""))
+                earlier.append(_as_retried(item, number, retries))
             elif item in last.diagnostics:
                 earlier.append(item)
         start_afresh()
-        time.sleep(delay)
+        _wait(header)
         last = attempt(last.plan.only(again))
         outcomes |= last.outcomes
     return _result(plan, (*earlier, *last.diagnostics), outcomes)
+
+
+def compiled_again(
+    plan: Plan, diagnostics: list[Diagnostic], compile_: Callable[[], tuple[Plan, list[Diagnostic]]]
+) -> tuple[Plan, list[Diagnostic]]:
+    """Tries again to compile a project whose database did not answer when it was asked for its tables."""
+    header, earlier = plan.header or Header(), list[Diagnostic]()
+    retries = header.retries or 0
+    for number in range(1, retries + 1):
+        if not _may_pass(tuple(diagnostics)):
+            break
+        earlier += [_as_retried(item, number, retries) for item in diagnostics if item.severity == "error"]
+        _wait(header)
+        plan, diagnostics = compile_()
+    return plan, [*earlier, *diagnostics]
+
+
+def _as_retried(error: Diagnostic, number: int, retries: int) -> Diagnostic:
+    message = f"try {number} of {retries + 1} failed: {error.message}"
+    return error._replace(severity="warning", rule="retried", message=message, hint="")
+
+
+def _wait(header: Header) -> None:
+    time.sleep(DEFAULT_DELAY_SECONDS if header.retry_delay_seconds is None else header.retry_delay_seconds)
 
 
 def _diagnostics(attempt: Attempt, target: str) -> tuple[Diagnostic, ...]:

@@ -6,9 +6,10 @@ import heapq
 import queue
 import time
 
-from tidegate.document.diagnostic import Diagnostic
+from tidegate.document.diagnostic import Diagnostic, error_summary
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
+from tidegate.loads import replicas
 from tidegate.loads.connections import used_for
 from tidegate.loads.ordering import with_children_first, with_database_links
 from tidegate.loads.planner import LoadTask, RunPlan
@@ -33,6 +34,8 @@ class Scheduler:
         self.connections.expect(plan)
         self._jobs = 1
         self._outcomes: dict[str, Outcome] = {}
+        # By the id of each replica that validation has refused: why. The other targets go on without it.
+        self._unloadable: dict[str, list[Diagnostic]] = {}
         # By the target's id: each task that is running, and its worker.
         self._running: dict[str, Worker] = {}
         # The tasks that have had another running beside them.
@@ -49,7 +52,12 @@ class Scheduler:
         self.connections.expect(self.plan)
         validator = SpecValidator(self.session, self.inputs, loads, True, self.connections)
         validator.plan = self.plan
-        return validator.check(targets, order.awaited_sources)
+        found = validator.check(targets, order.awaited_sources)
+        if not loads.replications:
+            return found
+        self._unloadable = replicas.set_aside(self.plan, self.connections, validator.errors)
+        own = {id(item) for errors in self._unloadable.values() for item in errors}
+        return [item for item in found if id(item) not in own]
 
     def progress(self) -> Progress | None:
         """Is called from another thread."""
@@ -59,11 +67,14 @@ class Scheduler:
     def run(self) -> dict[str, Outcome]:
         """Loads every target, and gives each one's outcome by its id."""
         self._jobs = self._affordable_jobs()
+        unreplicated = list(replicas.unreplicated_tables(self.plan, self.connections))
         try:
             self._run_tasks(SharedResults(self.plan))
         except BaseException:
             self._stop()
             raise
+        for name, found in unreplicated:
+            self._outcomes[name] = self._outcomes[name]._replace(diagnostics=(*self._outcomes[name].diagnostics, found))
         return self._outcomes
 
     def _affordable_jobs(self) -> int:
@@ -82,7 +93,9 @@ class Scheduler:
         while graph.is_active():
             for name in set(graph.get_ready()) - self._running.keys():
                 heapq.heappush(ready, positions[name])
-            if ready and self._lacks_rows(tasks[ready[0]]):
+            if ready and tasks[ready[0]].target.id in self._unloadable:
+                outcome = self._refused(tasks[heapq.heappop(ready)].target.id)
+            elif ready and self._lacks_rows(tasks[ready[0]]):
                 outcome = Outcome(Loaded(tasks[heapq.heappop(ready)].target.id, "skipped"))
             elif ready and len(self._running) < self._jobs:
                 self._start(tasks[heapq.heappop(ready)], shared)
@@ -121,6 +134,11 @@ class Scheduler:
             return False
         self.plan = self.plan.with_order(order)
         return True
+
+    def _refused(self, name: str) -> Outcome:
+        errors = self._unloadable[name]
+        message = "\n".join(item.message for item in errors)
+        return Outcome(Loaded(name, "failed", message=message, summary=error_summary(errors)), tuple(errors))
 
     def _lacks_rows(self, task: LoadTask) -> bool:
         return any(wait.needs_rows and self._outcomes[wait.target].loaded.status != "loaded" for wait in task.after)

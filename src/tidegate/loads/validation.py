@@ -45,8 +45,12 @@ class SpecValidator(NodeLowering):
         # The run that is about to start, if there is one.
         self.plan: RunPlan | None = None
         self.relations: dict[str, Relation] = {}
+        # The errors at each source and target, by its id.
+        self.errors: dict[str, list[Diagnostic]] = {}
         # By the id of each source that the run writes first: the targets that do so.
         self._awaited: Mapping[str, Collection[str]] = {}
+        # A project's replicas, by the ids of their sources.
+        self._copied = {target.input: own for target in loads.targets if (own := loads.replica(target.id))}
         # The nodes that a check or a transform reads.
         self._read = {name for check in loads.checks for name in (check.target, *check.inputs)}
         self._read |= {name for node in loads.nodes.values() if isinstance(node, Transform) for name in node.inputs}
@@ -64,7 +68,7 @@ class SpecValidator(NodeLowering):
         nodes = self._writers_first(nodes)
         checks = [check for check in self.loads.checks if check.task in loaded]
         while True:
-            self.diagnostics, self.relations = [], {}
+            self.diagnostics, self.relations, self.errors = [], {}, {}
             unchecked = [item for item in (*nodes, *checks) if not self._is_bound(item, loaded)]
             if not (self.may_be_wrong_guess() and self.infer_types()):
                 break
@@ -87,6 +91,7 @@ class SpecValidator(NodeLowering):
 
     def _is_bound(self, item: Node | TargetCheck, loaded: Collection[str]) -> bool:
         self.at(item)
+        reported = len(self.diagnostics)
         try:
             if item.site.unresolved:
                 raise Unchecked
@@ -104,6 +109,9 @@ class SpecValidator(NodeLowering):
             self.report(as_mistake(error))
         except Unchecked:
             return False
+        finally:
+            if isinstance(item, Source | Target):
+                self.errors[item.id] = [found for found in self.diagnostics[reported:] if found.severity == "error"]
         return True
 
     def _know(self, node: Node, rows: Relation) -> Relation:
@@ -126,6 +134,8 @@ class SpecValidator(NodeLowering):
     def _source(self, source: Source) -> None:
         if source.connection not in self.loads.connections:
             raise Unchecked
+        if (replica := self._copied.get(source.id)) and replica.refusal:
+            raise replica.refusal
         if source.keeps_cursor and not source.watermark_column and "timezone" in source.site.keys:
             raise Mistake(
                 "unused-key", "'timezone' has no effect without a watermark", "remove it", argument="timezone"
@@ -139,9 +149,13 @@ class SpecValidator(NodeLowering):
                 message = "'lookback_minutes' has no effect, as every row of a new file is loaded"
             raise Mistake("unused-key", message, "remove it", argument="lookback_minutes")
         real = self._rows_so_far(source) if source.id in self._awaited else self._real_rows(source)
-        if real is None and not source.columns:
+        # What a target is about to write may differ from what was discovered.
+        expected = source.columns if source.id in self._awaited else source.discovered or source.columns
+        if real is None and not expected:
             raise Unchecked
-        rows = self._know(source, real or without_rows([StoredColumn(*item) for item in source.columns.items()]))
+        rows = self._know(source, real or without_rows([StoredColumn(*item) for item in expected.items()]))
+        if real and source.discovered and source.id not in self._copied:
+            self._note_new_columns(source, real)
         for name in source.columns:
             if real and names.match(name, rows.names, "columns") is None and not self._may_lose_columns(source):
                 self.report(names.unknown_column(name, rows.names, source.object, "columns"))
@@ -154,6 +168,12 @@ class SpecValidator(NodeLowering):
                 message = f"'timezone' has no effect, as the watermark {shown(watermark.name)} is no local time"
                 self.report(Mistake("unused-key", message, "remove it", argument="timezone"))
         self._rehearse(lambda stage: stage.source(source, real or rows), real or rows)
+
+    def _note_new_columns(self, source: Source, rows: Relation) -> None:
+        if new := [name for name in rows.names if name not in source.discovered]:
+            message = f"{shown(source.object)} has columns that schemas.yml lacks: {listed(new)}"
+            hint = "the run goes by the database; run `tidegate pipeline discover`"
+            self.report(Mistake("schemas-changed", message, hint, argument="object", summary=message), "note")
 
     def _may_lose_columns(self, source: Source) -> bool:
         fed = [target for target in self.loads.targets if source in self.loads.feeding(target)]

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.document.nodes import Place
 from tidegate.document.variables import Variables
+from tidegate.plan.replication import Replica, Replication
 from tidegate.plan.write_mode import WriteMode, mode_named
 
 CheckType = Literal[
@@ -105,6 +106,8 @@ class Source(NamedTuple):
     where: str | None = None
     query: str | None = None
     on_missing_column: OnMissingColumn | None = None
+    # The columns that a project's schemas.yml has for it. Unlike declared ones, they never bear on a run.
+    discovered: Mapping[str, str] = _NOTHING
 
     @property
     def is_incremental(self) -> bool:
@@ -233,6 +236,11 @@ class Loads(NamedTuple):
     folder: str
     # For the connections' settings.
     variables: Variables
+    replications: tuple[Replication, ...] = ()
+
+    def replica(self, target: str) -> Replica | None:
+        """What is known of a target that a project's `replicate` has made."""
+        return next((each.replicas[target] for each in self.replications if target in each.replicas), None)
 
     @property
     def targets(self) -> list[Target]:

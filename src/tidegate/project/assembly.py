@@ -11,6 +11,7 @@ from tidegate.project.includes import read_sections
 from tidegate.project.inputs import add_inputs
 from tidegate.project.macros import Macros, read_macros
 from tidegate.project.models import MACROS_FILE, add_models
+from tidegate.project.replicate.expansion import Replicator
 from tidegate.spec.outline import FindConnection
 from tidegate.spec.schema import expanded_schema
 
@@ -35,6 +36,8 @@ def assemble(
     if not read_sections(draft, document):
         return Document(None, document.place, draft.checker.diagnostics)
     add_models(draft)
+    replicator = Replicator(draft)
+    replicator.add_copies()
     add_checks(draft)
     _add_defaults(draft)
     add_inputs(draft, _macros(draft))
@@ -42,11 +45,11 @@ def assemble(
     for name in expanded_schema()["properties"]:
         if records := draft.sections.get(name):
             draft.root.put_items(name, (record.entry() for record in records))
-    if not draft.root.has("targets"):
+    if replicator.is_complete and not draft.root.has("targets"):
         hint = "add 'models: {path: models}' and an SQL file in that folder, or 'replicate:' or 'targets:'"
         draft.checker.error(document.place, "missing-key", "the project has nothing to load", hint)
         return Document(None, document.place, draft.checker.diagnostics)
-    return Document(draft.root.entry().node, document.place, draft.checker.diagnostics, draft.code)
+    return Document(draft.root.entry().node, document.place, draft.checker.diagnostics, draft.code, replicator.finish)
 
 
 def _macros(draft: Draft) -> Macros:

@@ -6,10 +6,11 @@ from collections.abc import Callable, Mapping
 from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Diagnostic, Severity
 from tidegate.document.loader import load_text
-from tidegate.document.nodes import Document
+from tidegate.document.nodes import Document, as_plain
 from tidegate.document.substitution import Substitution
 from tidegate.plan.graph import CODE_KEY, DATA_FOLDER, Plan
 from tidegate.plan.header import name_from
+from tidegate.plan.replication import REPLICATIONS_KEY, Replication
 from tidegate.spec.building import build_header, build_loads, without_code
 from tidegate.spec.code import link_code
 from tidegate.spec.order import link_order, with_deferred_checks
@@ -55,6 +56,9 @@ def compile_spec(
     loads = with_deferred_checks(build_loads(spec, checker))
     if reads_files:
         checker.diagnostics += check_code(spec, loads)
+    if CODE_KEY in checker.mapping(root):
+        stored = checker.sequence(checker.mapping(root).get(REPLICATIONS_KEY))
+        loads = loads._replace(replications=tuple(Replication.from_json(as_plain(n), place) for n, place in stored))
     refused = {item.span.file for item in checker.diagnostics if item.span and item.rule in _NOT_FOR_THE_ENGINE}
     loads = without_code(loads, refused)
     name, description = spec.header.written("name") or name_from(file), spec.header.written("description") or ""

@@ -12,6 +12,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.loader import MAX_BYTES
 from tidegate.document.nodes import Node, Scalar, Sequence
 from tidegate.plan.graph import CODE_KEY, Plan
+from tidegate.plan.replication import REPLICATIONS_KEY
 
 LINEAGE_KEY = "x-lineage"
 
@@ -33,6 +34,8 @@ def pipeline_json(plan: Plan, root: Node, overrides: Mapping[str, str], lineage:
     copy_code(plan, document, files)
     copies = sorted(path for path in files.content if path.startswith("code/"))
     document[CODE_KEY] = {path: f"sha256:{hashlib.sha256(files.content[path]).hexdigest()}" for path in copies}
+    if plan.loads and plan.loads.replications:
+        document[REPLICATIONS_KEY] = [replication.as_json() for replication in plan.loads.replications]
     content = as_json(document | {LINEAGE_KEY: lineage})
     if len(content) > MAX_BYTES:
         raise Mistake("too-large", "pipeline.json would be larger than 10 MB", "split the pipeline")

@@ -11,6 +11,7 @@ from tidegate.connectors.checksums import checksum
 from tidegate.connectors.connector import Connector, Destination, Window, Workspace
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.links import TableLinks
+from tidegate.connectors.listing import SchemaTest, TableListing, listing_of
 from tidegate.connectors.selection import Selection, blaming, is_query
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -75,6 +76,14 @@ class BigQuery(Connector):
             return table.table_type if table else None
 
         return links.table_links({name: self.resolve(name) for name in names}, type_of)
+
+    def list_tables(self, is_wanted: SchemaTest) -> TableListing:
+        """BigQuery enforces no primary key, so none of its tables is taken to have one."""
+        datasets = [name for name in self.service.datasets() if is_wanted(name, "")]
+        found = [
+            (dataset, name, kind != "TABLE") for dataset in datasets for name, kind in self.service.tables_in(dataset)
+        ]
+        return listing_of("", found, is_wanted)
 
     def read(self, name: str, columns: Sequence[StoredColumn], window: Window | None = None) -> Relation:
         from tidegate.connectors.bigquery.copy_out import copy_out

@@ -120,6 +120,16 @@ class Service:
             found = self._client.get_table(_reference(name), **self._retrying)
         return found
 
+    def datasets(self) -> list[str]:
+        with self._reporting():
+            return [item.dataset_id for item in self._client.list_datasets(**self._retrying)]
+
+    def tables_in(self, dataset: str) -> list[tuple[str, str]]:
+        """The name and the type of each table in one of the project's datasets."""
+        reference = bigquery.DatasetReference(self._client.project, dataset)
+        with self._reporting():
+            return [(item.table_id, item.table_type) for item in self._client.list_tables(reference, **self._retrying)]
+
     def columns(self, name: Name, table: bigquery.Table) -> list[StoredColumn]:
         """Asked by a query, which is free, because the schema that is stored with a view goes stale.
 

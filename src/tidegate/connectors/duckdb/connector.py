@@ -12,6 +12,7 @@ from tidegate.connectors.dialect import Dialect, StoredColumn
 from tidegate.connectors.duckdb import links
 from tidegate.connectors.duckdb.attachment import Attachment
 from tidegate.connectors.links import TableLinks
+from tidegate.connectors.listing import Outlines, QualifiedName, SchemaTest, TableListing, listing_of
 from tidegate.connectors.local_tables import copied, relation_of
 from tidegate.connectors.references import ForeignKey
 from tidegate.connectors.selection import has_users_sql
@@ -68,6 +69,26 @@ class DuckDb(SqlDatabase):
 
     def table_links(self, names: Sequence[str]) -> Mapping[str, TableLinks]:
         return links.table_links(self.rows, self.dialect, names, self.path, self._attached)
+
+    def list_tables(self, is_wanted: SchemaTest) -> TableListing:
+        with self._attached() as catalog:
+            is_here = f"database_name = {string(catalog)} AND NOT internal"
+            found = self.rows(
+                f"SELECT schema_name, table_name, false FROM duckdb_tables() WHERE {is_here}"
+                f" UNION ALL SELECT schema_name, view_name, true FROM duckdb_views() WHERE {is_here}"
+            )
+        return listing_of("main", found, is_wanted)
+
+    def primary_key(self, name: str) -> tuple[str, ...]:
+        with self._attached():
+            is_key = f"{is_named(self.resolve(self.dialect.name_parts(name)))} AND constraint_type = 'PRIMARY KEY'"
+            found = self.rows(f"SELECT unnest(constraint_column_names) FROM duckdb_constraints() WHERE {is_key}")
+        return tuple(column for (column,) in found)
+
+    def outlines(self, names: Sequence[QualifiedName]) -> Outlines:
+        """The file is opened once for all of them."""
+        with self._attached():
+            return super().outlines(names)
 
     def destination(self, name: str) -> SqlDestination:
         parts = self.dialect.name_parts(name)

@@ -10,6 +10,7 @@ from tidegate.connectors import errors, state_rows
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, Change, Destination, Rows, Window
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.links import TableLinks
+from tidegate.connectors.listing import SchemaTest, TableListing, listing_of
 from tidegate.connectors.mysql import address, copy_in, copy_out, links
 from tidegate.connectors.mysql.columns import ROW_KEY, describe, fits_index, index_on, redefined, where_table
 from tidegate.connectors.mysql.destination import MySqlDestination
@@ -24,6 +25,8 @@ from tidegate.plan.relation import Relation
 
 if TYPE_CHECKING:
     from tidegate.connectors.mysql.link import MySqlLink
+
+_SYSTEM_SCHEMAS = ("information_schema", "mysql", "performance_schema", "sys")
 
 
 class MySql(LooselyTyped):
@@ -101,6 +104,26 @@ class MySql(LooselyTyped):
 
     def table_links(self, names: Sequence[str]) -> Mapping[str, TableLinks]:
         return links.table_links(self.rows, self.dialect, names, address.arguments(self.settings)["database"])
+
+    def list_tables(self, is_wanted: SchemaTest) -> TableListing:
+        """The server shows only the tables on which the user has some right."""
+        default = address.arguments(self.settings)["database"] or ""
+        found = [
+            (schema, name, kind == "VIEW")
+            for (schema,) in self.rows("SHOW DATABASES")
+            if schema not in _SYSTEM_SCHEMAS and is_wanted(schema, default)
+            for name, kind in self.rows(f"SHOW FULL TABLES FROM {self.dialect.quoted(schema)}")
+            if kind not in ("SEQUENCE", "TEMPORARY TABLE")
+        ]
+        return listing_of(default, found, is_wanted)
+
+    def primary_key(self, name: str) -> tuple[str, ...]:
+        table = where_table(self.resolve(self.dialect.name_parts(name)))
+        found = self.rows(
+            f"SELECT column_name FROM information_schema.statistics {table} AND index_name = 'PRIMARY'"
+            f" AND column_name <> '{ROW_KEY}' ORDER BY seq_in_index"
+        )
+        return tuple(column for (column,) in found)
 
     def destination(self, name: str) -> Destination:
         parts = self.resolve(self.dialect.name_parts(name))

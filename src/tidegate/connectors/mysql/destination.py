@@ -54,7 +54,7 @@ class MySqlDestination(SqlDestination):
         if primary == change.old_key:
             self.connector.execute(f"ALTER TABLE {self.table()} DROP PRIMARY KEY")
         key = [column for name in change.key for column in change.rows.columns if column.name == name]
-        if primary in (change.old_key, set()):
+        if key and primary in (change.old_key, set()):
             kind = "PRIMARY KEY" if fits_index(key) and change.clears else "KEY"
             self._after_commit.append(f"ALTER TABLE {self.table()} ADD {kind} {index_on(key)}")
 

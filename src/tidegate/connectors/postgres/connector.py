@@ -9,6 +9,7 @@ from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change, Rows, Window, Workspace
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.links import TableLinks
+from tidegate.connectors.listing import Outlines, QualifiedName, SchemaTest, TableListing
 from tidegate.connectors.postgres import (
     catalog,
     column_types,
@@ -16,6 +17,7 @@ from tidegate.connectors.postgres import (
     copying,
     edit_trigger,
     links,
+    listing,
     results,
     snapshots,
     survey,
@@ -67,6 +69,8 @@ class Postgres(SqlDatabase):
         self._last_copy = ("", 0)
         # The table whose primary key has been dropped for another.
         self._unkeyed: Name | None = None
+        # The table that had none to drop.
+        self._keyless: Name | None = None
         if not known:
             self.driver.connect()
 
@@ -104,6 +108,10 @@ class Postgres(SqlDatabase):
 
     def resolve(self, parts: Name) -> Name:
         return self._find(parts).name
+
+    def oid_of(self, name: str) -> int | None:
+        """A table's number when the run first found it."""
+        return self._find(self.dialect.name_parts(name)).oid
 
     def columns(self, name: str) -> list[StoredColumn]:
         if is_query(name):
@@ -173,9 +181,9 @@ class Postgres(SqlDatabase):
         return snapshots.watching_writers(self, name, self._target)
 
     def open_writers(self, name: str) -> writers.PostgresWriters | None:
-        listing = writers.noted_listing(self.driver)
+        noted = writers.noted_listing(self.driver)
         tables = [self._find(self.dialect.name_parts(table)) for table in tables_read(name)]
-        return listing and writers.PostgresWriters(self, tables, listing, is_query(name))
+        return noted and writers.PostgresWriters(self, tables, noted, is_query(name))
 
     def snapshot(self) -> snapshots.PostgresSnapshot:
         return snapshots.PostgresSnapshot(self)
@@ -196,6 +204,12 @@ class Postgres(SqlDatabase):
 
     def _has_state_beside(self, name: Name) -> bool:
         return name[0] in self.survey.schemas_with_state or super()._has_state_beside(name)
+
+    def list_tables(self, is_wanted: SchemaTest) -> TableListing:
+        return listing.list_tables(self, is_wanted)
+
+    def outlines(self, names: Sequence[QualifiedName]) -> Outlines:
+        return listing.outlines(self, names)
 
     def is_pooled(self) -> bool:
         if self.survey.is_pooled is None:
@@ -315,8 +329,8 @@ class Postgres(SqlDatabase):
         table, key = self.dialect.qualified(name), ", ".join(map(quoted, change.key))
         is_unique = change.mode.has_unique_key
         if change.old_key:
-            if self._unkeyed != name:
-                # The table has a key of its owner's, or none.
+            if self._unkeyed != name and not (change.clears and self._keyless == name):
+                # The table has a key of its owner's, or has none and may repeat the new one.
                 return
             self._unkeyed = None
             self.driver.defer(f"ALTER TABLE {table} REPLICA IDENTITY DEFAULT")
@@ -335,6 +349,7 @@ class Postgres(SqlDatabase):
             # A publication of a table with no key would refuse the load's UPDATE and DELETE.
             self.execute(f"ALTER TABLE {table} REPLICA IDENTITY FULL, DROP CONSTRAINT {quoted(found[0][0])}{nullable}")
             self._unkeyed = name
+        self._keyless = None if found else name
 
     def after_staging(self, stage: str, key: tuple[str, ...]) -> None:
         table, count = self._last_copy

@@ -10,6 +10,7 @@ from tidegate.connectors import errors, text_rows
 from tidegate.connectors.connector import Change, Destination, Rows, Window, Workspace
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.links import TableLinks
+from tidegate.connectors.listing import SchemaTest, TableListing, listing_of
 from tidegate.connectors.null_values import LooselyTyped
 from tidegate.connectors.references import ForeignKey, from_catalog
 from tidegate.connectors.sql_database import Name
@@ -26,6 +27,20 @@ from tidegate.plan.relation import Relation
 from tidegate.plan.sql import fresh_name, quoted
 
 _CLASSES = {"integer": int, "real": float, "text": str, "blob": bytes}
+# Of the tables in which full-text search and R*Trees keep their data.
+_SHADOW_SUFFIXES = [
+    "config",
+    "content",
+    "data",
+    "docsize",
+    "idx",
+    "node",
+    "parent",
+    "rowid",
+    "segdir",
+    "segments",
+    "stat",
+]
 
 
 class Sqlite(LooselyTyped):
@@ -147,6 +162,21 @@ class Sqlite(LooselyTyped):
 
     def table_links(self, names: Sequence[str]) -> Mapping[str, TableLinks]:
         return links.table_links(self.rows, self.dialect, names, self.path)
+
+    def list_tables(self, is_wanted: SchemaTest) -> TableListing:
+        """A virtual table counts as a view, and the tables that hold its index are left out."""
+        found = self.rows(
+            "SELECT 'main', name, NOT coalesce(rootpage, 0), type FROM sqlite_master"
+            " WHERE type IN ('table', 'view') AND name NOT GLOB 'sqlite_*'"
+        )
+        virtual = [name for _, name, has_no_page, kind in found if has_no_page and kind == "table"]
+        shadows = {f"{name}_{suffix}" for name in virtual for suffix in _SHADOW_SUFFIXES}
+        return listing_of("main", (row[:3] for row in found if row[1] not in shadows), is_wanted)
+
+    def primary_key(self, name: str) -> tuple[str, ...]:
+        table = self.dialect.string(self.dialect.name_parts(name)[0])
+        found = self.rows(f"SELECT name FROM pragma_table_xinfo({table}) WHERE pk ORDER BY pk")
+        return tuple(column for (column,) in found)
 
     def destination(self, name: str, may_be_view: bool = False) -> Destination:
         written = self.dialect.name_parts(name)

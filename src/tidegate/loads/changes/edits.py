@@ -7,6 +7,7 @@ from tidegate.document.wording import shown
 from tidegate.loads.changes.logic import digest_of_tables, key_of, logic_of
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.preparing import Start
+from tidegate.loads.replicas import start_of_replica
 from tidegate.loads.state import PipelineState
 from tidegate.plan import names
 from tidegate.plan.loads import Loads, Target
@@ -28,6 +29,7 @@ class Edits:
         self.task = task
         self.record = record
         self.is_forward_only = plan.options.forward_only
+        self.replica = plan.loads.replica(task.target.id)
         self.logic = recorded_logic(plan.loads, task.target)
 
     @property
@@ -66,11 +68,12 @@ class Edits:
         # A key of the table's owner stays.
         columns = frozenset(old_key.split(",")) if is_rekeyed else frozenset[str]()
         is_own = columns <= set(map(names.folded, start.state.made or ()))
-        return start._replace(
+        start = start._replace(
             is_edited=self.edited_part in ("rows", "code") or self.leaves_old_rows,
             is_forward_only=self.is_forward_only,
             old_key=columns if is_own else frozenset(),
         )
+        return start_of_replica(start, self.task.target, self.replica) if self.replica else start
 
 
 def recorded_logic(loads: Loads, target: Target) -> dict[str, str]:

@@ -49,6 +49,6 @@ def _refusal(loads: Loads, target: Target, placement: Placement) -> str:
 
 
 def _declared(node: Node) -> list[StoredColumn] | None:
-    if isinstance(node, Source) and node.columns:
-        return [StoredColumn(*item) for item in node.columns.items()]
+    if isinstance(node, Source) and (columns := node.discovered or node.columns):
+        return [StoredColumn(*item) for item in columns.items()]
     return None

@@ -100,13 +100,15 @@ class Capture:
 
     def _publish_the_rest(self, own: Postgres, slot: ReplicationSlot, first: str, state: SlotState) -> None:
         """Publishes the run's other tables before its snapshot begins, and drops those that have left the spec."""
-        if len(state.members) < len(self.declared):
-            for name in self.read:
-                # The table's own load reports what is wrong with it.
-                with contextlib.suppress(Mistake):
-                    if name != first and str((table := tables.describe(own, name)).oid) not in state.members:
-                        slot.publish(table)
-        elif len(state.members) > len(self.declared):
+        members = set(state.members)
+        for name in self.read:
+            # The table's own load reports what is wrong with it.
+            with contextlib.suppress(Mistake):
+                if (oid := str(own.oid_of(name))) not in members:
+                    if name != first:
+                        slot.publish(tables.describe(own, name))
+                    members.add(oid)
+        if len(members) > len(self.declared):
             with contextlib.suppress(Mistake):
                 slot.keep_only([tables.describe(own, name).oid for name in self.declared])
 

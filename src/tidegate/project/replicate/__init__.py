@@ -1,0 +1,1 @@
+"""A project's `replicate` section, which stands for a source and a target for each table."""
