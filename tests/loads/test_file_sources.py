@@ -6,6 +6,7 @@ import json
 import os
 import random
 import time
+from collections import Counter
 from datetime import date
 from decimal import Decimal
 
@@ -418,14 +419,89 @@ def test_sales_that_differ_in_a_column_that_is_left_out_are_two_rows(new_store, 
 
 
 @pytest.mark.parametrize("runs_between", [True, False])
-def test_a_row_that_two_branches_share_by_chance_is_two_rows(new_store, runs_between):
+@pytest.mark.parametrize(
+    "second",
+    [[(1, "tea", 0), (1, "jam", 0)], [(1, "tea", 0)], [(1, "tea", 0), (1, "pie", 9)], [(1, "tea", 0), (1, "jam", 1)]],
+    ids=["one-shared", "one-row", "inside", "goes-on"],
+)
+def test_branches_that_share_a_row_stop_until_each_file_counts_by_itself(new_store, runs_between, second):
     inbox = Inbox(new_store, watermark="at")
-    inbox.send("a.csv", (1, "tea", 0), (1, "bun", 0), (1, "pie", 0))
+    inbox.send("a.csv", (1, "tea", 0), (1, "bun", 0), (1, "pie", 9), (1, "tea", 500))
     if runs_between:
         inbox.run()
-    inbox.send("b.csv", (1, "tea", 0), (1, "jam", 0))
-    inbox.run()
-    assert len(inbox.ids()) == 5
+    inbox.send("b.csv", *second)
+    assert "'b.csv' and 'a.csv'" in inbox.fail("repeated-rows")
+    inbox.source_keys["load_mode"] = "new_files"
+    if runs_between:
+        assert "--old-rows keep" in inbox.fail("source-changed")
+    inbox.run(old_rows="keep" if runs_between else None)
+    assert (inbox.run(), len(inbox.ids())) == (0, 4 + len(second))
+    assert tidegate.verify(inbox.file()).ok
+
+
+@pytest.mark.parametrize("runs_between", [True, False])
+@pytest.mark.parametrize("name", ["0.csv", "b.csv"])
+@pytest.mark.parametrize("wrong", [0, 1, 3])
+def test_a_correction_under_a_new_name_stops(new_store, memory, runs_between, name, wrong):
+    inbox = Inbox(new_store, watermark="at")
+    inbox.send("a.csv", *_sales(0, 1, 2, 3))
+    if runs_between:
+        inbox.run()
+    inbox.send(name, *((key, "right" if key == wrong else v, minute) for key, v, minute in _sales(0, 1, 2, 3, 4)))
+    assert "write_mode: merge" in inbox.fail("repeated-rows")
+    inbox.run(old_rows="keep")
+    assert inbox.ids() == sorted([*range(5), wrong])
+    assert tidegate.verify(inbox.file()).ok
+
+
+@pytest.mark.parametrize("runs_between", [True, False])
+@pytest.mark.parametrize("answer", ["keep", "merge"])
+def test_a_key_finds_a_correction_that_comes_alone(new_store, memory, runs_between, answer):
+    inbox = Inbox(new_store, watermark="at")
+    inbox.target_keys["primary_key"] = ["id"]
+    inbox.send("a.csv", *_sales(0, 1, 2))
+    if runs_between or answer == "merge":
+        inbox.run()
+    inbox.send("b.csv", (1, "right", 100))
+    assert "the same id and at" in inbox.fail("file-changed").replace(", at", " and at")
+    inbox.mode = "merge" if answer == "merge" else "append"
+    inbox.run(old_rows="keep" if answer == "keep" else None)
+    assert inbox.rows("v") == [("right",), *[("x",)] * (3 if answer == "keep" else 2)]
+
+
+@pytest.mark.parametrize("seed", range(3 * EFFORT))
+def test_files_give_the_rows_of_the_rule_in_any_order_and_runs(new_store, memory, seed):
+    """Each row is there as often as the file that has it most often."""
+    chance, expected = random.Random(seed), Counter()
+    inbox = Inbox(new_store, watermark="at")
+    for name in chance.sample("abcde", 5):
+        rows = [(chance.randrange(2), "x", 100 * chance.randrange(4)) for _ in range(chance.randint(1, 5))]
+        inbox.send(f"{name}.csv", *rows)
+        expected |= Counter((key, v, at(minute)) for key, v, minute in rows)
+        if chance.random() < 0.6 and not inbox.attempt().ok:
+            inbox.run(old_rows="keep")
+    inbox.run(old_rows="keep")
+    assert Counter(inbox.rows()) == expected
+    assert tidegate.verify(inbox.file()).ok
+    inbox.run(full_refresh=True, old_rows="keep")
+    assert Counter(inbox.rows()) == expected
+
+
+@pytest.mark.parametrize("mode", ["merge", "scd2"])
+@pytest.mark.parametrize("sql", [None, "SELECT id, v, upper(file) AS file, uuid()::text AS token FROM raw"])
+def test_a_row_that_two_files_of_a_run_have_is_merged_with_the_last_name(new_store, mode, sql):
+    inbox = Inbox(new_store, watermark="at", mode=mode, sql=sql)
+    inbox.source_keys |= NAMED
+    for day in range(4):
+        inbox.send(f"{day}.csv", *_sales(day, day + 1))
+        if day % 2:
+            inbox.run()
+    names = {row["id"]: row["file"].lower() for row in inbox.target.rows("dst") if not row.get("_valid_to")}
+    assert names == {0: "0.csv", 1: "1.csv", 2: "2.csv", 3: "3.csv", 4: "3.csv"}
+    assert tidegate.verify(inbox.file()).ok
+    inbox.send("4.csv", (9, "one", 900))
+    inbox.send("5.csv", (9, "other", 900))
+    inbox.fail("repeated-key")
 
 
 def test_old_rows_at_the_end_of_a_file_are_loaded(new_store, memory):
@@ -672,7 +748,7 @@ def test_an_export_goes_on_after_a_purge_and_only_a_late_file_is_in_doubt(new_st
 
 
 @pytest.mark.parametrize("runs_between", [True, False])
-@pytest.mark.parametrize("answer", ["keep", "replace", "primary_key"])
+@pytest.mark.parametrize("answer", ["keep", "primary_key"])
 def test_files_that_share_most_rows_but_differ_in_others_stop(new_store, runs_between, answer):
     inbox = Inbox(new_store, watermark="at")
     inbox.send("a.csv", (1, "x", 0), (2, "x", 1), (3, "x", 2))
@@ -683,7 +759,7 @@ def test_files_that_share_most_rows_but_differ_in_others_stop(new_store, runs_be
     if answer == "primary_key":
         inbox.target_keys["primary_key"] = ["id"]
     inbox.run(old_rows=None if inbox.target_keys else answer)
-    assert inbox.ids() == ([1, 1, 2, 3, 3, 4] if answer == "replace" else [1, 2, 3, 4])
+    assert inbox.ids() == [1, 2, 3, 4]
 
 
 def test_an_export_in_which_most_rows_have_moved_on_doubles_nothing(new_store):
@@ -699,16 +775,16 @@ def test_a_row_shared_with_a_larger_branch_does_not_double_an_export(new_store):
     inbox.send("b1.csv", (1, "b", 0), (2, "b", 2))
     inbox.send("b2.csv", (1, "b", 0), (0, "tea", 1), (2, "b", 2), (3, "b", 1))
     inbox.fail("repeated-rows")
-    assert inbox.run(old_rows="replace") == 14
+    assert inbox.run(old_rows="keep") == 13
 
 
-def test_the_next_file_of_a_name_keeps_a_row_that_another_branch_has_too(new_store):
+def test_the_next_file_of_a_name_stops_at_a_row_that_another_branch_has_too(new_store):
     inbox = Inbox(new_store, watermark="at")
     inbox.send("a.csv", (1, "tea", 100), (1, "bun", 100), (1, "pie", 100))
     inbox.send("b.csv", (1, "tea", 0))
     inbox.run()
     inbox.send("b.csv", (1, "tea", 100), (1, "jam", 100))
-    assert inbox.run() == 2
+    inbox.fail("repeated-rows")
 
 
 def test_an_old_correction_stops_though_another_file_has_that_span(new_store, memory):
@@ -751,7 +827,7 @@ def test_a_full_refresh_takes_the_answer_on_shared_rows(new_store):
     inbox.send("a.csv", (1, "x", 0), (2, "x", 1), (3, "x", 2))
     inbox.send("b.csv", (1, "x", 0), (4, "x", 1), (3, "x", 2))
     assert inbox.run(full_refresh=True, old_rows="keep") == 4
-    assert inbox.run(full_refresh=True, old_rows="replace") == 6
+    assert not inbox.attempt(full_refresh=True, old_rows="replace").ok
 
 
 def test_exports_with_no_watermarks_overlap_too(new_store):

@@ -7,6 +7,7 @@ from tidegate.connectors.connector import Change, Destination
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.keys import one_row_per_key, refuse_dropped_zeros
 from tidegate.connectors.loading import key_columns, prepare_change
+from tidegate.connectors.local_tables import copied
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats.key_spelling import may_be_code
 from tidegate.loads.batch import Batch, Batches
@@ -14,7 +15,7 @@ from tidegate.loads.changes.lost_columns import lost_columns, may_lose_columns
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.cursors.positions import Range
 from tidegate.loads.executors.local import Executor, NotPushed
-from tidegate.loads.guards.carrying import as_version
+from tidegate.loads.guards.carrying import as_version, version_of, without_version
 from tidegate.loads.guards.empty_sources import grown_size, refuse_empty_source, size_of
 from tidegate.loads.guards.old_spellings import refuse_old_spellings
 from tidegate.loads.guards.overlap import Overlap
@@ -25,7 +26,7 @@ from tidegate.plan import types
 from tidegate.plan.loads import Source, Target, Transform
 from tidegate.plan.relation import Relation
 from tidegate.plan.results import OldRows
-from tidegate.plan.sql import cast
+from tidegate.plan.sql import Sql, cast, joined, sql
 
 # Why a load leaves its database, in which the watermark cannot be carried unseen.
 NO_VERSIONS = "the target has no watermark column to tell a key's versions apart"
@@ -180,11 +181,39 @@ class Preparation:
         except Mistake as mistake:
             if mistake.rule == "repeated-key" and self.could_carry(batch):
                 raise NotPushed(NO_VERSIONS) from None
+            if mistake.rule == "repeated-key" and (once := self._without_repeats_of_files(batch)):
+                return self.change(once)
             raise
         if self._has_idle_key:
             self._refuse_bad_key(batch, change)
         dropped = (*change.dropped, *lost.dropped)
         return change._replace(keeps_state=True, dropped=dropped, nulled=lost.kept, old_key=start.old_key)
+
+    def delivery_columns(self, batch: Batch) -> set[str]:
+        """The columns in which two deliveries of one row differ: those of a file's name, the clock or chance."""
+        of_files = {(source.id, source.filename_column) for source in self.sources}
+        traced = origins_in(self.scope, self.target, batch.relations, batch.rows.names)
+        if not traced:
+            # Python cannot be traced, so what it calls the column is taken at its word.
+            return {name for _, name in of_files if name in batch.rows.names and name}
+        return {name for name, item in traced.items() if item.is_volatile or item.origins & of_files}
+
+    def _without_repeats_of_files(self, batch: Batch) -> Batch | None:
+        """Leaves a row that several files have with the last file's name. Gives None if the batch has no such row."""
+        if not any(source.filename_column for source in self.sources) or self.executor.is_remote:
+            return None
+        session, varying = self.executor.session, self.delivery_columns(batch) - set(self.key(batch))
+        rows = session.keep(batch.rows.with_columns([*batch.rows.columns, *filter(None, [batch.version])]))
+        _, position = rows.numbered()
+        alike = joined(column.value for column in rows.columns if column.name not in varying)
+        order = joined([*(sql("{} DESC", c.value) for c in rows.columns if c.name in varying), position])
+        rank = sql("row_number() OVER (PARTITION BY {} ORDER BY {})", alike, order)
+        ranked = f"({session.query(rows._replace(order=()), [position, rank])}) AS t(number, nth)"
+        repeats = copied(session, f"SELECT number FROM {ranked} WHERE nth > 1")
+        if not session.rows(f"SELECT 1 FROM {repeats} LIMIT 1"):
+            return None
+        rows = rows.where(sql("{} NOT IN (SELECT number FROM {})", position, Sql(repeats)))
+        return batch._replace(rows=without_version(rows), version=version_of(rows))
 
     @property
     def _has_idle_key(self) -> bool:

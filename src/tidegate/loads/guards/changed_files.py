@@ -13,6 +13,7 @@ from tidegate.loads.batch import Batch
 from tidegate.loads.cursors.entries import table_of
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.guards.reconciling import TargetMatch
+from tidegate.loads.guards.shared_rows import SharedRowsGuard
 from tidegate.loads.ledger.picking import FilePicking
 from tidegate.loads.preparing import Preparation
 from tidegate.loads.scope import column_named
@@ -59,14 +60,12 @@ class FileGuard:
                     batch = load.read(self._again(source))
                     change = load.change(batch)
         for source, picking in self._pickings:
-            if picking.unclear and self.old_rows != "keep" and not self._has_key_for(batch, source):
-                if self.old_rows != "replace":
-                    raise self._unclear_overlap(source, picking.unclear)
-                batch = load.read(self._again(source, loads_unclear=True))
-                change = load.change(batch)
+            SharedRowsGuard(load, source, picking).refuse_conflicts(batch, change)
         for source, picking in self._pickings:
             if picking.doubtful:
                 batch, change = self._without_loaded(batch, change, source, picking)
+        for source, picking in self._pickings:
+            SharedRowsGuard(load, source, picking).refuse_corrections(batch, change)
         for source_id, (name, _) in columns.items():
             self._count_written(batch, load.increments[source_id], name)
         return batch, change._replace(replaced_groups=groups) if groups else change
@@ -88,23 +87,6 @@ class FileGuard:
             return names.match(source.filename_column, batch.rows.names)
         origin = {(source.id, source.filename_column)}
         return next((name for name, item in traced.items() if item.is_copy and item.origins == origin), None)
-
-    def _has_key_for(self, batch: Batch, source: Source) -> bool:
-        """Whether the target has a key by which equal rows of two files are one row."""
-        if not (self.target.primary_key and self.target.mode.doubles_rows) or self.load.is_per_batch:
-            return False
-        traced = origins_in(self.load.scope, self.target, batch.relations, batch.rows.names)
-        of_file = {name for name, item in traced.items() if (source.id, source.filename_column) in item.origins}
-        volatile = {name for name, item in traced.items() if item.is_volatile}
-        return not {source.filename_column, *of_file, *volatile} & set(self.load.key(batch))
-
-    def _unclear_overlap(self, source: Source, unclear: Mapping[str, int]) -> Mistake:
-        message = f"{listed(list(unclear))} and other files have {counted(sum(unclear.values()), 'row')} in common"
-        message += ", but differ in others of that time, so those may be repeats or rows of their own"
-        hint = "if exports overlap, give the target a 'primary_key', or load such rows once with --old-rows keep"
-        hint += "; if each file has its own rows, write 'load_mode: new_files', or load them with --old-rows replace"
-        self.load.scope.at(source)
-        return Mistake("repeated-rows", message, hint, argument="object", summary=message)
 
     def _file_names(self, files: list[str], column: StoredColumn) -> Rows:
         table = table_of(self.load.executor.session, ("name",), ((name,) for name in files))
@@ -154,9 +136,7 @@ class FileGuard:
         """Stops if a key's latest row is another by the files' times than by their names."""
         assert batch.version
         executor, rows = self.load.executor, batch.rows._replace(order=())
-        traced = origins_in(self.load.scope, self.target, batch.relations, rows.names)
-        of_files = {(source.id, source.filename_column) for source in self.load.sources}
-        varying = {name for name, item in traced.items() if item.is_volatile or item.origins & of_files}
+        varying = self.load.delivery_columns(batch)
         columns = {column.name: column for column in rows.columns if column.name not in varying}
         outputs = [
             self.load.overlap(change).key_fingerprint(rows),
@@ -197,6 +177,8 @@ class FileGuard:
         comparison = TargetMatch(overlap, doubtful, identity, window)
         held, total = comparison.held(), load.executor.count(doubtful, sys.maxsize)
         has_old_logic = picking.lacks_ledger or self._keeps_old_logic(source)
+        if held.rows and (held.rows < total or picking.has_uncompared_rows) and not has_old_logic:
+            SharedRowsGuard(load, source, picking).refuse_old_conflicts(batch, change)
         # In these cases the target may have the very same rows, with other values.
         may_differ = has_old_logic or not traced or picking.rereads_files
         may_look_alike = held.rows > 0 and not tells_rows_apart

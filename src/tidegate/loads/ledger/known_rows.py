@@ -5,21 +5,19 @@ latest rows. Older rows are *doubtful*, and `guards/changed_files.py` looks for 
 """
 
 import hashlib
-import itertools
 import math
-from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
-from decimal import Decimal
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from tidegate.connectors.local_tables import copied
 from tidegate.loads.cursors.entries import entries_of, table_of
 from tidegate.loads.cursors.fingerprints import fingerprint
 from tidegate.loads.cursors.increments import Increment
-from tidegate.loads.cursors.positions import Position, Range, parse_position, position_of
+from tidegate.loads.cursors.positions import Range, parse_position, position_of
 from tidegate.loads.ledger.numbered_rows import NumberedRows
-from tidegate.loads.ledger.overlaps import judged_overlaps
-from tidegate.loads.ledger.picking import FilePicking
+from tidegate.loads.ledger.overlaps import Overlaps
+from tidegate.loads.ledger.picking import FilePicking, SharedRows
+from tidegate.loads.ledger.places import any_meet, place_in, place_literal, place_of, place_text, range_around
 from tidegate.loads.ledger.record import Ledger, LoadedFile
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation
@@ -27,7 +25,6 @@ from tidegate.plan.sql import Sql, sql
 
 # How many fingerprints the ledger keeps, unless there are more from the floor on.
 KNOWN_ROWS = 20_000
-_EPOCH = datetime(1970, 1, 1)
 
 
 class _KnownPrint(NamedTuple):
@@ -39,23 +36,8 @@ class _KnownPrint(NamedTuple):
     owner: str
 
 
-def place_of(position: Position) -> float:
-    """A position as a float: the number, or the microseconds since 1970."""
-    if isinstance(position, datetime):
-        return float((position - _EPOCH) // timedelta(microseconds=1))
-    return float(position)
-
-
 def _tag(name: str) -> str:
     return hashlib.md5(name.encode(errors="surrogateescape"), usedforsecurity=False).hexdigest()[:10]
-
-
-def _number(place: float) -> str:
-    return f"CAST('{place!r}' AS DOUBLE)"
-
-
-def _text(place: float | None) -> str:
-    return "" if place is None else repr(place).removesuffix(".0")
 
 
 class KnownRows:
@@ -78,10 +60,7 @@ class KnownRows:
         self.ledger = ledger
         self.picking = picking
         self.is_number = types.is_number(watermark.type)
-        self.place = Sql("CAST(NULL AS DOUBLE)")
-        if watermark.type != types.EMPTY:
-            value = sql("{}" if self.is_number else "epoch_us({})", position := position_of(watermark))
-            self.place = sql("CASE WHEN isfinite({}) THEN CAST({} AS DOUBLE) END", position, value)
+        self.place = place_in(watermark)
         self.known = {
             key: _KnownPrint(int(count), float(place) if place else None, owner)
             for key, count, place, owner in entries_of(ledger.known)
@@ -106,20 +85,18 @@ class KnownRows:
         prints = self._prints(spans, cut)
         files = self._files_table(spans)
         known = self._known_table({} if backfill else self.known, spans)
-        shared = judged_overlaps(self.session, prints, files, known, self._shared(prints, known))
+        overlaps = Overlaps(self.session, self.read, self.ledger, prints, files, known)
+        shared = overlaps.shared
         if not backfill:
             self._find_corrections(prints, files, known, shared, spans)
         is_doubtful = "false" if backfill else self._find_doubtful(prints, files, shared)
         replaced = ", ".join(f"'{_tag(name)}'" for name in picking.replaces) or "''"
-        # A file's last version cannot have had a row above its own highest.
-        is_old = f"coalesce(place <= old_high OR place < {_number(self.floor)}, place IS NULL)"
-        is_loaded = f"is_known AND (owner = tag OR {is_old})"
-        may_be_left_out = f"owner IS NOT NULL AND NOT (is_known AND ({is_doubtful} OR owner IN ({replaced})))"
+        is_repeat = f"owner IS NOT NULL AND NOT (is_known AND ({is_doubtful} OR owner IN ({replaced})))"
         marked = f"{prints} JOIN {files} USING (file) LEFT JOIN {shared} USING (number)"
         if not backfill:
-            self._find_unclear(f"{marked} WHERE {may_be_left_out} AND NOT ({is_loaded})")
-        repeats = "'repeat'" if picking.loads_unclear else "'repeat', 'unclear'"
-        left_out = f"SELECT number FROM {marked} WHERE {may_be_left_out} AND ({is_loaded} OR verdict IN ({repeats}))"
+            self._find_conflicts(overlaps, replaced)
+            self._find_late(marked, is_doubtful, spans)
+        left_out = f"SELECT number FROM {marked} WHERE {is_repeat}"
         left_out += " OR number < added_from" + (f" OR {is_doubtful}" if picking.skips_doubtful else "")
         rows, choice = self.read.without(self.session, left_out + counted)
         picking.selection += choice
@@ -130,14 +107,27 @@ class KnownRows:
         self._record(prints, cut)
         return rows, seen
 
-    def _find_unclear(self, rows: str) -> None:
-        """Finds the files in which some of these rows may repeat another file's, or be their own."""
-        query = f"SELECT file, count(*) FROM {rows} AND verdict = 'unclear' AND coalesce(number >= added_from, true)"
+    def _find_conflicts(self, overlaps: Overlaps, replaced: str) -> None:
+        """Finds the files that disagree with others. What a file's last version may have shared is settled."""
+        is_settled = f"is_known AND (owner IN (tag, {replaced}) OR coalesce(place <= old_high, false))"
+        is_open = f"NOT ({is_settled}) AND coalesce(number >= added_from, true)"
         if self.picking.lacks_ledger:
             # Earlier loads have dealt with the others.
-            query += f" AND place >= {_number(self.floor)}"
-        found = self.session.rows(f"{query} GROUP BY file ORDER BY file")
-        self.picking.unclear = {self.read.names[file]: count for file, count in found}
+            is_open += f" AND place >= {place_literal(self.floor)}"
+        found = overlaps.conflicts(is_open)
+        names = {_tag(name): name for name in self.ledger.files} if found else {}
+        self.picking.conflicts = [SharedRows(self.read.names[file], names.get(tag), n) for file, tag, n in found]
+
+    def _find_late(self, marked: str, is_doubtful: str, spans: Mapping[int, tuple[float, float]]) -> None:
+        """Finds where a row that is not known may have the watermark of another file's row."""
+        self.picking.spans_meet = any_meet(spans.values()) and not self.picking.lacks_ledger
+        is_late = f"owner IS NULL AND added_from IS NULL AND place <= {place_literal(self._highest)}"
+        tallies = f"min(place), max(place), count(*) FILTER (NOT {is_doubtful})"
+        [(low, high, recent)] = self.session.rows(f"SELECT {tallies} FROM {marked} WHERE {is_late}")
+        self.picking.has_uncompared_rows = bool(recent) and not self.session.rows(
+            f"SELECT 1 FROM {marked} WHERE is_known LIMIT 1"
+        )
+        self.picking.late = None if low is None else range_around(low, high, self.is_number)
 
     def _spans(self) -> dict[int, tuple[float, float]]:
         """The lowest and the highest place in each file that has any. It enters them in the ledger."""
@@ -175,9 +165,8 @@ class KnownRows:
         `print0` is over all columns, and the others over fewer. `nth0` and so on count a file's rows that are alike.
         """
         read, ledger, rows = self.read, self.ledger, self.read.rows
-        ordered = sorted(spans.values())
-        if not any(later[0] <= earlier[1] for earlier, later in itertools.pairwise(ordered)):
-            bounds = Sql(_number(cut)), Sql(_number(self._highest))
+        if not any_meet(spans.values()):
+            bounds = Sql(place_literal(cut)), Sql(place_literal(self._highest))
             rows = rows.where(sql("coalesce({0} >= {1} OR {0} <= {2}, true)", self.place, *bounds))
         if backfill := self.increment.backfill:
             rows = rows.where(self._within(backfill))
@@ -201,7 +190,7 @@ class KnownRows:
         for number, name in enumerate(self.read.names):
             old = self.before.get(name)
             numbers = (self.added_from.get(number), old.high if old else None, *spans.get(number, (None, None)))
-            entries.append((str(number), _tag(name), str(name in self.before), *map(_text, numbers)))
+            entries.append((str(number), _tag(name), str(name in self.before), *map(place_text, numbers)))
         table = table_of(self.session, ("file", "tag", "is_changed", "added_from", "old_high", "low", "high"), entries)
         casts = "CAST(file AS BIGINT) AS file, tag, is_changed = 'True' AS is_changed"
         casts += ", CAST(added_from AS BIGINT) AS added_from, CAST(old_high AS DOUBLE) AS old_high"
@@ -211,7 +200,7 @@ class KnownRows:
         """The known rows that these files can have, or that their earlier versions had."""
         low = min((low for low, _ in spans.values()), default=math.inf)
         entries = (
-            (key, str(item.rows), _text(item.place), item.owner)
+            (key, str(item.rows), place_text(item.place), item.owner)
             for key, item in known.items()
             if item.place is None or item.place >= low
         )
@@ -241,39 +230,6 @@ class KnownRows:
         rest = ((key, int(count) - met.get(key, 0), place) for key, count, place in entries_of(cursor.seen))
         seen = ";".join(f"{key},{count},{place}" for key, count, place in rest if count)
         return f" UNION SELECT number FROM {found}", seen
-
-    def _shared(self, prints: str, known: str) -> str:
-        """A table of the rows that the ledger knows, or else an earlier file of this reading has, with that file."""
-        matches = " UNION ALL ".join(
-            f"SELECT number, owner FROM {prints} JOIN {known} ON print = print{index} WHERE nth{index} <= n"
-            for index in range(len(self.ledger.widths) + 1)
-        )
-        old = copied(self.session, f"SELECT number, min(owner) AS owner FROM ({matches}) AS t GROUP BY number")
-        query = f"SELECT number, owner, true AS is_known FROM {old}"
-        if len(self.read.names) > 1:
-            firsts = [f"SELECT number, file, min(file) OVER (PARTITION BY print0, nth0) AS first FROM {prints}"]
-            firsts += self._firsts_by_fewer_columns(prints)
-            is_repeat = f"file > first AND number NOT IN (SELECT number FROM {old})"
-            repeats = f"FROM ({' UNION ALL '.join(firsts)}) AS t WHERE {is_repeat} GROUP BY number"
-            query += f" UNION ALL SELECT number, 'file ' || CAST(min(first) AS VARCHAR), false {repeats}"
-        return copied(self.session, query)
-
-    def _firsts_by_fewer_columns(self, prints: str) -> Iterator[str]:
-        """Queries for the first file that has each row, among exports of which some have gained or lost columns."""
-        read, covered = self.read, self.ledger.covered
-        layouts = [frozenset(self.ledger.files[name].columns) for name in read.names]
-        for layout in sorted(set(layouts), key=sorted):
-            wider = ", ".join(str(file) for file, other in enumerate(layouts) if other > layout)
-            if not (wider and layout):
-                continue
-            exact = ", ".join(str(file) for file, other in enumerate(layouts) if other == layout)
-            own_print = read.fingerprint({name: kind for name, kind in covered.items() if name in layout})
-            rows = f"({self.session.query(read.rows, [read.number, read.file, own_print])}) AS t(number, file, print)"
-            rank = "row_number() OVER (PARTITION BY file, print ORDER BY number) AS nth"
-            ranked = f"SELECT number, file, print, {rank} FROM {rows} WHERE file IN ({exact}, {wider})"
-            ranked += f" AND number IN (SELECT number FROM {prints})"
-            firsts = f"SELECT number, file, min(file) OVER (PARTITION BY print, nth) AS first FROM ({ranked}) AS t"
-            yield f"SELECT number, file, first FROM ({firsts}) AS t WHERE file IN ({exact}) OR first IN ({exact})"
 
     def _find_corrections(
         self, prints: str, files: str, known: str, shared: str, spans: Mapping[int, tuple[float, float]]
@@ -327,9 +283,9 @@ class KnownRows:
     def _find_doubtful(self, prints: str, files: str, shared: str) -> str:
         """Gives a condition for the doubtful rows. There are none if the ledger knows every row that is so old."""
         picking, known_from = self.picking, self.ledger.known_from
-        tests = [] if known_from is None else [f"place < {_number(known_from)}"]
+        tests = [] if known_from is None else [f"place < {place_literal(known_from)}"]
         if narrow := [str(number) for number, name in enumerate(self.read.names) if self._lacks_columns(name)]:
-            tests.append(f"(file IN ({', '.join(narrow)}) AND coalesce(place <= {_number(self._highest)}, true))")
+            tests.append(f"(file IN ({', '.join(narrow)}) AND coalesce(place <= {place_literal(self._highest)}, true))")
         if not tests:
             return "false"
         replaced = ", ".join(f"'{_tag(name)}'" for name in picking.replaces) or "''"
@@ -343,7 +299,7 @@ class KnownRows:
         if not count:
             return "false"
         picking.rereads_files = bool(reread) or picking.lacks_ledger
-        picking.doubtful = Range(includes_nulls=True) if nulls else self._around(low, high)
+        picking.doubtful = Range(includes_nulls=True) if nulls else range_around(low, high, self.is_number)
         covered, widths = list(self.ledger.covered), self.ledger.widths
         layouts = {self.ledger.files[name].columns for name in self.read.names}
         picking.partial_columns = {name for name in covered if any(name not in layout for layout in layouts)}
@@ -362,8 +318,8 @@ class KnownRows:
         """The files with doubtful rows as old as some that no file has any more, and no sign of being sent again."""
         if self.ledger.lost_until is None:
             return []
-        may_be_lost = f"bool_or({is_doubtful} AND coalesce(place <= {_number(self.ledger.lost_until)}, true))"
-        repeats_known = "count(*) FILTER (is_known AND verdict <> 'chance') > 0"
+        may_be_lost = f"bool_or({is_doubtful} AND coalesce(place <= {place_literal(self.ledger.lost_until)}, true))"
+        repeats_known = "count(*) FILTER (is_known) > 0"
         found = self.session.rows(
             f"SELECT file FROM {marked} GROUP BY file HAVING {may_be_lost} AND NOT {repeats_known}"
         )
@@ -378,15 +334,6 @@ class KnownRows:
             return False
         return old.low <= new.high and new.low <= old.high
 
-    def _around(self, low: float, high: float) -> Range:
-        """A range that has these places, whatever a float has rounded."""
-        if self.is_number:
-            return Range(Decimal(math.floor(low - abs(low) * 1e-9)), Decimal(math.ceil(high + abs(high) * 1e-9) + 1))
-        try:
-            return Range(_EPOCH + timedelta(seconds=low // 1e6 - 1), _EPOCH + timedelta(seconds=high // 1e6 + 2))
-        except OverflowError:
-            return Range()
-
     def _record(self, prints: str, cut: float) -> None:
         """Adds the reading's latest rows to the ledger, and drops the oldest."""
         ledger, known, backfill = self.ledger, self.known, self.increment.backfill
@@ -398,7 +345,7 @@ class KnownRows:
             known = {key: item for key, item in known.items() if item.place is None or not start <= item.place < end}
         tags = list(map(_tag, self.read.names))
         self._disown_corrected(known, prints)
-        latest = f"{prints} WHERE coalesce(place >= {_number(cut)}, true)"
+        latest = f"{prints} WHERE coalesce(place >= {place_literal(cut)}, true)"
         query = f"SELECT print0, max(nth0), min(place), min(file) FROM {latest} GROUP BY print0"
         for key, count, place, file in self.session.rows(query):
             old = known.get(key) or _KnownPrint(count, place, tags[file])
@@ -412,7 +359,7 @@ class KnownRows:
             present = set(map(_tag, ledger.files))
             known = {key: item for key, item in known.items() if item.place is not None or item.owner in present}
         kept = sorted((key, item) for key, item in known.items() if item.place is None or item.place >= cut)
-        ledger.known = ";".join(f"{key},{item.rows},{_text(item.place)},{item.owner}" for key, item in kept)
+        ledger.known = ";".join(f"{key},{item.rows},{place_text(item.place)},{item.owner}" for key, item in kept)
 
     def _disown_corrected(self, known: dict[str, _KnownPrint], prints: str) -> None:
         """Keeps a row that stays in the target beside its correction from stopping every later run."""

@@ -1,10 +1,19 @@
 """What a load and the guard of its files tell each other about one source."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from tidegate.loads.cursors.positions import Range
 from tidegate.loads.ledger.listing import FileListing
 from tidegate.loads.ledger.record import Ledger
+
+
+class SharedRows(NamedTuple):
+    """How many rows a file has in common with an earlier one, which has no name once it has gone."""
+
+    file: str
+    other: str | None
+    rows: int
 
 
 @dataclass
@@ -21,8 +30,6 @@ class FilePicking:
     skips_doubtful: bool = False
     # With `only_doubtful`: the files whose rows are not wanted.
     other_files: frozenset[str] = frozenset()
-    # Whether the `unclear` rows count as rows of their own.
-    loads_unclear: bool = False
     # For a reading of files that were loaded: the order of their loads, which counts in place of their times.
     loaded_in_order: list[str] = field(default_factory=list)
 
@@ -38,8 +45,13 @@ class FilePicking:
     # which cannot replace their rows.
     replaceable: list[str] = field(default_factory=list)
     corrected: list[str] = field(default_factory=list)
-    # By file: how many of its rows may repeat those of another file, or be rows of their own.
-    unclear: dict[str, int] = field(default_factory=dict)
+    # The pairs of files that share rows, and do not look like exports of one table.
+    conflicts: list[SharedRows] = field(default_factory=list)
+    # The span of the new rows that are no later than a loaded one, and whether two of the files' spans meet.
+    late: Range | None = None
+    spans_meet: bool = False
+    # Whether some late rows are not doubtful, and the reading shares no known row by which to find a conflict.
+    has_uncompared_rows: bool = False
     # The span of the doubtful rows: those that are too old for the ledger to know whether they were loaded.
     doubtful: Range | None = None
     # The unchanged files with rows in that span.

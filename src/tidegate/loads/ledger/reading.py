@@ -61,7 +61,7 @@ class FileReading:
         """
         picking, attempts = self.picking, _ATTEMPTS
         picking.selection, picking.replaceable, picking.corrected, picking.doubtful = (), [], [], None
-        picking.unclear = {}
+        picking.conflicts, picking.late, picking.spans_meet = [], None, False
         while True:
             picking.grown, picking.torn = set(), set()
             self.ledger = ledger_of(self.increment.cursor, self.source.load_mode)
@@ -87,9 +87,15 @@ class FileReading:
         """Each mode knows rows in its own way."""
         cursor, mode = self.increment.cursor, self.source.load_mode
         earlier = "incremental" if cursor.ledger is None and cursor.floor else self.ledger.load_mode
-        if earlier != mode and self.increment.counts_rows:
+        # A ledger knows every file by its path, but only `incremental` keeps the rows' fingerprints.
+        may_go_on = mode == "new_files" and cursor.ledger is not None
+        is_told = self.scope.plan is not None and self.scope.plan.options.old_rows == "keep"
+        if earlier != mode and self.increment.counts_rows and not (may_go_on and is_told):
             message = f"the target was loaded with 'load_mode: {earlier}', and going on could double rows"
-            raise Mistake("source-changed", message, REFRESH, argument="load_mode")
+            hint = f"go on with the files that are new with --old-rows keep, or {REFRESH}" if may_go_on else REFRESH
+            raise Mistake("source-changed", message, hint, argument="load_mode")
+        if earlier != mode:
+            self.ledger.known = ""
         self.ledger.load_mode = mode
 
     def _files_to_read(self, listing: FileListing) -> tuple[list[str], dict[str, str]]:

@@ -21,7 +21,7 @@ class LoadedFile(NamedTuple):
     rows_digest: int = 0
     # How many of the target's rows have its name in the `filename_column`, and came from its present content.
     written: int = 0
-    # For a watermark load that counts rows: its lowest and its highest place. See `known_rows.place_of`.
+    # For a watermark load that counts rows: its lowest and its highest place. See `places.py`.
     low: float | None = None
     high: float | None = None
 
