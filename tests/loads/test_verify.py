@@ -678,6 +678,28 @@ def test_the_order_of_a_sum_of_floats_is_no_difference(sync, key):
     assert sync.rows("id", "total") == [(1, 0.1 + 0.2 + 0.3), (2, 1e6), (3, 5.0)]
 
 
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+@pytest.mark.parametrize(
+    ("items", "is_open"),
+    [
+        ("string_agg(v, ', ')", True),
+        ("(SELECT string_agg(v, ' ') FROM raw)", True),
+        ("list(v)", True),
+        ("string_agg(v, ', ' ORDER BY \"at\")", False),
+    ],
+)
+def test_an_order_that_the_sql_leaves_open_is_no_difference(new_store, kind, items, is_open):
+    sql = f"WITH g AS (SELECT id, {items} AS v FROM raw GROUP BY id) SELECT * FROM g"
+    sync = in_one(new_store, kind, "overwrite", watermark=None, sql=sql)
+    sync.may_give_way = True
+    loaded(sync, (1, "12", at(0)), (1, "3", at(1)))
+    sync.put((1, "3", at(0)), (1, "12", at(1)))
+    found = verify(sync)
+    assert (found.status, "ORDER BY" in "".join(found.notes)) == ("same" if is_open else "differs", is_open)
+    sync.put((1, "13", at(0)), (1, "2", at(1)))
+    assert verify(sync, repair=True).status == "repaired"
+
+
 @pytest.mark.parametrize("mode", ["append", "merge", "scd2"])
 def test_a_row_of_overlapping_exports_may_bear_the_name_of_either(new_store, mode):
     sync = Sync(new_store("csv"), new_store("sqlite"), mode)

@@ -50,6 +50,8 @@ class Traced(NamedTuple):
     aliases: frozenset[str] = frozenset()
     # For a condition such as `n = 1`: the identities of `n`.
     requires_one: frozenset[str] = frozenset()
+    # Whether it has items in an order that the SQL leaves open, as from string_agg with no ORDER BY.
+    is_unordered: bool = False
 
     @property
     def identities(self) -> frozenset[str]:

@@ -36,6 +36,8 @@ class ComparedColumn(NamedTuple):
     is_lookup: bool = False
     # Whether it is a computed float, whose last digits may depend on the order of a sum or on the database.
     is_inexact: bool = False
+    # Whether its items may come in any order.
+    is_unordered: bool = False
 
 
 class Volatility(NamedTuple):
@@ -110,6 +112,7 @@ def compared_columns(
     stored: Sequence[StoredColumn],
     lookups: Collection[str],
     computed: Collection[str],
+    unordered: Collection[str],
     dialect: Dialect,
 ) -> ComparedColumns:
     """Pairs each of the expected columns with the target's. `actual` has the target's rows, under the same names."""
@@ -117,8 +120,13 @@ def compared_columns(
     for index, (column, held, description) in enumerate(zip(expected.columns, actual.columns, stored, strict=True)):
         type_name = _common_type(column.type, held.type, description.type)
         is_inexact = column.name in computed and types.kind_of(column.type) == "float" and types.is_number(type_name)
+        is_unordered = column.name in unordered and (
+            type_name in (types.TEXT, types.JSON) or types.is_nested(type_name)
+        )
         found.append(
-            ComparedColumn(column.name, description, f"c{index}", type_name, column.name in lookups, is_inexact)
+            ComparedColumn(
+                column.name, description, f"c{index}", type_name, column.name in lookups, is_inexact, is_unordered
+            )
         )
     return ComparedColumns(found, dialect)
 

@@ -148,7 +148,10 @@ class TargetComparison:
         key_names = set(map(names.folded, self.target.primary_key))
         lookups = {name for name in lookup_columns(full, traced) if names.folded(name) not in key_names}
         computed = {name for name in computed_columns(full, traced) if names.folded(name) not in key_names}
-        columns = compared_columns(expected, actual, described, lookups, computed, self.dialect)
+        unordered = {name for name in computed if name in traced and traced[name].is_unordered}
+        columns = compared_columns(expected, actual, described, lookups, computed, unordered, self.dialect)
+        if loose := [column.name for column in columns.all if column.is_unordered]:
+            self.notes.append(f"the order within {listed(loose)} was not compared, as the SQL has no ORDER BY for it")
         matching = matching_of(full, columns, is_shared=bool(self.state.pipelines.keys() - {self.plan.pipeline}))
         self.found = found = Differences(self.scope.session, full.whole, actual, columns, matching)
         self.kept[f"with {listed(sorted(lookups))} as looked up when they were loaded"] = found.stale_lookups

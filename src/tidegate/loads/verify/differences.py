@@ -114,14 +114,17 @@ class Differences:
         return copied(self.database, f"{sums} HAVING sum(t.n) <> 0")
 
     def _cancel_close_rows(self, columns: Sequence[ComparedColumn]) -> None:
-        """Takes out each lacking row and surplus row that differ only in the last digits of computed floats."""
+        """Takes out each lacking row and surplus row that differ only in last digits, or in an open order."""
         inexact = cells_of(column for column in columns if column.is_inexact)
-        if not inexact or self.is_empty():
+        unordered = cells_of(column for column in columns if column.is_unordered)
+        if not (inexact or unordered) or self.is_empty():
             return
         cells = [*cells_of(columns), MISFITS]
-        exact = [cell for cell in cells if cell not in inexact]
-        rows = f"SELECT * REPLACE (sign(n) AS n), unnest(range(abs(n))) AS copy FROM {self._delta}"
-        place = f"row_number() OVER (PARTITION BY {', '.join(exact)}, n ORDER BY {', '.join(inexact)})"
+        exact = [cell for cell in cells if cell not in (*inexact, *unordered)]
+        items = "".join(f", {_sorted_items(cell)} AS {cell}_items" for cell in unordered)
+        exact += [f"{cell}_items" for cell in unordered]
+        rows = f"SELECT * REPLACE (sign(n) AS n), unnest(range(abs(n))) AS copy{items} FROM {self._delta}"
+        place = f"row_number() OVER (PARTITION BY {', '.join(exact)}, n ORDER BY {', '.join([*inexact, *unordered])})"
         placed = copied(self.database, f"SELECT *, {place} AS place FROM ({rows})")
         matches = " AND ".join([same([*exact, "place"], "e", "a"), "e.n <> a.n", *map(_is_close, inexact)])
         self._delta = self._netted(f"SELECT e.* FROM {placed} AS e ANTI JOIN {placed} AS a ON {matches}", cells)
@@ -236,6 +239,11 @@ class Differences:
         """What follows FROM for each pair that is different: the input's row `e`, and the target's `a`."""
         matches = f"{same([*cells_of(self.matching.identity), 'pair', 'is_later'], 'e', 'a')} AND a.verdict = 'partner'"
         return f"{self.table} AS e JOIN {self.table} AS a ON {matches} AND e.verdict = 'different'"
+
+
+def _sorted_items(cell: str) -> str:
+    """A cell's words, numbers and other characters, sorted. Those are the same whatever separator lies between."""
+    return rf"list_sort(regexp_extract_all(CAST({cell} AS VARCHAR), '(?s)[\pL\pN]+|.'))"
 
 
 def _is_close(cell: str) -> str:

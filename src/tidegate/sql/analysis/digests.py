@@ -23,13 +23,20 @@ def combined(parts: Iterable[Traced], *how: object) -> Traced:
     """A value that is computed from others."""
     origins: set[Origin] = set()
     row_origins: set[Origin] = set()
-    digests, is_volatile = [], False
+    digests, is_volatile, is_unordered = [], False, False
     for part in parts:
         origins |= part.origins
         row_origins |= part.row_origins
         digests.append(part.digest)
         is_volatile |= part.is_volatile
-    return Traced(frozenset(origins), digest(how, digests), is_volatile=is_volatile, row_origins=frozenset(row_origins))
+        is_unordered |= part.is_unordered
+    return Traced(
+        frozenset(origins),
+        digest(how, digests),
+        is_volatile=is_volatile,
+        row_origins=frozenset(row_origins),
+        is_unordered=is_unordered,
+    )
 
 
 def meaningful(node: dict[str, Any]) -> list[tuple[str, Any]]:

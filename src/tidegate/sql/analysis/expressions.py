@@ -8,7 +8,7 @@ from tidegate.document.wording import shown
 from tidegate.plan.binding import Origin, Traced
 from tidegate.sql import tree
 from tidegate.sql.analysis.digests import combined, digest, meaningful
-from tidegate.sql.analysis.functions import AGGREGATES, CLOCK, VOLATILE
+from tidegate.sql.analysis.functions import AGGREGATES, CLOCK, COLLECTING, VOLATILE
 from tidegate.sql.analysis.rows import Clause, OrderTerm
 from tidegate.sql.analysis.shapes import Field, Gaps, Shape
 from tidegate.sql.tree import Tree
@@ -157,6 +157,7 @@ class _Outline:
         # By the id() of each expression within: its outline, and the range of its parts.
         self.within: dict[int, tuple[Any, int, int]] = {}
         self.is_volatile = False
+        self.is_unordered = False
         form = self._outline(root, frozenset(), instead_of_star)
         self.within[id(root)] = form, 0, len(self.parts)
 
@@ -210,6 +211,7 @@ class _Outline:
         # The parser adds an aggregate of its own to ARRAY(SELECT ...).
         if name in AGGREGATES and tree.is_written(call):
             self.expressions.aggregates.append(call)
+            self.is_unordered |= name in COLLECTING and not call["order_bys"]["orders"]
         # In `name.upper()` the column stands where a function's schema would.
         owner = call["qualified_name"]["path"][:-1]
         if owner and owner[0].lower() not in (*SCHEMAS, *parameters):
@@ -220,6 +222,7 @@ class _Outline:
         order = [OrderTerm(self.traced(term["expression"]), term["type"] == "DESCENDING") for term in node["orders"]]
         self.parts[start:] = map(_of_other_rows, self.parts[start:])
         function = node["function_name"].lower()
+        self.is_unordered |= function in COLLECTING and not (order or node.get("arg_orders"))
         self.expressions.windows.append(Clause("window", node, keys, order, self.traced(node), function))
 
     def traced(self, node: Any) -> Traced:
@@ -230,6 +233,8 @@ class _Outline:
         traced = combined(self.parts[start:end], form)
         if self.is_volatile:
             traced = traced._replace(is_volatile=True)
+        if self.is_unordered:
+            traced = traced._replace(is_unordered=True)
         if not isinstance(form, dict):
             return traced
         if node.get("class") == "CAST":

@@ -21,6 +21,14 @@ AGGREGATES = frozenset(
     """.split()  # noqa: SIM905
 )
 
+# The aggregates that put all of their values in a row, in the order in which those come.
+COLLECTING = frozenset(
+    """
+    array_agg array_concat_agg group_concat json_agg json_arrayagg json_group_array jsonb_agg list listagg string_agg
+    xmlagg
+    """.split()  # noqa: SIM905
+)
+
 # These need no brackets.
 _CLOCKS = r"current_(date|time|timestamp|datetime)|localtime(stamp)?|utc_(date|time|timestamp)"
 _CLOCK_CALLS = (
