@@ -496,7 +496,7 @@ def test_a_row_that_two_files_of_a_run_have_is_merged_with_the_last_name(new_sto
         inbox.send(f"{day}.csv", *_sales(day, day + 1))
         if day % 2:
             inbox.run()
-    names = {row["id"]: row["file"].lower() for row in inbox.target.rows("dst") if not row.get("_valid_to")}
+    names = {row["id"]: row["file"].lower() for row in inbox.target.rows("dst") if not row.get("valid_to")}
     assert names == {0: "0.csv", 1: "1.csv", 2: "2.csv", 3: "3.csv", 4: "3.csv"}
     assert tidegate.verify(inbox.file()).ok
     inbox.send("4.csv", (9, "one", 900))
@@ -723,6 +723,7 @@ def test_a_late_file_stops_at_a_row_that_only_a_gone_file_could_tell_apart(new_s
     inbox.send("b.csv", (3, "tea", 0), (4, "jam", 1), (5, "pie", 2))
     inbox.fail("file-changed")
     assert (inbox.run(old_rows=old_rows), inbox.run()) == (count, 0)
+    assert tidegate.verify(inbox.file()).ok
 
 
 def _sales(*keys):
@@ -745,6 +746,7 @@ def test_an_export_goes_on_after_a_purge_and_only_a_late_file_is_in_doubt(new_st
     inbox.send("later.csv", (9, "x", 0))
     assert "later.csv" in inbox.fail("file-changed")
     assert inbox.run(old_rows="replace") == 2
+    assert tidegate.verify(inbox.file()).ok
 
 
 @pytest.mark.parametrize("runs_between", [True, False])

@@ -428,13 +428,14 @@ def test_the_command_prints_the_differences_and_hides_secrets(sync, monkeypatch)
         "out: 1 missing, 0 extra, 1 different, of 5 rows",
         "  missing: id = 2",
         "  different: id = 3: v is 'wrong' and should be 'v3***'",
-        "  kept: 1 row that the input no longer gives",
+        "  kept, and not checked: 1 row that the input no longer gives",
     ]
     output = cli("pipeline", "verify", sync.file(), "--repair", "--format", "json").stdout
     [target] = json.loads(output)["targets"]
     assert [target[key] for key in ("target", "missing", "extra", "different", "repaired")] == ["out", 1, 0, 1, 2]
     assert "canary" not in output
-    assert cli("pipeline", "verify", sync.file()).stdout.startswith("out: no difference in 5 rows\n")
+    output = cli("pipeline", "verify", sync.file()).stdout
+    assert output.startswith("out: no difference in 5 rows\n") and "1 the same as far as checked." in output
     assert "no target 'nope'" in cli("pipeline", "verify", sync.file(), "--target", "nope", status=2).stderr
 
 
@@ -728,14 +729,59 @@ def test_a_later_file_that_corrects_a_key_under_the_same_watermark_is_no_differe
 
 
 @pytest.mark.parametrize("key", [{}, {"primary_key": ["id"]}])
-def test_a_doubled_row_of_a_rolling_export_is_extra_or_else_named_as_a_copy(new_store, key):
+def test_a_doubled_row_of_a_rolling_export_is_extra(new_store, key):
     sync = Sync(new_store("csv"), new_store("sqlite"))
     sync.target_keys = key
     loaded(loaded(sync, *ROWS[:4]), *ROWS[1:])
     sync.target.sql("INSERT INTO dst SELECT * FROM dst WHERE id > 3")
     found = verify(sync)
-    copies = dict(found.kept).get("that repeat another row, and may have been doubled", 0)
-    assert (found.extra, copies) == ((2, 0) if key else (0, 2))
+    assert (found.status, found.extra, found.kept) == ("differs", 2, (("that the input no longer gives", 1),))
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "sqlite", "postgres-apart"])
+@pytest.mark.parametrize(("mode", "watermark"), [("append", "at"), ("append", None), ("merge", "at"), ("scd2", "at")])
+def test_a_row_that_was_added_by_hand_is_extra_until_it_is_accepted(new_store, kind, mode, watermark):
+    sync = in_one(new_store, kind, mode, watermark=watermark)
+    loaded(loaded(sync), (2, "new", at(400)), *ROWS[2:], (6, "v6", at(400)))
+    assert counts(sync) == (0, 0, 0)
+    own = ", valid_from" if mode == "scd2" else ""
+    sync.target.sql(f'INSERT INTO dst (id, v, "at"{own}) SELECT 99, v, "at"{own} FROM dst WHERE id = 1')
+    sync.add((7, "v7", at(500)))
+    sync.run()
+    assert counts(sync) == (0, 1, 0)
+    found = verify(sync, repair=True)
+    assert (found.status, "--repair --old-rows keep" in found.notes[-1]) == ("differs", True)
+    assert verify(sync, repair=True, old_rows="keep").status == "repaired"
+    assert (counts(sync), {1, 99} <= set(sync.ids())) == ((0, 0, 0), True)
+
+
+@pytest.mark.parametrize("watermark", [None, "at"])
+def test_a_doubled_append_with_no_key_and_no_watermark_column_is_extra(sync, watermark):
+    sync.mode, sync.watermark, sync.sql = "append", watermark, "SELECT id, v FROM raw"
+    loaded(sync).target.sql("INSERT INTO dst FROM dst")
+    found = verify(sync)
+    assert (found.extra, found.kept, found.examples[0].key) == (5, (), "id = 1, v = 'v1'")
+    assert verify(sync, repair=True, old_rows="replace").status == "repaired"
+    assert (sync.ids(), counts(sync)) == ([1, 2, 3, 4, 5], (0, 0, 0))
+
+
+def test_kept_rows_that_were_deleted_by_hand_are_noted(sync):
+    loaded(loaded(sync), *ROWS[2:]).target.sql("DELETE FROM dst WHERE id = 1")
+    assert verify(sync).notes == ("the target has 1 row fewer than its loads wrote",)
+
+
+def test_rows_that_the_first_load_found_are_not_called_stray(sync):
+    sync.target.put("dst", COLUMNS, [(99, "found", at(0))])
+    found = verify(loaded(sync))
+    assert (found.status, "no count" in found.notes[0]) == ("same", True)
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "sqlite", "parquet"])
+def test_rows_that_a_backfill_has_replaced_are_no_difference(new_store, kind):
+    sync = loaded(Sync(new_store("duckdb"), new_store(kind)))
+    sync.put(ROWS[1], (3, "edited", at(180)), *ROWS[3:])
+    sync.run(start=str(at(100)), end=str(at(400)), old_rows="replace")
+    assert verify(sync)[1:10] == ("same", 4, 0, 0, 0, (("that the input no longer gives", 1),), 0, (), ())
 
 
 def test_a_repair_replaces_the_row_of_an_append_whose_key_is_its_watermark(sync):

@@ -102,7 +102,7 @@ def _lines(item: Verified) -> Iterator[str]:
     for kind, key, detail in item.examples:
         yield f"  {kind}: {key}: {detail}" if detail else f"  {kind}: {key}"
     for reason, count in item.kept:
-        yield f"  kept: {counted(count, 'row')} {reason}"
+        yield f"  kept, and not checked: {counted(count, 'row')} {reason}"
     if item.pending:
         yield f"  left to the next run: {counted(item.pending, 'row')}"
     for reason in dict.fromkeys(reason for _, reason in item.left_out):
@@ -110,8 +110,13 @@ def _lines(item: Verified) -> Iterator[str]:
     yield from (f"  note: {note}" for note in notes)
 
 
+def _outcome(item: Verified) -> str:
+    if item.status == "same":
+        return "the same as far as checked" if item.kept or item.pending or item.left_out else "the same"
+    return {"differs": "with differences", "repaired": "repaired"}.get(item.status, "not compared")
+
+
 def _summary(result: Verification) -> str:
-    words = {"same": "the same", "differs": "with differences", "repaired": "repaired"}
-    outcomes = [words.get(item.status, "not compared") for item in result.targets]
+    outcomes = list(map(_outcome, result.targets))
     counts = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes))
     return f"{counted(len(outcomes), 'target')} in {result.seconds:.2f} s: {counts}."

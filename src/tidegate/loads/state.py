@@ -15,7 +15,7 @@ FORMAT_VERSION = 4
 # How far a source's rows are counted, for its size.
 SIZED_ROWS = 101
 REFRESH = "rebuild the target with --full-refresh"
-_OPTIONAL = ("changes", "refreshed", "last_load")
+_OPTIONAL = ("changes", "refreshed", "last_load", "rows_written")
 
 
 class Hold(TypedDict):
@@ -133,6 +133,9 @@ class State:
     refreshed: dict[str, Any] | None = None
     # For `pipeline status`. Formats 1 to 3 lack it.
     last_load: LastLoad | None = None
+    # For a target that keeps dropped rows: how many current rows the loads have left in it, if they wrote them all.
+    # By that `verify` finds rows that someone else has added. Formats 1 to 3 lack it.
+    rows_written: int | None = None
 
     @property
     def is_format_1(self) -> bool:

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
 from tidegate.commands.columns import note_doubtful_text
+from tidegate.connectors.connector import Change
+from tidegate.connectors.statements import is_current
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -106,6 +108,8 @@ class Load:
             self.notes += tuple(finishing.definitions.notes)
         self._check(prepared)
         state = next_state(self.plan.pipeline, start, prepared, routes_rows)
+        if not routes_rows:
+            state = replace(state, rows_written=self._rows_written(start, prepared.change))
         if self.destination.keeps_stamp:
             self.stamp = self._left_stamp(prepared, count)
         if recorder:
@@ -116,6 +120,25 @@ class Load:
 
             note_left_slots(self.scope, self.plan.pipeline, start.stored, prepared.record)
         return count, prepared
+
+    def _rows_written(self, start: Start, change: Change) -> int | None:
+        """The next `State.rows_written`. Only a load that has removed rows counts the table's."""
+        target, before = self.target, start.state.rows_written
+        if target.mode.replaces_rows or target.removes_keys or target.after_sql:
+            return None
+        if not start.has_rows:
+            return self.added
+        if change.clears:
+            return self._current_rows()
+        if before is None:
+            return None
+        # Some of the removed rows may have been added by hand.
+        return min(before + self.added, self._current_rows()) if self.destination.removed else before + self.added
+
+    def _current_rows(self) -> int:
+        alias = self.dialect.aliases[0]
+        rows = f"{self.destination.table()} AS {alias} WHERE {is_current(self.dialect, self.target.mode, alias)}"
+        return int(self.destination.rows(f"SELECT COUNT(*) FROM {rows}")[0][0])
 
     def _left_stamp(self, prepared: Prepared, count: int) -> str | None:
         from tidegate.loads.refresh.recording import columns_after, reshapes

@@ -28,6 +28,7 @@ from tidegate.loads.verify.examples import examples_of
 from tidegate.loads.verify.last_run import LastRun
 from tidegate.loads.verify.matching import matching_of
 from tidegate.loads.verify.recomputing import NotComparable, Recomputation, VerifyScope
+from tidegate.loads.verify.strays import Strays, strays_in
 from tidegate.plan import names
 from tidegate.plan.binding import Traced
 from tidegate.plan.loads import Source, Transform
@@ -66,6 +67,7 @@ class TargetComparison:
         self.left_out: dict[str, str] = {}
         # The numbers of rows that are kept on purpose, by the reason.
         self.kept: dict[str, int] = {}
+        self.strays = Strays()
         self.cursors = self._cursors()
         # Whether the input's columns are not those of the last run.
         self.has_other_columns = False
@@ -177,6 +179,8 @@ class TargetComparison:
         found.judge(
             may_have_arrived, may_have_arrived and hides_changes, has_lost_file or last_run.may_have_dropped_keys
         )
+        self.strays = strays_in(found, self.state.rows_written, self.narrowing.same if self.narrowing else 0)
+        self.notes += self.strays.notes
 
     def _leave_out_unloaded(self) -> None:
         """Leaves out the columns that the input has gained since the last run, and names those that it has lost."""
@@ -229,8 +233,9 @@ class TargetComparison:
     def _result(self) -> Verified:
         target, tally = self.target, self.found.tally()
         kept = self.kept | {reason: tally.get(verdict, 0) for verdict, reason in _KEPT.items()}
-        if tally.get("dropped") and self.full.sources:
-            copies = self.found.count("verdict = 'dropped' AND is_given")
+        kept[_KEPT["dropped"]] -= self.strays.rows
+        if kept[_KEPT["dropped"]] and self.full.sources:
+            copies = max(self.found.count("verdict = 'dropped' AND is_given") - self.strays.rows, 0)
             kept[_KEPT["dropped"]] -= copies
             kept["that repeat another row, and may have been doubled"] = copies
         result = Verified(
@@ -238,7 +243,7 @@ class TargetComparison:
             "same",
             self.found.expected_count() + (self.narrowing.same if self.narrowing else 0),
             missing=tally.get("missing", 0),
-            extra=tally.get("extra", 0),
+            extra=tally.get("extra", 0) + self.strays.rows,
             different=tally.get("different", 0),
             kept=tuple((reason, count) for reason, count in kept.items() if count),
             pending=tally.get("pending", 0),
@@ -246,11 +251,12 @@ class TargetComparison:
         )
         if not result.differences:
             return result._replace(notes=tuple(self.notes))
-        if self.scope.loads.is_per_batch(target) and self.full.sources:
+        if self.scope.loads.is_per_batch(target) and self.full.sources and result.differences > self.strays.rows:
             reason = "a per_batch transform gives other rows for all of its input than it gave batch by batch"
             counts = f"in one batch, {counted(result.differences, 'row')} would be missing, extra or different"
             return Verified(target.id, "not_compared", notes=(reason, counts))
-        return result._replace(status="differs", examples=examples_of(self.found), notes=(*self.notes, *self._doubts()))
+        examples = examples_of(self.found, self.strays.are_known)
+        return result._replace(status="differs", examples=examples, notes=(*self.notes, *self._doubts()))
 
     def _doubts(self) -> list[str]:
         """Says what, other than drift, may have caused the differences."""

@@ -12,7 +12,7 @@ _EXAMPLES = 5
 _COLUMNS = 4
 
 
-def examples_of(found: Differences) -> tuple[DifferingRow, ...]:
+def examples_of(found: Differences, are_dropped_extra: bool) -> tuple[DifferingRow, ...]:
     """The first rows of each kind of difference, in the order of their keys."""
     if not found.table:
         return ()
@@ -21,8 +21,10 @@ def examples_of(found: Differences) -> tuple[DifferingRow, ...]:
     key = strict[:_COLUMNS] if is_keyless else list(matching.identity)
     first = f"ORDER BY {', '.join(f'e.{column.cell}' for column in key)} LIMIT {_EXAMPLES}"
     examples = []
+    extra = "'extra', 'dropped'" if are_dropped_extra else "'extra'"
     for kind in ("missing", "extra"):
-        rows = database.rows(f"SELECT {_texts('e', key)} FROM {found.table} AS e WHERE verdict = '{kind}' {first}")
+        verdicts = extra if kind == "extra" else "'missing'"
+        rows = database.rows(f"SELECT {_texts('e', key)} FROM {found.table} AS e WHERE verdict IN ({verdicts}) {first}")
         examples += [DifferingRow(kind, _spelt(key, values)) for (values,) in rows]
     if matching.identity:
         outputs = f"{_texts('e', key)}, {_texts('e', strict)}, {_texts('a', strict)}, e.{MISFITS}, a.{MISFITS}"

@@ -39,6 +39,8 @@ class Mending(NamedTuple):
     size: int | None = None
     # Whether it writes the rows within the lookback that no run has loaded.
     loads_reread_rows: bool = False
+    # How many stray rows stay, without being accepted as written.
+    strays: int = 0
 
 
 class Mender:
@@ -52,7 +54,18 @@ class Mender:
         self.session = comparison.scope.session
 
     def mending(self) -> Mending:
-        return self._by_key() if self.mode.needs_key else self._by_groups()
+        """Stray rows stay, unless --old-rows replace removes them from an append. `keep` accepts them."""
+        strays, found = self.comparison.strays, self.found
+        if strays.are_known and self.old_rows == "replace" and not self.mode.needs_key:
+            verdict = "CASE verdict WHEN 'dropped' THEN 'extra' ELSE verdict END"
+            found.table = copied(self.session, f"SELECT * REPLACE ({verdict} AS verdict) FROM {found.table}")
+            return self._by_groups()
+        mending = self._by_key() if self.mode.needs_key else self._by_groups()
+        if not strays.rows:
+            return mending
+        if self.old_rows == "keep":
+            return mending._replace(mended=mending.mended + strays.rows)
+        return mending._replace(notes=(*mending.notes, *strays.notes), strays=strays.rows)
 
     def _by_key(self) -> Mending:
         key, table = self.found.matching.key, self.found.table

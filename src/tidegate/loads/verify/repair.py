@@ -36,6 +36,7 @@ class Repair(Load):
         # As in a Mending.
         self._size: int | None = None
         self._removes = 0
+        self._strays = 0
         # What a refresh's rows are computed from.
         self._refreshed: Refreshed | None = None
 
@@ -76,7 +77,7 @@ class Repair(Load):
         record = start.record or PipelineState(self.target.write_mode, [c.name for c in change.rows.columns], {})
         if mending.loads_reread_rows:
             record = replace(record, sources=comparison.last_run.with_reread_rows_seen())
-        self._size, self._removes = mending.size, mending.removes
+        self._size, self._removes, self._strays = mending.size, mending.removes, mending.strays
         return Prepared(mending.batch, change, record, leaves_unknown_rows=True)
 
     def _change(self, start: Start, comparison: TargetComparison, mending: Mending) -> Change:
@@ -107,6 +108,12 @@ class Repair(Load):
                 hint = "nothing was written: try it again, or rebuild the target with --full-refresh"
                 raise Mistake("repair-failed", message, hint, argument="object", summary=message)
         super()._check(prepared)
+
+    def _rows_written(self, start: Start, change: Change) -> int | None:
+        """Counts anew, since the comparison has accounted for every row but the stray ones."""
+        if super()._rows_written(start, change) is None:
+            return None
+        return self._current_rows() - self._strays
 
     def _commit(self, state: State) -> None:
         """A refresh that now equals its query need not recompute everything in its next run."""

@@ -3,6 +3,7 @@
 import contextlib
 import graphlib
 from collections.abc import Iterator
+from typing import get_args
 
 from tidegate.commands.scope import Unchecked
 from tidegate.connectors.storage.outputs import as_mistake
@@ -24,7 +25,7 @@ from tidegate.plan.database import QueryFailed
 from tidegate.plan.graph import Plan
 from tidegate.plan.loads import Source
 from tidegate.plan.relation import Relation
-from tidegate.plan.results import RunOptions
+from tidegate.plan.results import OldRows, RunOptions
 from tidegate.plan.verification import Verification, Verified
 
 # How often a target is compared, if each time a run commits to it meanwhile.
@@ -37,7 +38,9 @@ def verify(plan: Plan, options: RunOptions, repairs: bool) -> Verification:
         raise Mistake("bad-value", "verify is for specs, and a step file has no targets", "compare files with diff")
     _check_options(options, repairs)
     # A run takes --allow-deletes only where a target removes keys. A repair may also remove rows that have none.
-    run_plan = plan_run(plan, options._replace(allow_deletes=False))._replace(options=options)
+    # Nor does a run take --old-rows where every source is read in full, while a repair needs it for stray rows.
+    old_rows = None if options.old_rows in get_args(OldRows) else options.old_rows
+    run_plan = plan_run(plan, options._replace(allow_deletes=False, old_rows=old_rows))._replace(options=options)
     with contextlib.closing(Session(options.memory_limit, options.threads)) as session:
         session.allow_spilling()
         scope = VerifyScope(session, Inputs(session, None, will_run=True), run_plan.loads)
