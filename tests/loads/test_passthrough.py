@@ -119,6 +119,8 @@ def contents(store):
     cells = (templates.get(c["attname"], templates.get(c["type"], '"{}"')).format(c["attname"]) for c in columns)
     rows = sorted(row["row"] for row in store.sql(f"SELECT ROW({', '.join(cells)})::text AS row FROM dst"))
     states = [json.loads(row["content"]) for row in store.rows("_tidegate_state") or ()]
+    for state in states:
+        del state["last_load"]["loaded_at"]
     for cursor in (cursor for state in states for cursor in state["pipelines"]["sync"]["sources"].values()):
         # A hold has the time of its own run.
         cursor["holds"] = [hold["floor"] for hold in cursor.get("holds", ()) if "read_at" in hold]

@@ -101,15 +101,6 @@ def test_a_load_between_servers_does_not_start_the_engine(pg):
         assert not {"duckdb", "adbc_driver_postgresql"} & set(imports.split())
 
 
-def test_a_state_that_has_not_changed_is_not_written_again(pg):
-    fill(pg, 1, (1, "a", at(1)))
-    file, versions = tables_spec(pg, pg.port, 1, "overwrite", "a"), []
-    for _ in range(2):
-        run(file)
-        versions.append(pg.sql("SELECT xmin::text, content FROM _tidegate_state"))
-    assert versions[0] == versions[1]
-
-
 def test_an_open_first_load_does_not_hold_up_another_in_its_new_schema(pg, monkeypatch):
     monkeypatch.setattr("tidegate.connectors.postgres.connector.LOCK_WAIT_SECONDS", 1)
     schema, address = f"{pg.name}_new", f"{url(pg.port)}?options=-clock_timeout%3D1000"
