@@ -63,6 +63,8 @@ def test_stray_quotes_are_found_below_the_sample(engine, command, separator):
     [
         *(("", row) for row in ("1,%\r\n", "1,%\r", "1, %\n", "1;%;\n", "word,%\n")),
         ('1,"two\nlines"\n', "1,%\n"),
+        ('1,"quoted"\n', "1,%\n"),
+        ('1,"quoted"\r', "1,%\r"),
     ],
 )
 def test_late_stray_quotes_in_any_layout(first, row, arguments):

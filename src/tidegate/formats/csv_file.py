@@ -23,6 +23,8 @@ from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject
 from tidegate.plan.sql import string
 from tidegate.plan.transfers import CsvLines
 
+# Text with no quotes is searched at gigabytes a second, but `head` must not wait for a file of any size.
+_QUICKLY_SEARCHED_BYTES = 1 << 28
 # The engine reads fastest with this buffer, which must hold several of the longest lines.
 _BUFFER_BYTES = 16_000_000
 _USUAL_LONGEST_LINE = 2_000_000
@@ -57,6 +59,8 @@ class CsvFile:
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
         self.sample = [self._padded(record) for record in records if self._is_row(record)]
         self.rejects, self.blank_rows = [], 0
+        self._has_trailing_separators = any(len(record.cells) > self.width for record in records)
+        self._has_quotes_in_sample = any('"' in record.text for record in records)
         # Whether rows below the sample have yet to be searched for what the engine would not notice.
         self._has_unseen_rows = not is_whole
         self.may_hide_stray_quotes = not is_whole and options.quotechar is None
@@ -86,11 +90,18 @@ class CsvFile:
             self._inspect_end(self.file.plain_path(self.options.encoding))
         self._has_unseen_rows = False
 
+    def _prefers_search(self) -> bool:
+        """Whether a search for stray quotes costs less than a scan that watches for them."""
+        if self._has_line_breaks_in_cells:
+            return True
+        size = os.path.getsize(self.file.plain_path(self.options.encoding))
+        return size <= _QUICKLY_SEARCHED_BYTES and not self._has_quotes_in_sample
+
     def _search_for_stray_quotes(self) -> None:
         """A repair reads every row, and so names the lines that this search has found."""
         if not (self.needs_repair or self._repaired_path):
             path = self.file.plain_path(self.options.encoding)
-            self.needs_repair = may_swallow_lines(path, self.splitter, self.width)
+            self.needs_repair = may_swallow_lines(path, self.splitter, self.width, self._has_trailing_separators)
         self.may_hide_stray_quotes = False
 
     def _records(self) -> Iterator[CsvRecord]:
@@ -137,7 +148,7 @@ class CsvFile:
         """
         if self._has_unseen_rows:
             self._inspect_unseen_rows()
-        if self.may_hide_stray_quotes and (self._has_line_breaks_in_cells or not stops_at_line_breaks):
+        if self.may_hide_stray_quotes and (self._prefers_search() or not stops_at_line_breaks):
             self._search_for_stray_quotes()
         if self.needs_repair:
             self.repair()

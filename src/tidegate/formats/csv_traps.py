@@ -100,7 +100,7 @@ def swallowed_lines(record: CsvRecord, delimiter: str) -> int:
     return len(lines) if has_numbers or (has_words and f"{delimiter} " not in record.text) else 0
 
 
-def may_swallow_lines(path: str, splitter: Splitter, width: int) -> bool:
+def may_swallow_lines(path: str, splitter: Splitter, width: int, has_trailing_separators: bool) -> bool:
     """Search a whole file of plain UTF-8 for such a record.
 
     Its first line has a whole row's separators, and a quote that opens a cell and is not closed. Each test is only
@@ -108,8 +108,7 @@ def may_swallow_lines(path: str, splitter: Splitter, width: int) -> bool:
     """
     quote, delimiter = splitter.dialect.quote.encode(), splitter.dialect.delimiter.encode()
     others = bytes(set(range(256)) - {*quote, *delimiter, *b"\r\n"})
-    # A row may end with a separator.
-    gaps = (width - 1, width)
+    gaps = (width - 1, width if has_trailing_separators else width - 1)
     spelt = {b"quote": re.escape(quote), b"gap": re.escape(delimiter), b"gaps": b"%d,%d" % gaps}
     opened = rb"%(quote)s(?<![^%(gap)s\r\n ]%(quote)s)(?:[^%(quote)s\r\n]++|%(quote)s%(quote)s)*+[\r\n]++" % spelt
     above_row = rb"(?=\Z|[^%(gap)s\r\n]*+(?:%(gap)s[^%(gap)s\r\n]*+){%(gaps)s}(?![^\r\n]))" % spelt
