@@ -10,7 +10,6 @@ import servers
 from support import said
 
 import tidegate
-from tidegate.api.previewing import preview
 
 OWN_COLUMNS = {"valid_from", "valid_to", "_deleted_at"}
 
@@ -28,7 +27,7 @@ def dump(store):
         )
         return [line for line in lines if not line.startswith("\\")], slots, published
     if store.type == "mysql":
-        tables = [name for row in store.sql("SHOW TABLES") for name in row.values()]
+        tables = [name for (name,) in store.sql("SHOW TABLES")]
         return [(store.sql(f"SHOW CREATE TABLE `{name}`"), store.rows(name)) for name in tables]
     files = (path for path in sorted(Path().rglob("*")) if path.parts[0].startswith(store.name))
     return {path: path.is_file() and hashlib.sha256(path.read_bytes()).digest() for path in files}
@@ -59,7 +58,7 @@ def previewed_and_run(file, store, keys, others=(), **options):
     """Previews and then runs. `keys` has each target's primary key, by its id, which is also its table's name."""
     options = tidegate.RunOptions(**options)
     dumps = [dump(each) for each in (store, *others)]
-    shown = preview(file, options=options)
+    shown = tidegate.preview(file, options=options)
     assert [dump(each) for each in (store, *others)] == dumps, "the preview has changed production"
     before = {name: contents(store, name) for name in keys}
     result = tidegate.run(file, options=options)

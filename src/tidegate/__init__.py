@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         init_template,
         lineage,
         load,
+        preview,
         register,
         register_connection,
         release,
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from tidegate.document.diagnostic import Diagnostic
     from tidegate.plan.discovery import Discovery
     from tidegate.plan.graph import Plan
+    from tidegate.plan.preview import Preview, Previewed
     from tidegate.plan.results import (
         CheckResult,
         Generated,
@@ -55,6 +57,8 @@ __all__ = [
     "Loaded",
     "PipelineError",
     "Plan",
+    "Preview",
+    "Previewed",
     "Progress",
     "Registered",
     "Registration",
@@ -76,6 +80,7 @@ __all__ = [
     "init_template",
     "lineage",
     "load",
+    "preview",
     "register",
     "register_connection",
     "release",
@@ -93,6 +98,7 @@ _HOMES = (
     "plan.results",
     "plan.verification",
     "plan.discovery",
+    "plan.preview",
     "plan.graph",
     "plan.status",
     "document.diagnostic",

@@ -4,6 +4,7 @@ from tidegate.api.artifacts import doc, generate, lineage, register, register_co
 from tidegate.api.checking import load, schema, validate, validate_all
 from tidegate.api.discovering import discover
 from tidegate.api.operating import release, status
+from tidegate.api.previewing import preview
 from tidegate.api.runs import dry_run, run, run_command
 from tidegate.api.scaffolding import init_template
 from tidegate.api.verifying import verify
@@ -19,6 +20,7 @@ __all__ = [
     "init_template",
     "lineage",
     "load",
+    "preview",
     "register",
     "register_connection",
     "release",

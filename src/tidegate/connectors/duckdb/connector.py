@@ -93,7 +93,7 @@ class DuckDb(SqlDatabase):
     def destination(self, name: str) -> SqlDestination:
         parts = self.dialect.name_parts(name)
         with self._attached(to_write=True):
-            destination = _DuckDbDestination(self, self.resolve(parts))
+            destination = DuckDbDestination(self, self.resolve(parts))
         # However a spec spells the table, it must find the same state.
         destination.state_key = destination.state_key.lower()
         destination.dialect = _ExactDialect()
@@ -207,7 +207,7 @@ def is_named(name: Name, column: str = "table_name") -> str:
     return f"database_name = {catalog} AND lower(schema_name) = lower({schema}) AND lower({column}) = lower({last})"
 
 
-class _DuckDbDestination(SqlDestination):
+class DuckDbDestination(SqlDestination):
     """A table, which is written in its turn among the run's targets in the same file."""
 
     connector: DuckDb

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from tidegate.connectors.connector import Change, Connector, Rows, Workspace
 from tidegate.connectors.dialect import Dialect, StoredColumn
-from tidegate.connectors.duckdb.connector import DuckDb, _DuckDbDestination, is_named
+from tidegate.connectors.duckdb.connector import DuckDb, DuckDbDestination, is_named
 from tidegate.connectors.sql_database import Name
 from tidegate.connectors.sql_destination import SqlDestination
 from tidegate.connectors.stand_ins import FileCopies, StandIns, TableImage, image_of
@@ -75,7 +75,7 @@ class _Imitation(DuckDb):
         return table
 
 
-class _ImitatedTable(_DuckDbDestination):
+class _ImitatedTable(DuckDbDestination):
     """A table that is given another database's columns, and stores them under the engine's types."""
 
     connector: _Imitation

@@ -1,6 +1,7 @@
 """Stand-ins in PostgreSQL: temporary tables of one session, into which a load runs as it does into the real ones."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -24,6 +25,7 @@ from tidegate.plan.sql import fresh_name
 from tidegate.plan.write_mode import WriteMode
 
 _READ_ONLY_TRANSACTION = "25006"
+_WRITES_ROWS = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE|WITH)\b")
 _SESSION = "SELECT pg_my_temp_schema()::regnamespace::text, pg_backend_pid()"
 # The column of a kept table that has each row's place in the stand-in.
 _PLACE = "_tidegate_place"
@@ -39,15 +41,9 @@ class _GuardedDriver(Driver):
             yield
             self.defer("RELEASE guarded")
 
-    def execute(self, statement: str) -> int:
-        if statement.startswith(("CREATE ", "ALTER ", "DROP ")):
-            return super().execute(statement)
-        with self.read_only():
-            return super().execute(statement)
-
-    def rows(self, query: str) -> list[tuple[Any, ...]]:
-        with self.read_only() if self.is_in_transaction else contextlib.nullcontext():
-            return super().rows(query)
+    def send(self, *statements: str) -> list[Answer]:
+        with self.read_only() if any(map(_WRITES_ROWS.match, statements)) else contextlib.nullcontext():
+            return super().send(*statements)
 
     def copy_in(self, statement: str, blocks: Iterable[bytes], then: Sequence[str] = ()) -> list[Answer]:
         with self.read_only():
@@ -153,7 +149,12 @@ class _StandInTable(PostgresWarehouse):
         return None
 
     def _guard(self) -> contextlib.AbstractContextManager[object] | None:
+        """A transform's own SQL may call any function."""
         return self.connector.driver.read_only()
+
+    def rows(self, query: str) -> list[tuple[Any, ...]]:
+        with self.connector.driver.read_only():
+            return super().rows(query)
 
     def answers(self, queries: Sequence[str]) -> Iterator[list[tuple[Any, ...]]]:
         return map(self.rows, queries)

@@ -1,6 +1,6 @@
 """Compares a target before its load with its stand-in afterwards: the columns, and then the rows."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Literal
 
 from tidegate.connectors.dialect import Dialect, StoredColumn
@@ -60,7 +60,7 @@ def compared(
         added=tally.get("missing", 0),
         changed=tally.get("different", 0),
         removed=tally.get("extra", 0),
-        examples=tuple(_examples(differences, columns, key)),
+        examples=tuple(_examples(differences, columns, key, kept)),
     )
 
 
@@ -90,8 +90,10 @@ def _common_type(database: Database, old: str, new: str) -> str:
     return wider(database, old, new) or wider(database, new, old) or types.TEXT
 
 
-def _examples(found: Differences, columns: ComparedColumns, key: Sequence[ComparedColumn]) -> Iterator[RowChange]:
-    """The first rows of each kind, in the order of their keys."""
+def _examples(
+    found: Differences, columns: ComparedColumns, key: Sequence[ComparedColumn], kept: Collection[str]
+) -> Iterator[RowChange]:
+    """The first rows of each kind, in the order of their keys. `kept` are the columns that old rows have."""
     first = f"ORDER BY {', '.join(f'e.{column.cell}' for column in key or columns.all)} LIMIT {_EXAMPLES}"
     new, old = texts_of("e", columns.all), texts_of("a", columns.all)
     key_names = [column.name for column in key]
@@ -105,7 +107,10 @@ def _examples(found: Differences, columns: ComparedColumns, key: Sequence[Compar
             f"SELECT {new} FROM {found.table} AS e WHERE verdict = '{verdict}' {first}"
         ):
             own, cells = split(texts)
-            yield RowChange(kind, own, {}, cells) if kind == "added" else RowChange(kind, own, cells, {})
+            if kind == "added":
+                yield RowChange(kind, own, {}, cells)
+            else:
+                yield RowChange(kind, own, {name: text for name, text in cells.items() if name in kept}, {})
     if not found.matching.identity:
         return
     for old_texts, new_texts in found.database.rows(f"SELECT {old}, {new} FROM {found.pairs()} {first}"):

@@ -126,6 +126,10 @@ class _Previewer:
             self.scope.at(target)
             lacking = self.stand_ins[copied[target.id].connection].add(target.object, target.mode)
             self.caveats.get(target.id, []).extend([*self._left_out(target), *lacking])
+        for node in self.real.stored_nodes():
+            # Even reading a database file would keep a load out of it.
+            if isinstance(node, Target) and self.scope.backend(node).has_one_writer and node not in written:
+                self.stand_ins[node.connection].add(node.object, node.mode)
         for name, stand_ins in self.stand_ins.items():
             views = [
                 target.object for target in self.loads.targets if target.connection == name and target.mode.is_view
@@ -183,10 +187,14 @@ class _Previewer:
                 for name in wait.sources:
                     node = run_plan.loads.nodes[name]
                     assert isinstance(node, Source | Target)
-                    stand_ins = self.stand_ins.get(node.connection)
-                    if not (stand_ins and stand_ins.shows_changes(node.object)):
-                        caveat = f"{shown(name)} was read as it is now, though {shown(wait.target)} would change it"
-                        self.caveats[task.target.id].append(caveat)
+                    self.caveats[task.target.id] += self._misread(node, wait.target)
+
+    def _misread(self, node: Source | Target, writer: str) -> Iterator[str]:
+        stand_ins = self.stand_ins.get(node.connection)
+        if not (stand_ins and stand_ins.shows_changes(node.object)):
+            yield f"{shown(node.id)} was read as it is now, though {shown(writer)} would change it"
+        elif isinstance(node, Source) and (node.filename_column or self.scope.keeps_ledger(node)):
+            yield f"{shown(node.id)} was read from a copy of the file that {shown(writer)} writes, under another path"
 
     def _previewed(self, run_plan: RunPlan, outcomes: Mapping[str, Outcome]) -> Iterator[Previewed]:
         """Gives the targets in the spec's order, which has each after those that it reads."""
