@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start the command over and over. Under PYTHONDONTWRITEBYTECODE, each start would compile the source anew.
 PYTEST := $(BIN)/python -m compileall -q src && $(BIN)/pytest --numprocesses auto --dist loadgroup
 
-.PHONY: demo test test-fast faults lint bigquery-emulator airflow bench bench-catalog bench-commands bench-loads bench-memory bench-shapes bench-spark bench-specs docs screenshot clean
+.PHONY: demo test test-fast faults lint bigquery-emulator airflow bench bench-catalog bench-commands bench-loads bench-memory bench-projects bench-shapes bench-spark bench-specs docs screenshot clean
 
 demo: $(VENV)/.base
 	$(BIN)/tidegate pipeline validate examples/orders.yml
@@ -63,6 +63,10 @@ bench-loads: $(VENV)/.dev
 bench-memory: $(VENV)/.base
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python bench/memory.py $(ARGS)
+
+bench-projects: $(VENV)/.dev
+	$(BIN)/python -m compileall -q src
+	PYTHONPATH=tests $(BIN)/python bench/projects.py $(ARGS)
 
 bench-shapes: $(VENV)/.base
 	$(BIN)/python -m compileall -q src

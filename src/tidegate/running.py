@@ -38,31 +38,45 @@ def _session(options: RunOptions, will_run: bool) -> Session:
     return SparkBacked(options.memory_limit, options.threads, options.spark_url, will_run)
 
 
-def check(plans: Sequence[Plan], connects: bool = False, engine: Engine = "duckdb") -> list[list[Diagnostic]]:
-    return [list(binding.diagnostics) for binding in bind(plans, connects, traces=False, engine=engine)]
+def check(
+    plans: Sequence[Plan], connects: bool = False, engine: Engine = "duckdb", remembers: bool = False
+) -> list[list[Diagnostic]]:
+    return [list(binding.diagnostics) for binding in bind(plans, connects, False, engine, remembers)]
 
 
 def bind(
-    plans: Sequence[Plan], connects: bool = False, traces: bool = True, engine: Engine = "duckdb"
+    plans: Sequence[Plan],
+    connects: bool = False,
+    traces: bool = True,
+    engine: Engine = "duckdb",
+    remembers: bool = False,
 ) -> list[Binding]:
-    """With `connects`, a spec's sources are asked for their columns. `traces` adds watermarks and derivations."""
+    """With `connects`, a spec's sources are asked for their columns. `traces` adds watermarks and derivations.
+
+    `remembers` is for an editor: without `traces`, what has not changed since an earlier call is not bound again.
+    """
+    remembers = remembers and not connects and engine == "duckdb"
     with contextlib.closing(_session(RunOptions(engine=engine), will_run=False)) as session:
         inputs = Inputs(session, None, will_run=False)
         if not traces:
-            return [_bind(session, inputs, plan, connects)[0] for plan in plans]
+            return [_bind(session, inputs, plan, connects, remembers)[0] for plan in plans]
         return [_trace(session, inputs, plan, connects) for plan in plans]
 
 
-def _bind(session: Session, inputs: Inputs, plan: Plan, connects: bool) -> "tuple[Binding, SpecValidator | None]":
+def _bind(
+    session: Session, inputs: Inputs, plan: Plan, connects: bool, remembers: bool = False
+) -> "tuple[Binding, SpecValidator | None]":
     if not plan.loads:
         from tidegate.steps.validation import StepValidator
 
         steps = StepValidator(session, inputs, before_run=False)
         diagnostics = tuple(steps.check(plan))
         return Binding(diagnostics, {name: columns_of(rows) for name, rows in steps.results.items()}), None
+    from tidegate.loads.revalidation import RememberingValidator
     from tidegate.loads.validation import SpecValidator
 
-    checker = SpecValidator(session, inputs, plan.loads, connects)
+    validator = RememberingValidator if remembers else SpecValidator
+    checker = validator(session, inputs, plan.loads, connects)
     with contextlib.closing(checker.connections):
         diagnostics = tuple(checker.check())
     return Binding(diagnostics, {name: columns_of(checker.relations.get(name)) for name in plan.loads.nodes}), checker

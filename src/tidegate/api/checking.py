@@ -39,7 +39,7 @@ def validate(
     """Find every mistake that can be found without running, down to the columns of the data.
 
     A spec's databases are left alone, unless `connect` asks them for their columns. `unsaved` gives texts by their
-    paths, to check in place of those files.
+    paths, to check in place of those files. Where it is given, work on what has not changed is kept for the next call.
     """
     return Validation(tuple(_validated([file], variables, connect, catalog_at(catalog), engine, unsaved)))
 
@@ -71,7 +71,7 @@ def _validated(
     from tidegate.running import check
 
     compiled = [compile_file(file, variables, os.environ, "warning", remote, connect, unsaved) for file in files]
-    bound = check([plan for plan, _ in compiled], connect, engine)
+    bound = check([plan for plan, _ in compiled], connect, engine, remembers=unsaved is not None)
     found = (presentable(plan, [*first, *second]) for (plan, first), second in zip(compiled, bound, strict=True))
     diagnostics = [diagnostic for items in found for diagnostic in items]
     if connect and all(plan.steps for plan, _ in compiled):
@@ -79,9 +79,10 @@ def _validated(
     return diagnostics
 
 
-def schema() -> dict[str, Any]:
-    """The JSON Schema of pipeline files: step files and specs."""
+def schema(project: bool = False) -> dict[str, Any]:
+    """The JSON Schema of step files and specs, or else that of a project's `tidegate.yml`."""
+    from tidegate.project.schema import project_schema
     from tidegate.spec.schema import spec_or
     from tidegate.steps.schema import step_file_schema
 
-    return spec_or(step_file_schema())
+    return project_schema() if project else spec_or(step_file_schema())

@@ -16,7 +16,7 @@ from tidegate.plan.graph import Plan
 from tidegate.plan.status import Release, Status
 
 
-def status(file: File, variables: Variables = None, catalog: str | None = None) -> Status:
+def status(file: File | None = None, variables: Variables = None, catalog: str | None = None) -> Status:
     """How each target stands, and the WAL that each slot holds. Raises PipelineError if the file is invalid."""
     from tidegate.loads.status import statuses
 
@@ -30,7 +30,7 @@ def status(file: File, variables: Variables = None, catalog: str | None = None) 
     return Status(presentable(plan, (*diagnostics, *found.diagnostics)), found.slots, targets)
 
 
-def release(file: File, variables: Variables = None, catalog: str | None = None) -> Release:
+def release(file: File | None = None, variables: Variables = None, catalog: str | None = None) -> Release:
     """Drop a spec's replication slots and publications. Raises PipelineError if the file is invalid."""
     from tidegate.loads import slot_upkeep
 
@@ -39,7 +39,7 @@ def release(file: File, variables: Variables = None, catalog: str | None = None)
     return found._replace(diagnostics=presentable(plan, found.diagnostics))
 
 
-def _spec_to_connect(file: File, variables: Variables, catalog: str | None) -> Plan:
+def _spec_to_connect(file: File | None, variables: Variables, catalog: str | None) -> Plan:
     plan = valid(*compile_file(file, variables, os.environ, "error", catalog_at(catalog)))
     if not plan.loads:
         raise PipelineError(

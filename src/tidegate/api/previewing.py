@@ -13,7 +13,7 @@ _DEFAULTS = RunOptions()
 
 
 def preview(
-    file: File, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
+    file: File | None = None, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
 ) -> Preview:
     """Tell what `run` would do to each target of a spec, given the same arguments. It changes nothing.
 

@@ -27,7 +27,7 @@ _DEFAULTS = RunOptions()
 
 
 def run(
-    file: File, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
+    file: File | None = None, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
 ) -> RunResult:
     """Validate a pipeline, then run it. A failure is in the result, not an exception."""
     started = time.perf_counter()
@@ -42,7 +42,9 @@ def run(
     return run_plan()
 
 
-def _compiled_to_run(file: File, variables: Variables, remote: "Catalog | None") -> tuple[Plan, list[Diagnostic]]:
+def _compiled_to_run(
+    file: File | None, variables: Variables, remote: "Catalog | None"
+) -> tuple[Plan, list[Diagnostic]]:
     """A project that replicates connects already here, so its `retries` hold here too."""
     compile_ = functools.partial(compile_file, file, variables, os.environ, "error", remote)
     plan, diagnostics = compile_()
@@ -73,7 +75,7 @@ def run_command(command: str, /, options: RunOptions = _DEFAULTS, **arguments: o
 
 
 def dry_run(
-    file: File, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
+    file: File | None = None, variables: Variables = None, options: RunOptions = _DEFAULTS, catalog: str | None = None
 ) -> str:
     """Each step or load as it would run. Raises PipelineError if the file is invalid."""
     from tidegate.artifacts import resolved

@@ -97,6 +97,7 @@ def lineage(
 
 
 @pipeline.command()
-def schema() -> None:
+@click.option("--project", is_flag=True, help="Print that of a project's tidegate.yml.")
+def schema(project: bool) -> None:
     """Print the JSON Schema of pipeline files, for editors."""
-    click.echo(json.dumps(api.schema(), indent=2))
+    click.echo(json.dumps(api.schema(project), indent=2))

@@ -274,7 +274,17 @@ class SpecValidator(NodeLowering):
         # A table may have columns of its own, which only a connection shows.
         for name in (name for index in target.indexes or () for name in index.columns if self.connects):
             column_named(self.relations[target.id], name, "indexes")
+        self._warn_of_described_columns(target)
         self._rehearse(lambda stage: stage.target(target, rows, key), rows)
+
+    def _warn_of_described_columns(self, target: Target) -> None:
+        """A description that has outlived its column is no reason to stop a load."""
+        known = self.relations[target.id].names
+        for name in target.column_descriptions:
+            if names.match(name, known, "columns") is None:
+                self.report(
+                    names.unknown_column(name, known, f"target {shown(target.id)}", f"columns.{name}"), "warning"
+                )
 
     def _columns_after_load(self, target: Target, rows: Relation) -> list[StoredColumn]:
         stored = self._existing_columns(target)

@@ -164,6 +164,10 @@ class Target(NamedTuple):
     # The roles that are to have each privilege.
     grants: Mapping[str, tuple[str, ...]] = _NOTHING
     after_sql: tuple[str, ...] = ()
+    description: str = ""
+    tags: tuple[str, ...] = ()
+    # By the columns' names as they are written. The site has each one's place under the key `columns.NAME`.
+    column_descriptions: Mapping[str, str] = _NOTHING
 
     @property
     def has_finishing(self) -> bool:

@@ -1,7 +1,8 @@
 """Assembles a project's files into one spec, in which each value keeps its own file, line and column."""
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from tidegate.document.nodes import Document, Scalar
 from tidegate.project.checks import add_checks
@@ -11,9 +12,13 @@ from tidegate.project.includes import read_sections
 from tidegate.project.inputs import add_inputs
 from tidegate.project.macros import Macros, read_macros
 from tidegate.project.models import MACROS_FILE, add_models
+from tidegate.project.records import file_of
 from tidegate.project.replicate.expansion import Replicator
+from tidegate.project.reuse import AssembledModel, KeptModels, OutdatedModel
 from tidegate.spec.outline import FindConnection
 from tidegate.spec.schema import expanded_schema
+
+_KEPT_FOR_EDITORS = KeptModels()
 
 
 def assemble(
@@ -26,22 +31,37 @@ def assemble(
 ) -> Document:
     """The spec of the project whose `tidegate.yml` this is. It has no root if a YAML file cannot be read.
 
-    `unsaved` gives texts by their paths, to read in place of those files.
+    `unsaved` gives texts by their paths, to read in place of those files. An editor gives it, if only as an empty one,
+    and then the models that have not changed since its last call are not assembled again.
     """
     files = ProjectFiles(unsaved or {})
     document = files.yaml(file)
     if not document.root or "steps" in getattr(document.root, "entries", ()):
         return document
-    draft = Draft(document.place, files, overrides, environment, find_connection, connects)
+    new_draft = functools.partial(Draft, document.place, files, overrides, environment, find_connection, connects)
+    # What a catalog says can change with no file changing.
+    kept = _KEPT_FOR_EDITORS if unsaved is not None and not find_connection else None
+    try:
+        return _assembled(new_draft(), document, kept)
+    except OutdatedModel:
+        _KEPT_FOR_EDITORS.forget()
+        return _assembled(new_draft(), document, kept)
+
+
+def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Document:
     if not read_sections(draft, document):
         return Document(None, document.place, draft.checker.diagnostics)
-    add_models(draft)
+    macros_file = draft.files.text(os.path.join(draft.folder, MACROS_FILE))
+    shared = (os.getcwd(), dict(draft.files.yaml_texts), macros_file.root, draft.settings)
+    add_models(draft, kept.given(shared) if kept else {})
     replicator = Replicator(draft)
     replicator.add_copies()
     add_checks(draft)
     _add_defaults(draft)
-    add_inputs(draft, _macros(draft))
+    add_inputs(draft, _macros(draft, macros_file))
     _add_types(draft)
+    if kept:
+        kept.keep(shared, _reusable_models(draft), draft.checker.diagnostics)
     for name in expanded_schema()["properties"]:
         if records := draft.sections.get(name):
             draft.root.put_items(name, (record.entry() for record in records))
@@ -52,11 +72,18 @@ def assemble(
     return Document(draft.root.entry().node, document.place, draft.checker.diagnostics, draft.code, replicator.finish)
 
 
-def _macros(draft: Draft) -> Macros:
-    path = os.path.join(draft.folder, MACROS_FILE)
-    if not draft.files.exists(path):
+def _reusable_models(draft: Draft) -> Iterator[AssembledModel]:
+    """Those whose SQL has all been linked, and is in no other file."""
+    for model in draft.models.values():
+        with_sql = [record for record in (model.transform, *model.checks) if record.has("code_ref")]
+        if all(record in draft.links and draft.links[record].ref in draft.written_code for record in with_sql):
+            model.links = {record: draft.links[record] for record in with_sql}
+            yield model
+
+
+def _macros(draft: Draft, file: Document) -> Macros:
+    if not draft.files.exists(path := file_of(file.place)):
         return Macros({})
-    file = draft.files.text(path)
     macros, found = read_macros(path, file.root.text if isinstance(file.root, Scalar) else "")
     draft.checker.diagnostics += [*found, *(item for item in file.diagnostics if item.rule != "empty-file")]
     return macros

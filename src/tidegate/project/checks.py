@@ -44,7 +44,13 @@ def add_checks(draft: Draft) -> None:
     checks = draft.section("checks")
     dialects = {record.text("id"): record for record in draft.section("transforms") if record.has("dialect")}
     for target in draft.section("targets"):
-        for check in _carried_by(draft, target):
+        if target.is_frozen:
+            checks += draft.models[target].checks
+            continue
+        carried = _carried_by(draft, target)
+        if target in draft.models:
+            draft.models[target].checks = carried
+        for check in carried:
             if check.has("target"):
                 hint = "remove it, or move the check to 'checks:' in tidegate.yml"
                 draft.checker.error(check.key_place("target"), "unused-key", "this check has a target already", hint)
@@ -57,6 +63,9 @@ def add_checks(draft: Draft) -> None:
     counts: dict[str, int] = {}
     complete = []
     for check in checks:
+        if check.is_frozen:
+            complete.append(check)
+            continue
         try:
             words = _write_out(draft, check)
         except Mistake as mistake:

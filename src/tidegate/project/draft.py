@@ -14,6 +14,7 @@ from tidegate.document.variables import Variables
 from tidegate.plan.loads import Connection
 from tidegate.project.files import ProjectFiles
 from tidegate.project.records import Record
+from tidegate.project.reuse import AssembledModel, LinkedSql
 from tidegate.spec.outline import FindConnection
 
 
@@ -41,9 +42,17 @@ class Draft:
         # By `code_ref`: the SQL of models and short checks as it is written, and all code as it is to be compiled.
         self.written_code: dict[str, Document] = {}
         self.code: dict[str, Document] = {}
+        # The models by their targets' records, and each record's SQL.
+        self.models: dict[Record, AssembledModel] = {}
+        self.links: dict[Record, LinkedSql] = {}
         self._overrides, self._environment = overrides, environment
         self._find_connection = find_connection
         self._connections: dict[str, Connection | None] = {}
+
+    @property
+    def settings(self) -> tuple[dict[str, str], dict[str, str | None]]:
+        """A copy of the values that variables take from outside."""
+        return dict(self._overrides), dict(self._environment)
 
     def section(self, name: str) -> list[Record]:
         """The items of a section, to read or to add to."""

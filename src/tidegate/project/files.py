@@ -17,6 +17,9 @@ class ProjectFiles:
 
     def __init__(self, unsaved: Mapping[str, str]) -> None:
         self._unsaved = {os.path.realpath(path): text for path, text in unsaved.items()}
+        # The text of each YAML file that has been read.
+        self.yaml_texts: dict[str, str] = {}
+        self._names = {os.path.basename(path) for path in self._unsaved}
 
     def exists(self, path: str) -> bool:
         return os.path.isfile(path) or self._unsaved_text(path) is not None
@@ -28,7 +31,10 @@ class ProjectFiles:
 
     def yaml(self, path: str) -> Document:
         file = self.text(path)
-        return _parsed(path, file.root.text) if isinstance(file.root, Scalar) else file
+        if not isinstance(file.root, Scalar):
+            return file
+        self.yaml_texts[path] = file.root.text
+        return _parsed(path, file.root.text)
 
     def sql_files(self, folder: str) -> list[str]:
         """The SQL files in and below a folder, in order. Hidden ones are left out. Raises OSError."""
@@ -49,7 +55,10 @@ class ProjectFiles:
         return sorted(map(os.path.normpath, found))
 
     def _unsaved_text(self, path: str) -> str | None:
-        return self._unsaved.get(os.path.realpath(path)) if self._unsaved else None
+        # Resolving a path costs more than reading its file.
+        if os.path.basename(path) in self._names or (self._names and os.path.islink(path)):
+            return self._unsaved.get(os.path.realpath(path))
+        return None
 
 
 def path_beside(file: str, path: str) -> str:

@@ -18,6 +18,7 @@ from tidegate.project.files import path_beside
 from tidegate.project.headers import span_at
 from tidegate.project.macros import Macros
 from tidegate.project.records import Record, file_of
+from tidegate.project.reuse import LinkedSql, OutdatedModel
 from tidegate.project.table_names import QueryNames, TableName, names_in, quoted_name
 from tidegate.spec.code import find_code
 
@@ -46,6 +47,9 @@ def add_inputs(draft: Draft, macros: Macros) -> None:
 
 def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, target: Record | None) -> None:
     """`target` is the one that the record feeds or tests, on whose connection any other table is."""
+    if record.is_frozen:
+        _link_again(draft, tables, record, target)
+        return
     file = _code_of(draft, record)
     if not (file and isinstance(file.root, Scalar)):
         return
@@ -61,10 +65,17 @@ def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, tar
         draft.code[ref] = Document(None, file.place, [file.place.report(mistake)])
         return
     names, ids, problems = names_in(text, dialect), {}, []
+    if names.template_marks:
+        hint = "write a model's name in place of ref(), schema.table for source(), and macros in macros.sql"
+        template = Mistake("bad-sql", "this is a template, and a project takes plain SQL", hint)
+        draft.code[ref] = Document(
+            None, file.place, [_place_of(names.template_marks[0], text, file.place).report(template)]
+        )
+        return
     inputs = record.items("inputs")
     listed_ids = {draft.expanded(name).lower() for name in (*record.texts("inputs"), *record.texts("target"))}
-    for name in names.tables:
-        place = _place_of(name, text, file.place)
+    places = {name: _place_of(name, text, file.place) for name in names.tables}
+    for name, place in places.items():
         try:
             ids[name] = found = tables.id_for(name, target, dialect, place)
         except Mistake as mistake:
@@ -82,6 +93,20 @@ def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, tar
         ref = f"{ref} of {draft.id_of(record)}"
         record.put("code_ref", ref.replace("$", "$$"), record.place_of("code_ref"))
     draft.code[ref] = code
+    if not problems:
+        draft.links[record] = LinkedSql(ref, code, dialect, [(name, places[name], ids[name]) for name in ids])
+
+
+def _link_again(draft: Draft, tables: "_TableIds", record: Record, target: Record | None) -> None:
+    """Takes a kept record's SQL as it is, and adds the sources that it needs."""
+    if not (link := draft.links.get(record)):
+        return
+    try:
+        if any(tables.id_for(name, target, link.dialect, place) != known for name, place, known in link.tables):
+            raise OutdatedModel
+    except Mistake:
+        raise OutdatedModel from None
+    draft.code[link.ref] = link.code
 
 
 def _code_of(draft: Draft, record: Record) -> Document | None:
@@ -166,6 +191,9 @@ class _TableIds:
             return self.ids.get(dotted.lower(), dotted)
         ref = target.text("connection_ref") if target else self._only_connection()
         connection, table = self.draft.connection(ref), _as_object(name, dialect)
+        if connection and connection.type == "sqlite" and name.names[0].lower() == "main":
+            # Its objects have no schema, and a bare name in SQL would be an id.
+            table = table.partition(".")[2]
         address = self._address(connection, table) if connection and connection.type != FILES else None
         if address in self.written:
             return self.written[address]

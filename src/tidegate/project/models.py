@@ -1,19 +1,21 @@
 """Makes a transform and a target of each model's file."""
 
 import os
+from collections.abc import Mapping
 from pathlib import Path
 
 from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Mistake, Span
-from tidegate.document.nodes import Place
+from tidegate.document.nodes import Document, Place
 from tidegate.document.wording import shown, suggestion
 from tidegate.plan.header import SAFE_NAME, unsafe_name
 from tidegate.project.checks import checks_in
 from tidegate.project.draft import Draft
 from tidegate.project.files import path_beside
 from tidegate.project.headers import split_model
-from tidegate.project.records import Record
+from tidegate.project.records import Record, file_of
+from tidegate.project.reuse import AssembledModel
 from tidegate.spec.schema import expanded_schema
 
 MACROS_FILE = "macros.sql"
@@ -31,8 +33,11 @@ def header_keys() -> list[str]:
     return [*(key for key in target if key not in IMPLIED_KEYS), *TRANSFORM_KEYS, "schema", "checks"]
 
 
-def add_models(draft: Draft) -> None:
-    """Of several entries that cover a file, the one with the nearer path counts more. The header counts most."""
+def add_models(draft: Draft, kept: Mapping[str, AssembledModel]) -> None:
+    """Of several entries that cover a file, the one with the nearer path counts more. The header counts most.
+
+    `kept` has models of an earlier assembly by their files, to take as they are if their texts have not changed.
+    """
     known = header_keys()
     defaults: dict[str, list[tuple[int, Record]]] = {}
     for entry in draft.section("models"):
@@ -40,12 +45,28 @@ def add_models(draft: Draft) -> None:
         written = draft.checker.text(entry.entries.get("path")) or _DEFAULT_FOLDER
         path = path_beside(entry.file, written)
         try:
+            depth = len(Path(os.path.abspath(path)).parts)
             for file in _files(draft, path, written):
-                defaults.setdefault(file, []).append((len(Path(os.path.abspath(path)).parts), entry))
+                defaults.setdefault(file, []).append((depth, entry))
         except Mistake as mistake:
             draft.checker.report(entry.place_of("path"), mistake)
+    first_files: dict[str, str] = {}
     for file, entries in defaults.items():
-        _add_model(draft, file, [entry for _, entry in sorted(entries, key=lambda pair: pair[0])], known)
+        name = os.path.splitext(os.path.basename(file))[0]
+        if (first := first_files.setdefault(name.lower(), file)) != file:
+            twin = Mistake("duplicate-id", f"{first} is a model of this name too", "rename one of them")
+            draft.checker.report(Place("", Span(file, 1, 1, 1, 2)), twin)
+            continue
+        text, model = draft.files.text(file), kept.get(file)
+        if model and model.text.root == text.root:
+            draft.links |= model.links
+            draft.written_code |= {link.ref: link.code for link in model.links.values()}
+        else:
+            model = _model(draft, name, text, [entry for _, entry in sorted(entries, key=lambda pair: pair[0])], known)
+        if model:
+            draft.models[model.target] = model
+            draft.section("transforms").append(model.transform)
+            draft.section("targets").append(model.target)
 
 
 def _files(draft: Draft, path: str, written: str) -> list[str]:
@@ -74,14 +95,13 @@ def _drop_unknown_keys(draft: Draft, record: Record, known: list[str]) -> None:
         record.pop(key)
 
 
-def _add_model(draft: Draft, file: str, defaults: list[Record], known: list[str]) -> None:
-    name = os.path.splitext(os.path.basename(file))[0]
-    header, sql = split_model(draft.files.text(file))
+def _model(draft: Draft, name: str, text: Document, defaults: list[Record], known: list[str]) -> AssembledModel | None:
+    file, (header, sql) = file_of(text.place), split_model(text)
     place = Place("", Span(file, 1, 1, 1, 2), sql.place.lines)
     draft.checker.diagnostics += header.diagnostics
     if not SAFE_NAME.fullmatch(name):
         draft.checker.report(place, unsafe_name(name))
-        return
+        return None
     own = Record.read(Entry(header.root, header.place), draft.checker) if header.root else Record(place)
     _drop_unknown_keys(draft, own, known)
 
@@ -90,8 +110,12 @@ def _add_model(draft: Draft, file: str, defaults: list[Record], known: list[str]
     checks = []
     for layer in [*defaults, own]:
         tags = [*target.items("tags"), *layer.items("tags")]
+        # A key with no value takes a default away.
+        unset = [key for key in layer.entries if target.has(key) and not layer.has(key)]
         target.update(layer, known)
-        if tags:
+        for key in unset:
+            target.pop(key)
+        if tags and "tags" not in unset:
             target.put_items("tags", tags)
         checks += checks_in(target.pop("checks"))
     _fill_in(draft, target, name, defaults[-1].place)
@@ -109,8 +133,7 @@ def _add_model(draft: Draft, file: str, defaults: list[Record], known: list[str]
     if checks:
         target.put_items("checks", checks)
     draft.written_code[draft.expanded(ref)] = sql
-    draft.section("transforms").append(transform)
-    draft.section("targets").append(target)
+    return AssembledModel(file, text, transform, target)
 
 
 def _fill_in(draft: Draft, target: Record, name: str, entry_place: Place) -> None:

@@ -13,6 +13,7 @@ class Record:
         self.place = place
         self.entries: dict[str, Entry] = {}
         self._key_places: dict[str, Place] = {}
+        self._frozen: Entry | None = None
 
     @classmethod
     def read(cls, entry: Entry, checker: Checker) -> "Record":
@@ -75,7 +76,17 @@ class Record:
         entry = self.entries.pop(key, None)
         return entry if entry and not is_empty(entry.node) else None
 
+    @property
+    def is_frozen(self) -> bool:
+        return self._frozen is not None
+
+    def freeze(self) -> None:
+        """Marks it as complete. From now on it gives the same node each time, and must not be changed."""
+        self._frozen = self.entry()
+
     def entry(self) -> Entry:
+        if self._frozen:
+            return self._frozen
         entries = {}
         for key, entry in self.entries.items():
             place = self.key_place(key)

@@ -14,6 +14,7 @@ from tidegate.sql.tokens import tokens_of
 
 _VARIABLE = re.compile(r"\$\$|\$[^\W\d]\w*|\$\{(?:[^{}\n]|\{[^{}\n]*\})*\}")
 _NAME = re.compile(r'[^\W\d][\w$]*|["`\[].+', re.DOTALL)
+_DASHED_PROJECT = re.compile(r"(?<![\w.-])[a-z]\w*(?:-\w+)+(?=\.\w+\.)", re.IGNORECASE)
 _SET_OPERATORS = frozenset({"union", "intersect", "except"})
 # These end a FROM clause.
 _CLAUSES = _SET_OPERATORS | {"select", "where", "group", "having", "order", "limit", "offset", "window", "qualify"}
@@ -51,6 +52,8 @@ class QueryNames(NamedTuple):
     uses: list[TableName]
     # What stands before the last dot of each name such as raw.orders.amount.
     qualifiers: list[TableName]
+    # The {{ and {% of a template language.
+    template_marks: list[TableName]
 
 
 def unquoted(part: str) -> str:
@@ -92,11 +95,13 @@ class _NameScanner:
         self.text, self.dialect = text, dialect
         # A variable is part of the word that it stands in.
         masked = _VARIABLE.sub(lambda found: found[0] if found[0] == "$$" else "_" * len(found[0]), text)
+        if dialect == "bigquery":
+            masked = _DASHED_PROJECT.sub(lambda found: found[0].replace("-", "_"), masked)
         self.tokens = tokens_of(masked, dialect)
         # The ends spare each look ahead a test.
         self.words = [token[0].lower() for token in self.tokens] + ["", "", ""]
         self.stack = [_Brackets()]
-        self.found = QueryNames([], [], [], [])
+        self.found = QueryNames([], [], [], [], [])
         self.aliases: set[str] = set()
 
     def scan(self) -> QueryNames:
@@ -110,6 +115,9 @@ class _NameScanner:
         word, here = self.words[index], self.stack[-1]
         is_at_start, expects_table = here.is_at_start, here.expects_table
         here.is_at_start = here.expects_table = False
+        if word == "{" and (self.words[index + 1] == "%" or self._opens_template(index)):
+            start = self.tokens[index].start()
+            self.found.template_marks.append(TableName(("{",), start, start + 2))
         if word in ("(", "[", "{"):
             takes_from = self.words[index - 1] not in _FUNCTIONS_WITH_FROM
             self.stack.append(_Brackets(here.visible, takes_from, expects_table, expects_table))
@@ -165,6 +173,10 @@ class _NameScanner:
         else:
             return False
         return True
+
+    def _opens_template(self, index: int) -> bool:
+        """In DuckDB, two braces may also open a map whose key is a struct."""
+        return self.words[index + 1] == "{" and self.words[index + 3] != ":"
 
     def _follows_set_operator(self, index: int) -> bool:
         before = self.words[index - 1]

@@ -166,7 +166,8 @@ def _target(item: Fields, spec: Spec) -> Target | None:
     connection, name, producer = item.written("connection_ref"), item.written("object"), spec.producers.get(item.id)
     if not (connection and name and producer and item.text("write_mode")):
         return None
-    percent, grants = _count(item, "max_deleted_percent"), item.mapping("grants")
+    percent, grants, columns = _count(item, "max_deleted_percent"), item.mapping("grants"), item.mapping("columns")
+    column_places = {f"columns.{name}": place for name, place in columns.places.items()}
     return Target(
         id=item.id,
         connection=connection,
@@ -174,7 +175,7 @@ def _target(item: Fields, spec: Spec) -> Target | None:
         write_mode=item.values["write_mode"],
         input=producer,
         primary_key=item.texts("primary_key"),
-        site=item.site,
+        site=item.site._replace(keys=item.places | column_places),
         deletes=_choice(item, "deletes"),
         delete_when=item.written("delete_when"),
         max_deleted_percent=DEFAULT_MAX_DELETED_PERCENT if percent is None else percent,
@@ -182,6 +183,9 @@ def _target(item: Fields, spec: Spec) -> Target | None:
         indexes=tuple(map(_index, filter(None, item.values["indexes"]))) if "indexes" in item.values else None,
         grants={name: grants.texts(name) for name in grants.places},
         after_sql=item.texts("after_sql"),
+        description=item.written("description") or "",
+        tags=tuple(dict.fromkeys(item.texts("tags"))),
+        column_descriptions={name: text for name in columns.places if (text := columns.written(name))},
         on_missing_column=_choice(item, "on_missing_column"),
     )
 

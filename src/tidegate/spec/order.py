@@ -81,6 +81,12 @@ def _cycle(spec: Spec, cycle: list[str]) -> Diagnostic:
     flow = [cycle[0], *reversed(cycle)]
     flow = flow if len(flow) <= 20 else [*flow[:10], "...", *flow[-10:]]
     hint = "remove one of these inputs; a target also waits for what its checks read"
+    mistake = Mistake("cycle", f"these form a cycle: {' -> '.join(flow)}", hint)
+    for name, needed in zip(cycle, [*cycle[1:], cycle[0]], strict=True):
+        for text, place in spec.nodes[name].placed("inputs"):
+            # An input that a project has inferred stands in the SQL.
+            if text == needed and not place.path:
+                return place.report(mistake)
     first = spec.nodes[cycle[0]]
     key = next((key for key in ("inputs", "input") if first.has(key)), "id")
-    return first.report(key, Mistake("cycle", f"these form a cycle: {' -> '.join(flow)}", hint))
+    return first.report(key, mistake)

@@ -1,7 +1,7 @@
 """The first pass: substitutes variables, and checks a spec against its JSON Schema."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 from tidegate.commands.values import FLAG_WORDS
 from tidegate.connectors.backend import Backend
@@ -36,10 +36,12 @@ def read_structure(root: Entry, substitution: Substitution) -> Fields:
     fields: Fields = reader.read(root, expanded_schema(), (), expands=True)
     for error in validator().iter_errors(as_json(fields)):
         path = tuple(error.instance_path)
+        reader.plain.pop(path[:2], None)
         if path not in reader.unresolved and not reader.is_allowed_by_backend(path, error):
             report_schema_error(substitution.checker, error, *reader.seen[path])
             if error.kind.name not in ("required", "additionalProperties"):
                 _leave_out(fields, path)
+    _SchemaWalker.last = {id(node): (node, item) for node, item in reader.plain.values()}
     return fields
 
 
@@ -61,17 +63,25 @@ def _leave_out(holder: Any, path: Path) -> None:
 class _SchemaWalker:
     """Follows the schema through the document. Every scalar stays text, so `1.10` and `NO` are as they were typed."""
 
+    # The `plain` items of the last document, by their nodes' identities. An editor gives the same nodes again.
+    last: ClassVar[dict[int, tuple[Mapping, Fields]]] = {}
+
     def __init__(self, substitution: Substitution) -> None:
         self.substitution = substitution
         self.checker = substitution.checker
         self.seen: dict[Path, tuple[Entry, Schema]] = {}
         self.unresolved: set[Path] = set()
+        # A project's items that have no variable and no mistake, and so would read the same again.
+        self.plain: dict[Path, tuple[Mapping, Fields]] = {}
+        self._variables_met = 0
         # What each `type` and `dialect` names. The schema does not know those of other packages.
         self.backends: dict[Path, Backend] = {}
         self.synonyms = _SYNONYMS | {word: name for name, mode in all_modes().items() for word in mode.synonyms}
 
     def read(self, entry: Entry, schema: Schema, path: Path, expands: bool) -> Any:
         self.seen[path] = (entry, schema)
+        if isinstance(entry.node, Mapping) and entry.node.home and len(path) == 2 and allows(schema, "object"):
+            return self._item(entry.node, entry, schema, path)
         if isinstance(entry.node, Mapping):
             return self._mapping(entry, schema, path, expands) if allows(schema, "object") else {}
         if isinstance(entry.node, Sequence):
@@ -82,14 +92,29 @@ class _SchemaWalker:
         takes_text = allows(schema, "string") or "enum" in schema
         return self._scalar(entry.node, entry, schema, path, expands) if takes_text else entry.node.text
 
+    def _item(self, node: Mapping, entry: Entry, schema: Schema, path: Path) -> Fields:
+        if known := self.last.get(id(node)):
+            self.plain[path] = known
+            return known[1]
+        before = (len(self.checker.diagnostics), self._variables_met)
+        fields = self._mapping(entry, schema, path, expands=True)
+        if before == (len(self.checker.diagnostics), self._variables_met):
+            self.plain[path] = (node, fields)
+        return fields
+
     def _mapping(self, entry: Entry, schema: Schema, path: Path, expands: bool) -> Fields:
         fields = Fields(entry.place)
         is_record = "properties" in schema
+        is_described = path[:1] == ("targets",) and path[2:] == ("columns",)
         # SQL comes last, as its dialect depends on the `type`.
         for key, item in sorted(self.checker.mapping(entry).items(), key=lambda pair: pair[0] in _SQL_KEYS):
             if not (part := part_for(schema, key)) or (not path and key == "variables"):
                 fields.values[key] = None
                 continue
+            if is_described and isinstance(item.node, Mapping):
+                # Either form of a target's column comes down to its description.
+                given = self.checker.record(item, (), part["properties"])
+                item = given.get("description") or Entry(Scalar(""), item.place)
             # An empty quotechar turns quoting off.
             may_be_empty = key == "quotechar" and isinstance(item.node, Scalar) and not item.node.is_null
             if is_empty(item.node) and (is_record or not expands) and not may_be_empty:
@@ -100,7 +125,8 @@ class _SchemaWalker:
                 report_shape(self.checker, item, part)
                 fields.places[key] = item.place
                 continue
-            value = self.read(item, part, (*path, key), expands and not (is_record and key in _AS_WRITTEN))
+            is_prose = is_described or (is_record and key in _AS_WRITTEN)
+            value = self.read(item, part, (*path, key), expands and not is_prose)
             if value == "" and is_record and not may_be_empty:
                 self._refuse_empty(key, item, path)
                 continue
@@ -123,6 +149,8 @@ class _SchemaWalker:
             self.checker.report(item.place, empty_value(key))
 
     def _scalar(self, node: Scalar, entry: Entry, schema: Schema, path: Path, expands: bool) -> str | list[str]:
+        if expands and "$" in node.text:
+            self._variables_met += 1
         is_sql = len(path) >= 3 and path[2] in _SQL_KEYS
         syntax = self._sql_syntax(path) if is_sql else "text"
         text = self.substitution.known_text(node, entry.place, syntax) if expands else node.text

@@ -130,9 +130,9 @@ def _analysed(finder: FlowFinder, inputs: dict[str, _NodeOutput]) -> _NodeOutput
 
 def _picks_among_changes(loads: Loads, flow: RowFlow) -> Iterator[Diagnostic]:
     """A captured row need not be later than those that have not changed, as one past a watermark is."""
-    captured = {name for name, node in loads.nodes.items() if isinstance(node, Source) and node.is_captured}
     for pick in flow.picks.values():
-        if among := sorted(pick.sources & captured):
+        nodes = (loads.nodes.get(name) for name in pick.sources)
+        if among := sorted(node.id for node in nodes if isinstance(node, Source) and node.is_captured):
             message = f"this would pick among only the changed rows of {shown(among[0])}, and miss a later one"
             hint = "merge the rows into a target, and pick from that with overwrite or refresh"
             hint += "; by the table's own key no pick is needed, as cdc gives each row once"

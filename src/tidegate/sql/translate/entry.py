@@ -1,5 +1,6 @@
 """The ways in. Each imports sqlglot only when it is called."""
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from tidegate.connectors.dialect import StoredColumn
@@ -8,8 +9,9 @@ from tidegate.connectors.dialect import StoredColumn
 Tables = Mapping[str, tuple[str, Sequence[StoredColumn] | None]]
 
 
+@functools.lru_cache(maxsize=2048)
 def to_duckdb(text: str, dialect: str) -> str:
-    """A SELECT in another dialect, for DuckDB."""
+    """A SELECT in another dialect, for DuckDB. An editor asks for the same texts after each keystroke."""
     if dialect == "duckdb":
         return text
     from tidegate.sql.translate.queries import translated

@@ -1,0 +1,256 @@
+"""Models, their headers and their checks, run on real databases."""
+
+import json
+import os
+import random
+import shutil
+from decimal import Decimal
+
+import pytest
+from project_support import DECLARED, PIPELINE, WAREHOUSE, findings, project, query, with_orders
+from support import cli, read, run, said, write
+
+import tidegate
+
+PAID = "SELECT id, amount FROM raw.orders WHERE status = 'paid'"
+
+
+def test_models_read_tables_and_each_other_by_either_name():
+    with_orders()
+    write("macros.sql", "CREATE MACRO cents(x) AS x * 0.01")
+    project(
+        a_total="SELECT sum(cents(p.amount)) AS t, count(marts.paid.id) AS n FROM PAID p JOIN marts.paid USING (id);",
+        paid=f"/* tidegate\nwrite_mode: view\ndescription: It's in $USD, from raw.other\n*/\n{PAID}",
+    )
+    assert [load.target for load in run(".").loads] == ["paid", "a_total"]
+    assert query("FROM marts.a_total") == [(Decimal(5), 2)]
+    assert query("SELECT view_name FROM duckdb_views() WHERE schema_name = 'marts'") == [("paid",)]
+
+
+@pytest.mark.parametrize("kind", ["postgres", "mysql", "sqlite"])
+def test_a_model_is_in_the_dialect_of_its_database(kind, new_store):
+    store = new_store(kind)
+    store.put("src", {"id": "int"}, [(7,)])
+    schema = "main" if kind == "sqlite" else store.name
+    connections = [{"id": "wh", "type": kind, "config": store.config}]
+    models = {} if kind == "sqlite" else {"schema": schema}
+    write("tidegate.yml", f"{PIPELINE}connections: {json.dumps(connections)}\nmodels: {json.dumps(models)}")
+    write("models/half.sql", f"/* tidegate checks: [half < 4] */ SELECT id / 2 AS half FROM {schema}.src")
+    write(
+        "models/Copy.sql",
+        f"WITH half AS (SELECT 0 AS half) SELECT half FROM {schema}.half UNION ALL SELECT * FROM half",
+    )
+    run(".")
+    expected = 3.5 if kind == "mysql" else 3
+    assert store.rows("half") == [{"half": expected}]
+    assert sorted(row["half"] for row in store.rows("Copy")) == [0, expected]
+
+
+def test_the_nearer_folder_and_then_the_header_count_more():
+    entries = """
+models:
+  - {path: models/staging, write_mode: view, tags: [staging]}
+  - {path: models, schema: marts, tags: all, write_mode: merge, primary_key: id, checks: [not_null: id]}
+"""
+    write("tidegate.yml", PIPELINE + WAREHOUSE + entries.replace("view,", "view, primary_key: ,"))
+    write("models/staging/a.sql", "SELECT 1 AS id")
+    write("models/staging/b.sql", "/* tidegate {write_mode: overwrite, schema: other, tags: own} */ FROM a")
+    write("models/c.sql", "/* tidegate\nobject: marts.see\ncolumns: {id: The key, 2024: {description: $5}}\n*/ FROM b")
+    write("models/.#c.sql", "an editor's lock")
+    loads = tidegate.load().loads
+    assert [(target.id, target.object, target.write_mode, target.tags) for target in loads.targets] == [
+        ("a", "marts.a", "view", ("all", "staging")),
+        ("b", "other.b", "overwrite", ("all", "staging", "own")),
+        ("c", "marts.see", "merge", ("all",)),
+    ]
+    assert loads.nodes["c"].column_descriptions == {"id": "The key", "2024": "$5"}
+    assert sorted(check.id for check in loads.checks) == ["a_not_null_id", "b_not_null_id", "c_not_null_id"]
+
+
+def test_types_inputs_and_ids_are_inferred_beside_the_models():
+    write("data/rates.csv", "id,rate\n1,2\n")
+    write("code/double.py", "def transform(rates, unused=None):\n    return rates\n")
+    write("code/priced.sql", "SELECT id, amount * rate AS price FROM marts.paid JOIN same USING (id)")
+    write("code/cheap.sql", "SELECT * FROM prices WHERE price < (SELECT max(amount) FROM raw.orders)")
+    write(
+        "more/rates.yml",
+        """
+connections: [{id: files, type: file, config: {path: ../data}}]
+sources: [{id: rates, connection_ref: files, object: rates.csv}]
+transforms: [{id: same, code_ref: ../code/double.py}, {id: priced, code_ref: ../code/priced.sql}]
+targets: [{id: prices, connection_ref: wh, object: prices, input: priced, write_mode: overwrite}]
+checks: [{target: prices, code_ref: ../code/cheap.sql}, {target: prices, unique: id}]
+""",
+    )
+    with_orders()
+    project("include: more/*.yml", paid=f"/* tidegate connection_ref: wh */ {PAID}")
+    checks = run(".").loads[-1].checks
+    assert query("FROM prices") == [(1, 1000)]
+    assert len(checks) == 2
+
+
+@pytest.mark.parametrize(
+    ("passing", "failing"),
+    [
+        ("checks: [amount > 0]", "checks: [amount > 500]"),
+        ("checks: amount > 0 -- cents", "checks: {condition: id < 3 OR false}"),
+        ("checks: [unique: id]", "checks: [unique: status]"),
+        ("checks: [not_null: [id, status]]", "checks: [not_null: [id, amount]]"),
+        ("checks: [{column: status, values: [paid, open]}]", "checks: [{column: status, values: [paid]}]"),
+        ("checks: [{column: id, min: 1}, {min: 3}]", "checks: [{min: 4}]"),
+        ("checks: [{column: id, to: keys}]", "checks: [{column: amount, to: keys, to_column: id}]"),
+        ("checks: [sql: FROM m ANTI JOIN keys USING (id)]", "checks: [sql: FROM m JOIN raw.orders USING (id)]"),
+        ("columns: {id: {checks: [unique, not_null]}}", "columns: {status: {checks: {pattern: p.*}}}"),
+    ],
+)
+def test_a_short_check_keeps_bad_rows_out(passing, failing):
+    with_orders()
+    project(keys="SELECT id FROM raw.orders", m=f"/* tidegate\n{failing}\n*/ FROM raw.orders")
+    [error] = [item for item in tidegate.run().diagnostics if item.severity == "error"]
+    assert (error.rule, error.span.file, error.span.line) == ("check-failed", "models/m.sql", 2), error
+    assert not query("FROM duckdb_tables() WHERE table_name = 'm'")
+    project(m=f"/* tidegate\n{passing}\n*/ FROM raw.orders")
+    assert run(".").loads[-1].checks
+
+
+@pytest.mark.parametrize(
+    ("text", "rule", "line", "word"),
+    [
+        ("/* tidegate\nwrite_mod: view\n*/ SELECT 1", "unknown-key", 2, "write_mod"),
+        ("/* tidegate\n\nwrite_mode: veiw\n*/ SELECT 1", "bad-value", 3, "veiw"),
+        ("/* tidegate\ntags: [a\nschema: b\n*/ SELECT 1", "syntax", 3, ":"),
+        ("/* tidegate\nwrite_mode: merge\nprimary_key: key\n*/ FROM src", "unknown-column", 3, "key"),
+        ("/* tidegate\ncolumns:\n  amuont: Cents\n*/ FROM src", "unknown-column", 3, "Cents"),
+        ("/* tidegate\ncolumns:\n  2024: {descripton: a}\n*/ FROM raw.other", "unknown-key", 3, "descripton"),
+        ("/* tidegate\nchecks:\n  - amuont > 0\n*/ FROM src", "unknown-column", 3, "amuont"),
+        ("/* tidegate\nchecks:\n  - uniqe: id\n*/ FROM src", "unknown-key", 3, "uniqe"),
+        ("/* tidegate\nchecks:\n  - unique: di\n*/ FROM src", "unknown-column", 3, "di"),
+        ("/* tidegate\nchecks:\n  - unique\n*/ FROM src", "missing-key", 3, "unique"),
+        ("/* tidegate\nchecks:\n  - sql: FROM m, nope\n*/ FROM src", "unknown-input", 3, "nope"),
+        ("/* tidegate\ndescription: amuont\n*/\nSELECT id,\n  amuont FROM raw.orders", "unknown-column", 5, "amuont"),
+        ("SELECT 1 AS a\nFROM raw.orders, scr", "unknown-input", 2, "scr"),
+        ("SELECT 1 AS a\nFROM raw.orders WHERE WHERE", "sql-syntax", 2, "WHERE"),
+        ("SELECT 1 AS a\nFROM {{ ref('a') }}", "bad-sql", 2, "{{"),
+        ("SELECT\n  cents(1, 2)", "bad-macro", 2, "cents"),
+        ("SELECT 1;\nSELECT 2", "not-one-select", 2, "2"),
+        ("\nFROM marts.m", "cycle", 2, "marts.m"),
+        ("/* tidgate\nwrite_mode: append\n*/ SELECT 1", "bad-header", 1, "/* tidgate"),
+        ("-- tidegate\n-- write_mode: append\nSELECT 1", "bad-header", 1, "-- tidegate"),
+        ("/* tidegate tags: a */\n/* tidegate tags: b */ SELECT 1", "bad-header", 2, "/* tidegate"),
+    ],
+)
+def test_a_mistake_shows_once_at_its_own_line(text, rule, line, word):
+    write("macros.sql", "CREATE MACRO cents(x) AS x * 0.01")
+    project(DECLARED, reader="SELECT * FROM m, src")
+    write("models/m.sql", text)
+    assert findings() == [(rule, "models/m.sql", line, word)]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff/* tidegate\r\nwrite_mode: view\r\n*/\r\nSELECT 1 AS a\r\n",
+        "-- It's a view.\n/*tidegate\n    write_mode: view\n    description: public/* and more\n*/ SELECT 1 AS a",
+        "/**\nTidegate:\n  write_mode: view */ SELECT 1 AS a",
+        "/* Tidegate builds this */ SELECT '/* tidegate\nx: y */' AS a /* tidegate write_mode: view */",
+    ],
+)
+def test_a_header_is_found_as_people_type_it(text):
+    write("models/m.sql", text)
+    assert tidegate.load(project()).loads.nodes["m"].write_mode == "view"
+
+
+def test_two_models_of_one_name_name_both_files():
+    project(m="SELECT 1")
+    write("models/old/M.sql", "SELECT 2")
+    assert findings() == [("duplicate-id", "models/old/M.sql", 1, "")]
+    assert "models/m.sql" in said(tidegate.validate())
+
+
+def test_a_variable_may_give_a_schema():
+    with_orders()
+    project("variables: {from: nowhere}", m="SELECT count(*) AS n FROM ${from}.orders WHERE id > ${least}")
+    run(".", **{"from": "raw", "least": 1})
+    assert query("FROM marts.m") == [(2,)]
+
+
+def test_a_generated_folder_runs_without_the_project(folder, monkeypatch):
+    with_orders()
+    write("macros.sql", "CREATE MACRO twice(x) AS x * 2")
+    project(
+        paid=f"/* tidegate\nchecks: [amount > 0]\n*/\n{PAID}", total="SELECT twice(sum(amount)) AS n FROM marts.paid"
+    )
+    assert tidegate.generate().ok
+    lineage = tidegate.lineage(column="total.n")
+    assert "paid" in tidegate.doc() and "amount" in str(lineage)
+    shutil.rmtree("models")
+    for name in ("tidegate.yml", "macros.sql"):
+        os.remove(name)
+    monkeypatch.setenv("TIDEGATE_DATA_DIR", str(folder))
+    assert run("generated/sync/metadata/pipeline.json").loads[0].checks
+    assert query("FROM marts.total") == [(1000,)]
+    assert "total" in read("generated/sync/dags/sync.py")
+
+
+def test_a_verb_finds_the_project_above_it():
+    assert "no tidegate.yml" in cli("pipeline", "run", status=2).stderr
+    assert [item.rule for item in tidegate.validate().diagnostics] == ["no-project"]
+    project(m="SELECT 1 AS a")
+    cli("pipeline", "run", cwd="models")
+    assert query("FROM marts.m") == [(1,)]
+
+
+def test_unsaved_texts_stand_in_for_files():
+    project(DECLARED, a="SELECT id, amount FROM raw.orders", b="SELECT amount FROM a")
+    assert findings() == []
+    assert findings(unsaved={"models/a.sql": "SELECT id FROM src"}) == [("unknown-column", "models/b.sql", 1, "amount")]
+    assert findings(unsaved={os.path.abspath("models/new.sql"): "FROM c"}) == [
+        ("unknown-input", "models/new.sql", 1, "c")
+    ]
+    edited = read("tidegate.yml").replace("amount: int", "total: int")
+    assert findings(unsaved={"tidegate.yml": edited}) == [("unknown-column", "models/a.sql", 1, "amount")]
+    assert findings() == []
+
+
+def test_an_editor_is_told_what_a_fresh_validation_would_say():
+    """Each edit may change what a name in another file stands for, or the columns that reach it."""
+    texts = {
+        "models/a.sql": [
+            "SELECT id, amount FROM raw.orders",
+            "SELECT id, status AS amount FROM src",
+            "/* tidegate object: raw.other */ SELECT 1 AS id",
+            "/* tidegate checks: [uniqe: id] */ FROM src",
+            "FROM c",
+            "SELECT FROM FROM",
+        ],
+        "models/b.sql": [
+            "/* tidegate checks: [amount > 0, {column: amount, min: 1}] */ FROM marts.a",
+            "/* tidegate\ncolumns: {amount: Cents}\nwrite_mode: merge\nprimary_key: amount */ FROM a",
+            "/* tidegate write_mode: nope */ SELECT f(amount) AS id FROM a",
+            "SELECT f(amount) AS id FROM raw.other",
+        ],
+        "models/c.sql": [
+            "SELECT amount + 1 AS id FROM b",
+            "FROM raw.other",
+            "/* tidegate checks: [code_ref: ../k.sql] */ FROM b",
+        ],
+        "k.sql": ["FROM c WHERE id < 0", "FROM c WHERE nope < 0"],
+        "macros.sql": ["CREATE MACRO f(x) AS x + 1", "CREATE MACRO f(x, y) AS x"],
+    }
+    start = read(project(DECLARED) + "/tidegate.yml")
+    texts["tidegate.yml"] = [
+        start,
+        start.replace("marts}", "marts, checks: [id > 0]}"),
+        start.replace("amount: int", "n: int"),
+    ]
+    for path, versions in texts.items():
+        write(path, versions[0])
+    chance, rules = random.Random(2), set()
+    for _ in range(60):
+        path = chance.choice([*texts, *list(texts)[:3] * 3])
+        text = chance.choice(texts[path])
+        remembered = tidegate.validate(unsaved={path: text}).diagnostics
+        write(path, text)
+        assert remembered == tidegate.validate().diagnostics
+        rules |= {item.rule for item in remembered}
+    assert len(rules) > 5
