@@ -9,7 +9,7 @@ import servers
 from conftest import EFFORT
 from previewing import dump, previewed_and_run
 from support import cli, said, write
-from syncing import Sync, at, connection, node, spec
+from syncing import HEADER, Sync, at, connection, node, spec
 
 import tidegate
 
@@ -265,3 +265,22 @@ def test_behind_a_pooler_the_copy_is_local(new_store):
         item = shown(sync)
     assert counts(item) == (1, 1, 0)
     assert "a pooler" in item.caveats[0]
+
+
+def test_a_project_with_a_replicated_table_and_a_model(new_store):
+    app, store = new_store("sqlite"), new_store("duckdb")
+    app.sql("CREATE TABLE items (id INTEGER PRIMARY KEY, n INTEGER)")
+    app.sql("INSERT INTO items VALUES (1, 5), (2, 6)")
+    project = {
+        "pipeline": HEADER,
+        "connections": [connection("app", app), connection("home", store)],
+        "replicate": [{"from": "app", "to": "home", "schema": "main", "tables": ["*"]}],
+        "models": {"path": "models", "connection_ref": "home", "schema": "main"},
+    }
+    write("tidegate.yml", json.dumps(project))
+    write("models/total.sql", "SELECT sum(n) AS n FROM items")
+    keys = {"items": ["id"], "total": []}
+    previewed_and_run(None, store, keys)
+    app.sql("UPDATE items SET n = 7 WHERE id = 2")
+    result, _ = previewed_and_run(None, store, keys)
+    assert list(map(counts, result.targets)) == [(0, 1, 0), (1, 0, 1)]

@@ -10,7 +10,7 @@ from tidegate.loads.batch import Batch
 from tidegate.loads.scope import with_null_columns, without_rows
 from tidegate.loads.verify.columns import ComparedColumn, ComparedColumns, compared_columns
 from tidegate.loads.verify.differences import Differences, Excuses
-from tidegate.loads.verify.examples import _texts as texts_of
+from tidegate.loads.verify.examples import texts_of
 from tidegate.loads.verify.matching import Matching
 from tidegate.plan import types
 from tidegate.plan.database import Database
@@ -44,7 +44,7 @@ def compared(
         described[now.name]._replace(type=_common_type(database, was.type, now.type), max_length=None)
         for was, now in zip(old.columns, new.columns, strict=True)
     ]
-    columns = compared_columns(new, old, stored, (), (), dialect)
+    columns = compared_columns(new, old, stored, (), (), (), dialect)
     key = columns.named(target.primary_key)
     if not kept.issuperset(column.name for column in key):
         key = []

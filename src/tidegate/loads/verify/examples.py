@@ -24,10 +24,12 @@ def examples_of(found: Differences, are_dropped_extra: bool) -> tuple[DifferingR
     extra = "'extra', 'dropped'" if are_dropped_extra else "'extra'"
     for kind in ("missing", "extra"):
         verdicts = extra if kind == "extra" else "'missing'"
-        rows = database.rows(f"SELECT {_texts('e', key)} FROM {found.table} AS e WHERE verdict IN ({verdicts}) {first}")
+        rows = database.rows(
+            f"SELECT {texts_of('e', key)} FROM {found.table} AS e WHERE verdict IN ({verdicts}) {first}"
+        )
         examples += [DifferingRow(kind, _spelt(key, values)) for (values,) in rows]
     if matching.identity:
-        outputs = f"{_texts('e', key)}, {_texts('e', strict)}, {_texts('a', strict)}, e.{MISFITS}, a.{MISFITS}"
+        outputs = f"{texts_of('e', key)}, {texts_of('e', strict)}, {texts_of('a', strict)}, e.{MISFITS}, a.{MISFITS}"
         for values, expected, held, misfits, strays in database.rows(f"SELECT {outputs} FROM {found.pairs()} {first}"):
             detail = _detail(strict, expected, held)
             if misfits != strays:
@@ -36,7 +38,7 @@ def examples_of(found: Differences, are_dropped_extra: bool) -> tuple[DifferingR
     return tuple(examples)
 
 
-def _texts(table: str, columns: Iterable[ComparedColumn]) -> str:
+def texts_of(table: str, columns: Iterable[ComparedColumn]) -> str:
     return f"[{', '.join(f'CAST({table}.{column.cell} AS VARCHAR)' for column in columns)}]"
 
 
