@@ -337,11 +337,10 @@ class PostgresDestination(SqlDestination):
             self.connector.driver.defer(index_statement(self.table(), columns))
 
     def commit(self, state: str | None) -> None:
-        """Sends the state with the commit, unless it is the one that the load found."""
-        found = self._known.get(self._state_query())
+        """Sends the state with the commit."""
         if state is not None and self.facts.table.has_edit_trigger and not self.keeps_stamp:
             self.connector.driver.defer(edit_trigger.removing(self.name))
-        if state is not None and (found is None or state != state_rows.joined(found)):
+        if state is not None:
             self.connector.driver.defer(
                 state_rows.delete(self.dialect, self.state_table, self.state_key),
                 *state_rows.inserts(self.dialect, self.state_table, self.state_key, state),
