@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         schema,
         status,
         templates,
+        test,
         validate,
         validate_all,
         verify,
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
         Written,
     )
     from tidegate.plan.status import Release, SlotStatus, SourceStatus, Status, TargetStatus
+    from tidegate.plan.unit_tests import UnitTestResult, UnitTestRun
     from tidegate.plan.verification import Verification, Verified
 
 __all__ = [
@@ -69,6 +71,8 @@ __all__ = [
     "SourceStatus",
     "Status",
     "TargetStatus",
+    "UnitTestResult",
+    "UnitTestRun",
     "Validation",
     "Verification",
     "Verified",
@@ -89,6 +93,7 @@ __all__ = [
     "schema",
     "status",
     "templates",
+    "test",
     "validate",
     "validate_all",
     "verify",
@@ -101,6 +106,7 @@ _HOMES = (
     "plan.preview",
     "plan.graph",
     "plan.status",
+    "plan.unit_tests",
     "document.diagnostic",
     "artifacts.lineage.result",
 )

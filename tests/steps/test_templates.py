@@ -29,6 +29,7 @@ def test_list():
         "jsonl-normalization",
         "profile-dataset",
         "s3-etl",
+        "warehouse",
     ]
 
 

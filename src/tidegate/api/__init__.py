@@ -7,6 +7,7 @@ from tidegate.api.operating import release, status
 from tidegate.api.previewing import preview
 from tidegate.api.runs import dry_run, run, run_command
 from tidegate.api.scaffolding import init_template
+from tidegate.api.testing import test
 from tidegate.api.verifying import verify
 from tidegate.compiling import PipelineError
 from tidegate.steps.scaffold import templates
@@ -29,6 +30,7 @@ __all__ = [
     "schema",
     "status",
     "templates",
+    "test",
     "validate",
     "validate_all",
     "verify",

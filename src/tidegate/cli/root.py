@@ -12,6 +12,7 @@ from tidegate.cli.register import connection, register
 from tidegate.cli.run import run
 from tidegate.cli.status import release, status
 from tidegate.cli.templates import templates
+from tidegate.cli.unit_tests import unit_tests
 from tidegate.cli.verify import verify
 
 PIPE_CLOSED = 141
@@ -24,6 +25,7 @@ pipeline.add_command(release)
 pipeline.add_command(run)
 pipeline.add_command(status)
 pipeline.add_command(templates)
+pipeline.add_command(unit_tests)
 pipeline.add_command(verify)
 catalog.add_command(connection)
 

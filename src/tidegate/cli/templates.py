@@ -27,15 +27,16 @@ def list_templates() -> None:
     shell_complete=lambda context, parameter, start: [t.name for t in api.templates() if t.name.startswith(start)],
 )
 @variables_option
-@click.option("--output", "-o", type=click.Path(readable=False), help="The file to write. Default: standard output.")
+@click.option("--output", "-o", type=click.Path(readable=False), help="The file, or a project's folder, to write.")
 @click.option("--force", is_flag=True, help="Replace the file if it exists.")
 def init(name: str, variables: dict[str, str], output: str | None, force: bool) -> None:
     """Write a pipeline from a template.
 
-    A template that has several files goes into a folder of its name, unless --output says otherwise.
+    Without --output it goes to standard output, or into a folder of its name if it has several files.
     """
-    if output is None and any(template.companions for template in api.templates() if template.name == name):
-        output = f"{name}/pipeline.yml"
+    for template in api.templates():
+        if output is None and template.name == name and template.companions:
+            output = name if template.is_project else f"{name}/pipeline.yml"
     if force and output in (None, "-"):
         raise click.UsageError("--force needs --output")
     with exit_if_invalid():

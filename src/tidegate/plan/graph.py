@@ -7,6 +7,7 @@ from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.document.nodes import Place
 from tidegate.document.secrets import Secrets
 from tidegate.plan.loads import Loads
+from tidegate.plan.unit_tests import UnitTest
 
 STANDARD_STREAM = "-"
 # Where a generated pipeline file lists the copies of its code, each with its digest.
@@ -96,3 +97,4 @@ class Plan(NamedTuple):
     file: str | None = None
     header: Header | None = None
     loads: Loads | None = None
+    tests: tuple[UnitTest, ...] = ()

@@ -15,6 +15,7 @@ from tidegate.project.models import MACROS_FILE, add_models
 from tidegate.project.records import file_of
 from tidegate.project.replicate.expansion import Replicator
 from tidegate.project.reuse import AssembledModel, KeptModels, OutdatedModel
+from tidegate.project.unit_tests import add_tests
 from tidegate.spec.outline import FindConnection
 from tidegate.spec.schema import expanded_schema
 
@@ -57,6 +58,7 @@ def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Doc
     replicator = Replicator(draft)
     replicator.add_copies()
     add_checks(draft)
+    add_tests(draft)
     _add_defaults(draft)
     add_inputs(draft, _macros(draft, macros_file))
     _add_types(draft)

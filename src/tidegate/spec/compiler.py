@@ -19,6 +19,7 @@ from tidegate.spec.producers import link_producers
 from tidegate.spec.rules.registry import check_code, check_document
 from tidegate.spec.settings import look_up_settings, without_passwords
 from tidegate.spec.structure import read_structure
+from tidegate.spec.unit_tests import read_tests, without_tests
 
 # The engine would report these a second time, in its own words.
 _NOT_FOR_THE_ENGINE = ("not-one-select", "undeclared-table")
@@ -41,7 +42,8 @@ def compile_spec(
     document = without_passwords(document)
     assert document.root
     checker = Checker()
-    root = Entry(document.root, document.place)
+    tests = read_tests(Checker().mapping(Entry(document.root, document.place)).get("tests"), checker)
+    root = Entry(without_tests(document.root), document.place)
     block = checker.mapping(root).get("variables")
     substitution = Substitution(checker, block, overrides, environment, missing)
     data_folder = environment.get(DATA_FOLDER) if CODE_KEY in checker.mapping(root) else None
@@ -62,6 +64,6 @@ def compile_spec(
     refused = {item.span.file for item in checker.diagnostics if item.span and item.rule in _NOT_FOR_THE_ENGINE}
     loads = without_code(loads, refused)
     name, description = spec.header.written("name") or name_from(file), spec.header.written("description") or ""
-    plan = Plan(name, description, (), substitution.secrets(passwords), file, build_header(spec.header), loads)
+    plan = Plan(name, description, (), substitution.secrets(passwords), file, build_header(spec.header), loads, tests)
     found = document.diagnostics + checker.diagnostics
     return plan, sorted(found, key=lambda item: bool(item.span and item.span.file != file))

@@ -24,6 +24,10 @@ class Template(NamedTuple):
     # The files that go beside it, by their relative paths.
     companions: dict[str, str]
 
+    @property
+    def is_project(self) -> bool:
+        return re.search("(?m)^models:", self.text) is not None
+
 
 def templates() -> list[Template]:
     found = []
@@ -49,9 +53,14 @@ def write_template(name: str, text: str, output: str, force: bool) -> None:
     """Writes none of the files if that would change one, unless it is forced."""
     from tidegate.connectors.storage.outputs import write_text
 
-    companions = _named(name).companions
+    template = _named(name)
+    companions = template.companions
     if companions and (is_remote(output) or is_stream(output)):
         raise Mistake("bad-output", f"{name} is several files", "name a file on disk as the output")
+    if template.is_project and os.path.basename(output) not in ("tidegate.yml", "tidegate.yaml"):
+        if output.endswith((".yml", ".yaml", ".json")):
+            raise Mistake("bad-output", f"{name} is a project", "name a folder as the output, or its tidegate.yml")
+        output = os.path.join(output, "tidegate.yml")
     files = {os.path.join(os.path.dirname(output), path): content for path, content in companions.items()}
     files[output] = text
     for path, content in files.items():

@@ -27,6 +27,7 @@ from tidegate.plan.loads import Transform
 from tidegate.plan.paths import of_another_machine
 from tidegate.plan.results import Generated
 from tidegate.spec.settings import without_passwords
+from tidegate.spec.unit_tests import without_tests
 
 _Environment = Mapping[str, str | None]
 
@@ -93,6 +94,8 @@ def compiled_for_sharing(path: str, overrides: Mapping[str, str], compiler: Comp
     file, document = compiler.read(path, overrides, {})
     warnings = []
     if isinstance(document.root, nodes.Mapping):
+        # The files of their rows stay behind.
+        document = document if child(document.root, "steps") else document._replace(root=without_tests(document.root))
         redaction = Redaction(without_passwords(document), overrides)
         document, overrides, warnings = redaction.document, redaction.overrides, redaction.warnings
     # A step file's plan would hold this machine's home folder for a ~.

@@ -42,8 +42,11 @@ class Tracer:
         rows, endings = _modifiers(node, shape, expressions)
         return Shape(shape.fields, rows, selected(shape.plan, [*expressions.subqueries, *endings]))
 
+    def names(self, shape: Shape, visible: Tables, outer: Names | None) -> Names:
+        return Names(shape, visible, outer, self.gaps)
+
     def expressions(self, shape: Shape, visible: Tables, tables: Tables, outer: Names | None) -> Expressions:
-        names = Names(shape, visible, outer, self.gaps)
+        names = self.names(shape, visible, outer)
         subquery = functools.partial(self.query, tables=tables, outer=names)
         return Expressions(names, subquery, functools.partial(expanded, self.database), self.definitions)
 

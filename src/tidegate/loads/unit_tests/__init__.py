@@ -1,0 +1,1 @@
+"""Runs unit tests: a transform on given rows, with no connection."""

@@ -1,0 +1,179 @@
+"""Runs unit tests, or only binds them. Their transforms go through the same executor as those of a load."""
+
+import contextlib
+import time
+from collections.abc import Mapping, Sequence
+
+from tidegate.commands.scope import Unchecked
+from tidegate.document.checker import Checker
+from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
+from tidegate.document.wording import listed, shown
+from tidegate.engine.failures import failure_mistake
+from tidegate.engine.inputs import Inputs
+from tidegate.engine.session import Session
+from tidegate.formats.extras import require_extra
+from tidegate.loads.executors.local import Executor
+from tidegate.loads.scope import NodeLowering, named, with_null_columns
+from tidegate.loads.unit_tests.columns import columns_left_out, known_columns
+from tidegate.loads.unit_tests.comparing import differences
+from tidegate.loads.unit_tests.fixtures import FixtureTable, given_rows, read_fixture
+from tidegate.loads.unit_tests.wiring import UnitTestWiring, WiredTest
+from tidegate.loads.validation import SpecValidator
+from tidegate.plan import names
+from tidegate.plan.database import QueryFailed
+from tidegate.plan.loads import Loads, Target, Transform
+from tidegate.plan.placement import unrunnable
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.unit_tests import Fixture, UnitTest, UnitTestResult
+
+
+def run_tests(loads: Loads, tests: Sequence[UnitTest]) -> list[UnitTestResult]:
+    with contextlib.closing(Session(None, None)) as session:
+        session.allow_spilling()
+        return _results(session, loads, tests)
+
+
+def _results(session: Session, loads: Loads, tests: Sequence[UnitTest]) -> list[UnitTestResult]:
+    inputs = Inputs(session, None, will_run=False)
+    wiring = UnitTestWiring(loads)
+    tested = (wiring.by_id.get(test.transform.lower()) for test in tests)
+    needed = {node.id: node for node in wiring.upstream([node.id for node in tested if node])}
+    # Only the columns count here. What is wrong with a source is no matter for a test, which does not read it.
+    validator = SpecValidator(session, inputs, loads._replace(nodes=needed, checks=()), connects=False)
+    with contextlib.closing(validator.connections):
+        validator.check()
+    tester = _UnitTester(session, inputs, loads, validator.relations, is_running=True)
+    return [tester.result_of(test) for test in tests]
+
+
+def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest]) -> list[Diagnostic]:
+    """Binds the tests to the columns that a validator has found, and runs no code."""
+    tester = _UnitTester(validator.session, validator.inputs, validator.loads, validator.relations, is_running=False)
+    broken = {item.span.file for item in validator.diagnostics if item.span and item.severity == "error"}
+    own = {test.place.span.file for test in tests if test.place.span}
+    found = (item for test in tests for item in tester.result_of(test).diagnostics)
+    # A mistake in a transform's SQL is shown once, and not again for each of its tests.
+    return [item for item in found if not (item.span and item.span.file in broken - own)]
+
+
+class _UnitTester(NodeLowering):
+    """Goes through one test after another."""
+
+    def __init__(
+        self, session: Session, inputs: Inputs, loads: Loads, bound: Mapping[str, Relation], is_running: bool
+    ) -> None:
+        # With no table among its nodes, nothing has a reason to open a connection.
+        nodes = {
+            name: node if isinstance(node, Transform) else Transform(name, "sql", None, ())
+            for name, node in loads.nodes.items()
+        }
+        super().__init__(session, inputs, loads._replace(nodes=nodes, connections={}))
+        self.is_running = is_running
+        self.wiring = UnitTestWiring(loads)
+        self.known = known_columns(session, loads, loads.nodes.values(), bound)
+
+    def keep(self, relation: Relation) -> Relation:
+        return self.session.keep(relation) if self.is_running else super().keep(relation)
+
+    def result_of(self, test: UnitTest) -> UnitTestResult:
+        started, checker = time.perf_counter(), Checker()
+        self.diagnostics, self.current = checker.diagnostics, None
+        is_done = False
+        try:
+            if wired := self.wiring.wired(test, checker):
+                self._try(wired, checker)
+                is_done = True
+        except Mistake as mistake:
+            self.report(self._of_test(test, mistake))
+        except QueryFailed as failure:
+            mistake = failure_mistake(failure, f"the test {shown(test.name)}", "check its rows against the code")
+            checker.report(test.place, mistake)
+        except Unchecked:
+            if self.is_running and not has_errors(checker.diagnostics):
+                checker.error(test.place, "unchecked", "the test's code is not known", "give each variable a value")
+        finally:
+            self.session.clear()
+        found = tuple(item for item in checker.diagnostics if item.severity == "error")
+        span, seconds = test.place.span, time.perf_counter() - started
+        assert span
+        result = UnitTestResult(test.name, test.transform, "error", span.file, span.line, seconds, found)
+        return result._replace(status="failed" if found else "passed") if is_done else result
+
+    def _of_test(self, test: UnitTest, mistake: Mistake) -> Mistake:
+        """The same mistake for the code's line, with the test that has met it."""
+        hint = mistake.hint
+        if mistake.rule == "type-mismatch":
+            hint += "; if the test's values have the wrong type, give them as {types: {COLUMN: TYPE}, rows: [...]}"
+        message = f"in the test {shown(test.name)}: {mistake.message}"
+        return Mistake(mistake.rule, message, hint, argument=mistake.argument, word=mistake.word, line=mistake.line)
+
+    def _try(self, wired: WiredTest, checker: Checker) -> None:
+        """Reports the rows that differ. Raises Unchecked after any other mistake, or if it cannot go on."""
+        test = wired.test
+        given = {}
+        for name, fixture in wired.given.items():
+            table = self._read(fixture, checker)
+            given[name] = given_rows(self.session, name, fixture, table, self.known[name], checker)
+        expected = self._read(test.expect, checker)
+        self._stop_on_errors()
+        left_out = columns_left_out(self.session, wired, self.known, given)
+        result = self._computed(wired, {n: with_null_columns(rows, left_out.get(n, ())) for n, rows in given.items()})
+        compared = self._compared_columns(test, result, expected, checker)
+        if not self.is_running:
+            return
+        found = list(differences(self.session, result, expected, compared, test.expect.key_place))
+        if found and left_out:
+            nulls = listed(f"{name}.{column}" for name, columns in left_out.items() for column in columns)
+            first = found[0][1]
+            first.hint = "; ".join(filter(None, [first.hint, f"left out, and so null: {nulls}"]))
+        for place, mistake in found:
+            checker.report(place, mistake)
+
+    def _read(self, fixture: Fixture, checker: Checker) -> FixtureTable:
+        try:
+            return read_fixture(self.inputs, fixture)
+        except Mistake as mistake:
+            checker.report(fixture.place, mistake)
+            raise Unchecked from None
+
+    def _computed(self, wired: WiredTest, given: Mapping[str, Relation]) -> Relation:
+        rows = {name: self._held(relation) for name, relation in given.items()}
+        for node in wired.computed:
+            self.at(node)
+            if isinstance(node, Target):
+                rows[node.id] = rows[node.input]
+            else:
+                inputs = {name: rows[name] for name in node.inputs}
+                rows[node.id] = named(self._held(self._transformed(node, inputs)), node)
+        return rows[wired.computed[-1].id]
+
+    def _held(self, rows: Relation) -> Relation:
+        return self.keep(rows) if self.is_running and rows.columns else rows
+
+    def _transformed(self, transform: Transform, inputs: dict[str, Relation]) -> Relation:
+        code = transform.code
+        if not code or (transform.type == "python" and not self.is_running):
+            raise Unchecked
+        if code.refusal:
+            raise unrunnable(code, "a test has no connection")
+        if transform.type == "python":
+            require_extra("pyarrow", "arrow", "type")
+        rows = Executor(self.session).transformed(self, transform, inputs)
+        self._stop_on_errors()
+        return rows
+
+    def _compared_columns(
+        self, test: UnitTest, result: Relation, expected: FixtureTable, checker: Checker
+    ) -> dict[str, Column]:
+        columns, found = {column.name: column for column in result.columns}, {}
+        for name in expected.rows.names:
+            try:
+                found[name] = columns[names.require(name, columns, f"the result of {shown(test.transform)}", "")]
+            except Mistake as mistake:
+                checker.report(expected.place_of(name) or test.expect.place, mistake)
+        self._stop_on_errors()
+        return found
+
+    def _stop_on_errors(self) -> None:
+        if has_errors(self.diagnostics):
+            raise Unchecked

@@ -1,0 +1,1 @@
+CREATE MACRO euros(cents) AS cents * 0.01;
