@@ -16,6 +16,8 @@ _OPTIONAL_STEP = re.compile(r"(?m)^(?P<head>  - name: \w+)  # only with (?P<vari
 
 
 class Template(NamedTuple):
+    """A built-in step file, spec or project to start from."""
+
     name: str
     description: str
     # Each variable's default; None for a required one.

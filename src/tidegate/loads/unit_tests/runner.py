@@ -35,20 +35,18 @@ def run_tests(loads: Loads, tests: Sequence[UnitTest]) -> list[UnitTestResult]:
 
 def _results(session: Session, loads: Loads, tests: Sequence[UnitTest]) -> list[UnitTestResult]:
     inputs = Inputs(session, None, will_run=False)
-    wiring = UnitTestWiring(loads)
-    tested = (wiring.by_id.get(test.transform.lower()) for test in tests)
-    needed = {node.id: node for node in wiring.upstream([node.id for node in tested if node])}
+    needed = {node.id: node for node in UnitTestWiring(loads).behind(tests)}
     # Only the columns count here. What is wrong with a source is no matter for a test, which does not read it.
     validator = SpecValidator(session, inputs, loads._replace(nodes=needed, checks=()), connects=False)
     with contextlib.closing(validator.connections):
         validator.check()
-    tester = _UnitTester(session, inputs, loads, validator.relations, is_running=True)
+    tester = _UnitTester(validator, loads, tests, is_running=True)
     return [tester.result_of(test) for test in tests]
 
 
 def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest]) -> list[Diagnostic]:
     """Binds the tests to the columns that a validator has found, and runs no code."""
-    tester = _UnitTester(validator.session, validator.inputs, validator.loads, validator.relations, is_running=False)
+    tester = _UnitTester(validator, validator.loads, tests, is_running=False)
     broken = {item.span.file for item in validator.diagnostics if item.span and item.severity == "error"}
     own = {test.place.span.file for test in tests if test.place.span}
     found = (item for test in tests for item in tester.result_of(test).diagnostics)
@@ -59,18 +57,16 @@ def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest]) -> li
 class _UnitTester(NodeLowering):
     """Goes through one test after another."""
 
-    def __init__(
-        self, session: Session, inputs: Inputs, loads: Loads, bound: Mapping[str, Relation], is_running: bool
-    ) -> None:
+    def __init__(self, validator: SpecValidator, loads: Loads, tests: Sequence[UnitTest], is_running: bool) -> None:
         # With no table among its nodes, nothing has a reason to open a connection.
         nodes = {
             name: node if isinstance(node, Transform) else Transform(name, "sql", None, ())
             for name, node in loads.nodes.items()
         }
-        super().__init__(session, inputs, loads._replace(nodes=nodes, connections={}))
+        super().__init__(validator.session, validator.inputs, loads._replace(nodes=nodes, connections={}))
         self.is_running = is_running
         self.wiring = UnitTestWiring(loads)
-        self.known = known_columns(session, loads, loads.nodes.values(), bound)
+        self.known = known_columns(self.session, loads, self.wiring.behind(tests), validator.relations)
 
     def keep(self, relation: Relation) -> Relation:
         return self.session.keep(relation) if self.is_running else super().keep(relation)

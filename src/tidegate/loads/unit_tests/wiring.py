@@ -1,7 +1,7 @@
 """Finds the nodes that a unit test names, and those that it computes."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tidegate.document.checker import Checker
@@ -37,7 +37,7 @@ class UnitTestWiring:
         except Mistake as mistake:
             checker.report(test.transform_place, mistake)
             return None
-        behind = self.upstream(transform.inputs)
+        behind = self._upstream(transform.inputs)
         given: dict[str, Fixture] = {}
         for name, fixture in test.given.items():
             try:
@@ -48,7 +48,7 @@ class UnitTestWiring:
         if len(checker.diagnostics) > reported:
             return None
         computable = self._computable(behind, given)
-        reached = self.upstream(transform.inputs, through=computable)
+        reached = self._upstream(transform.inputs, through=computable)
         for node in reached:
             if node.id not in given and node.id not in computable:
                 checker.report(test.place, _not_given(node))
@@ -60,7 +60,12 @@ class UnitTestWiring:
         computed = [node for node in reached if node.id in computable and not isinstance(node, Source)]
         return None if len(checker.diagnostics) > reported else WiredTest(test, given, [*computed, transform])
 
-    def upstream(self, names: Collection[str], through: Collection[str] | None = None) -> list[Node]:
+    def behind(self, tests: Iterable[UnitTest]) -> list[Node]:
+        """All the nodes whose columns may bear on these tests."""
+        tested = (self.by_id.get(test.transform.lower()) for test in tests)
+        return self._upstream([node.id for node in tested if node])
+
+    def _upstream(self, names: Collection[str], through: Collection[str] | None = None) -> list[Node]:
         """These nodes and all that feed them, inputs first. The walk goes on only `through` some, if that is given."""
         found: set[str] = set()
         pending = list(names)
