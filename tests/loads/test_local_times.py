@@ -67,7 +67,7 @@ def chain(store, zone, **source_keys):
     modes = {"orders": ("merge", "raw"), "later": ("overwrite", "renamed"), "shown": ("view", "latest")}
     queries = {
         "renamed": ("SELECT id, orders.at AS seen FROM orders", "orders"),
-        "latest": ("SELECT seen AS newest FROM later", "later"),
+        "latest": ("SELECT max(date_trunc('minute', seen)) AS newest FROM later", "later"),
     }
     columns = {"orders": "at", "later": "seen", "shown": "newest"}
     return spec(

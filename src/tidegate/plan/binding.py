@@ -46,6 +46,8 @@ class Traced(NamedTuple):
     row_origins: frozenset[Origin] = frozenset()
     # The origins whose order it keeps: a later value there is a higher one here.
     grows_with: frozenset[Origin] = frozenset()
+    # The origins whose times it gives on their own clock: as they are, picked as by `max`, or cut to a period.
+    clock_origins: frozenset[Origin] = frozenset()
     # The digests of the values that it is a cast of, or that it is in one branch of a union.
     aliases: frozenset[str] = frozenset()
     # For a condition such as `n = 1`: the identities of `n`.

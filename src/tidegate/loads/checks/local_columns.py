@@ -18,7 +18,7 @@ def has_local_clocks(loads: Loads) -> bool:
 
 
 class LocalColumns(ABC):
-    """Follows a target's columns back to the watermarks that they are copies of, also through other targets.
+    """Follows a target's columns back to the watermarks whose times they give, also through other targets.
 
     SQL may have converted any other time. A subclass says what is known of the tables on the way.
     """
@@ -42,9 +42,7 @@ class LocalColumns(ABC):
         read = (node for node in self.scope.loads.feeding(target) if not isinstance(node, Transform))
         shape = shape_from(self.scope, target, {node.id: self._shape(target, node) for node in read}, may_guess=True)
         fields = shape.candidates(column) if shape else []
-        if not all(field.traced.is_copy or field.traced.keeps_times for field in fields):
-            return "UTC"
-        zones = {self._zone_of_input(target, *origin) for field in fields for origin in field.traced.origins}
+        zones = {self._zone_of_input(target, *origin) for field in fields for origin in field.traced.clock_origins}
         return zones.pop() if len(zones) == 1 else "UTC"
 
     def _shape(self, reader: Target, node: Source | Target) -> Shape:

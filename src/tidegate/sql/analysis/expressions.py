@@ -21,6 +21,12 @@ _KEEPS_ORDER = re.compile(
     r"\+|greatest|ifnull|timezone|(try_)?strptime|epoch(_[mun]s)?|to_timestamp"
     r"|to_((milli|micro)?second|minute|hour|day|week|month|year)s"
 )
+# The arguments whose times a function gives, without moving them to another clock.
+_KEEPS_CLOCK = {
+    **dict.fromkeys(("min", "max", "any_value", "first", "last", "arg_min", "arg_max", "min_by", "max_by"), slice(1)),
+    **dict.fromkeys(("greatest", "least", "ifnull", "date"), slice(None)),
+    **dict.fromkeys(("date_trunc", "time_bucket"), slice(1, 2)),
+}
 _BARE_FUNCTIONS = re.compile(r"current_(date|time|timestamp|user|schema|catalog|role)|localtime(stamp)?")
 
 
@@ -237,6 +243,7 @@ class _Outline:
             traced = traced._replace(is_unordered=True)
         if not isinstance(form, dict):
             return traced
+        traced = traced._replace(clock_origins=self._clock_origins(node))
         if node.get("class") == "CAST":
             return self._cast(node, traced)
         if number := _required_to_be_one(node):
@@ -255,6 +262,12 @@ class _Outline:
         if form is None:
             return self.parts[start].grows_with
         return frozenset(origin for operand in _ordering_operands(node) for origin in self._grows_with(operand))
+
+    def _clock_origins(self, node: Tree) -> frozenset[Origin]:
+        form, start, _ = self.within[id(node)]
+        if form is None:
+            return self.parts[start].clock_origins
+        return frozenset(origin for operand in _clock_operands(node) for origin in self._clock_origins(operand))
 
 
 def _of_other_rows(traced: Traced) -> Traced:
@@ -285,6 +298,17 @@ def _ordering_operands(node: Tree) -> list[Tree]:
     is_part_of_interval = name == "trunc" and not tree.is_written(node)
     is_from_epoch = name == "make_timestamp" and len(operands) == 1
     return operands if is_part_of_interval or is_from_epoch or _KEEPS_ORDER.fullmatch(name) else []
+
+
+def _clock_operands(node: Tree) -> list[Tree]:
+    """The operands whose times an expression may give, on their own clock."""
+    if node.get("class") == "CAST":
+        return [node["child"]] if type_name_of(node) in ("DATE", *TIMESTAMP_TYPES) else []
+    if node.get("class") != "FUNCTION":
+        # CASE and coalesce give one of their operands.
+        return _ordering_operands(node)
+    kept = _KEEPS_CLOCK.get(node["function_name"].lower(), slice(0))
+    return [argument["expression"] for argument in node["arguments"][kept]]
 
 
 def _required_to_be_one(node: Tree) -> Tree | None:

@@ -51,6 +51,7 @@ class Field(NamedTuple):
             digest=digest(whole.digest, name.lower()),
             row_origins=named(whole.row_origins),
             grows_with=named(whole.grows_with),
+            clock_origins=named(whole.clock_origins),
             aliases=frozenset(digest(item, name.lower()) for item in whole.aliases),
         )
         return Field(name, traced, self.table)
@@ -123,7 +124,7 @@ def _input_shape(key: str, names: tuple[str, ...], claim: int) -> Shape:
     def field(name: str) -> Field:
         own = frozenset([(key, name)])
         how = table if name == OTHERS else digest(table, name.lower())
-        traced = Traced(own, how, is_copy=True, keeps_times=True, row_origins=own, grows_with=own)
+        traced = Traced(own, how, is_copy=True, keeps_times=True, row_origins=own, grows_with=own, clock_origins=own)
         return Field(name, traced, lacks=frozenset(), claim=claim) if name == OTHERS else Field(name, traced)
 
     return Shape(map(field, names), Traced(digest=table))
@@ -166,6 +167,7 @@ def _any_of(fields: list[Field]) -> Traced:
     return combined(parts)._replace(
         is_copy=all(part.is_copy for part in parts),
         keeps_times=all(part.keeps_times for part in parts),
+        clock_origins=frozenset(origin for part in parts for origin in part.clock_origins),
         grows_with=frozenset(origin for part in parts for origin in part.grows_with),
         aliases=frozenset(item for part in parts for item in part.identities),
         requires_one=frozenset(item for part in parts for item in part.requires_one),
