@@ -158,6 +158,16 @@ def test_a_sandbox_gets_the_rows_of_a_python_transform(new_store, on_spark):
     assert sync.rows() == []
 
 
+def test_a_key_that_python_stops_giving_stops_the_load(new_store, on_spark):
+    sync = Sync(new_store("parquet"), new_store("parquet"), "merge", None, sql="unused")
+    code = write("clean.py", "def transform(raw):\n    return raw.drop_null()\n")
+    sync.transform_keys = {"type": "python", "code_ref": code}
+    sync.put((1, "a", at(0)), (2, "b", at(1)))
+    sync.run(**on_spark)
+    sync.put((1, "a", at(0)), (2, None, at(2)))
+    assert "id = 2" in sync.fail("deletes-not-set", **on_spark)
+
+
 def test_db_steps_and_a_script_get_the_rows(on_spark):
     script = write("s.py", "def process(record):\n    return record if record['id'] > 1 else None\n")
     file = steps(
