@@ -1,5 +1,6 @@
 """Binds a plan in the engine, or hands it to one of the two runners: that of step files or that of specs."""
 
+import atexit
 import contextlib
 import functools
 import threading
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, get_args
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import listed, shown
 from tidegate.engine.inputs import Inputs
+from tidegate.engine.instance import Instance
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
 from tidegate.plan.binding import Binding, columns_of
@@ -56,11 +58,22 @@ def bind(
     `remembers` is for an editor: without `traces`, what has not changed since an earlier call is not bound again.
     """
     remembers = remembers and not connects and engine == "duckdb"
-    with contextlib.closing(_session(RunOptions(engine=engine), will_run=False)) as session:
+    session = (
+        Session(instance=_lasting_instance()) if remembers else _session(RunOptions(engine=engine), will_run=False)
+    )
+    with contextlib.closing(session):
         inputs = Inputs(session, None, will_run=False)
         if not traces:
             return [_bind(session, inputs, plan, connects, remembers)[0] for plan in plans]
         return [_trace(session, inputs, plan, connects) for plan in plans]
+
+
+@functools.cache
+def _lasting_instance() -> Instance:
+    """Starting DuckDB would be a fifth of an editor's wait. Without a connection, a session leaves nothing in it."""
+    instance = Instance(None, threads=1)
+    atexit.register(instance.close)
+    return instance
 
 
 def _bind(

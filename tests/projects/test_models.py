@@ -6,6 +6,7 @@ import random
 import shutil
 from decimal import Decimal
 
+import catalogs
 import pytest
 from project_support import DECLARED, PIPELINE, WAREHOUSE, findings, project, query, with_orders
 from support import cli, read, run, said, write
@@ -254,3 +255,25 @@ def test_an_editor_is_told_what_a_fresh_validation_would_say():
         assert remembered == tidegate.validate().diagnostics
         rules |= {item.rule for item in remembered}
     assert len(rules) > 5
+
+
+def test_an_editor_sees_a_data_file_change():
+    write("more.yml", "connections: [{id: here, type: file, config: {path: .}}]")
+    more = "include: more.yml\nsources: [{id: s, connection_ref: here, object: s.csv}]"
+    project(more, m="/* tidegate connection_ref: wh */ SELECT b FROM s")
+    for header, rules in (("a,b", []), ("a,c", ["unknown-column"]), ("a,b", [])):
+        write("s.csv", f"{header}\n1,2\n")
+        assert [rule for rule, *_ in findings(unsaved={})] == rules
+
+
+def test_a_project_is_registered_with_a_connection_of_the_catalog(request, monkeypatch):
+    with catalogs.serving(catalogs.new_database(request)) as catalog:
+        for name, value in catalog.environment.items():
+            monkeypatch.setenv(name, value)
+        tidegate.register_connection("shared", "duckdb", {"path": "wh.duckdb"})
+        write("tidegate.yml", PIPELINE + "models: {connection_ref: shared}")
+        write("models/m.sql", "/* tidegate {checks: [a > 0], tags: t, columns: {a: One}} */ SELECT 1 AS a")
+        assert [(item.name, item.created) for item in tidegate.register().pipelines] == [("sync", True)]
+        run(".")
+        assert query("FROM m") == [(1,)]
+        assert not tidegate.register().pipelines[0].created

@@ -66,10 +66,12 @@ class Draft:
 
     def expanded(self, text: str | None) -> str:
         """A text with the variables that are known."""
-        try:
-            return self.variables.expand(text or "").text
-        except Mistake:
+        if not text or "$" not in text:
             return text or ""
+        try:
+            return self.variables.expand(text).text
+        except Mistake:
+            return text
 
     def id_of(self, record: Record) -> str:
         return self.expanded(record.text("id"))

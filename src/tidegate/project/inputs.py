@@ -169,7 +169,7 @@ class _TableIds:
         self.draft = draft
         nodes = [record for name in ("sources", "transforms", "targets") for record in draft.section(name)]
         self.ids = {draft.id_of(record).lower(): draft.id_of(record) for record in reversed(nodes)}
-        self._addresses: dict[tuple[str, str], ObjectAddress] = {}
+        self._homes: dict[str, tuple[object, dict[str, str]]] = {}
         self.written: dict[ObjectAddress, str] = {}
         self.read: dict[ObjectAddress, str] = {}
         # The targets by their objects alone, on whatever connection.
@@ -239,11 +239,14 @@ class _TableIds:
         return self._address(connection, name) if connection and name and connection.type != FILES else None
 
     def _address(self, connection: Connection, table: str) -> ObjectAddress:
-        if (key := (connection.id, table)) not in self._addresses:
+        if connection.id not in self._homes:
             settings = {name: self.draft.expanded(value) for name, value in connection.config.items()}
-            folder = os.path.abspath(self.draft.folder)
-            self._addresses[key] = address_of(connection, settings, self.draft.expanded(table), folder)
-        return self._addresses[key]
+            home = address_of(connection, settings, "", os.path.abspath(self.draft.folder)).home
+            # A database file's path is resolved once, and not for each of its tables.
+            settings.pop("path", None)
+            self._homes[connection.id] = (home, settings)
+        home, settings = self._homes[connection.id]
+        return ObjectAddress(home, address_of(connection, settings, self.draft.expanded(table), "").name)
 
 
 def _as_object(name: TableName, dialect: str) -> str:

@@ -47,11 +47,14 @@ class Fields:
         return None if key in self.unresolved else self.written(key)
 
     def texts(self, key: str) -> tuple[str, ...]:
-        return tuple(text for text, _ in self._placed(key))
+        value = self.values.get(key)
+        if not value:
+            return ()
+        return (value,) if isinstance(value, str) else tuple(text for text, _ in self._placed(key))
 
     def placed(self, key: str) -> list[tuple[str, Place]]:
         """Each known text of a list, or the one of a single value."""
-        return [] if key in self.unresolved else self._placed(key)
+        return self._placed(key) if key in self.values and key not in self.unresolved else []
 
     def _placed(self, key: str) -> list[tuple[str, Place]]:
         value = self.values.get(key) or []
