@@ -58,6 +58,7 @@ SLOW = (
     "project/test_extending.py",
     "project/test_faults.py",
     "project/test_limits.py",
+    "projects/test_unit_tests.py",
     "project/test_style.py",
     "project/test_wheel.py",
     "project/test_write_modes.py",

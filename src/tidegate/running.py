@@ -64,8 +64,17 @@ def bind(
     with contextlib.closing(session):
         inputs = Inputs(session, None, will_run=False)
         if not traces:
-            return [_bind(session, inputs, plan, connects, remembers)[0] for plan in plans]
+            return [_with_tests(plan, *_bind(session, inputs, plan, connects, remembers), remembers) for plan in plans]
         return [_trace(session, inputs, plan, connects) for plan in plans]
+
+
+def _with_tests(plan: Plan, binding: Binding, checker: "SpecValidator | None", remembers: bool) -> Binding:
+    """Adds the mistakes of the unit tests, which never run on Spark."""
+    if not (plan.tests and checker) or checker.session.is_translated:
+        return binding
+    from tidegate.loads.unit_tests.runner import mistakes_in_tests
+
+    return binding._replace(diagnostics=(*binding.diagnostics, *mistakes_in_tests(checker, plan.tests, remembers)))
 
 
 @functools.cache

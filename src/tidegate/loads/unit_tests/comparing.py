@@ -1,7 +1,7 @@
 """Compares a transform's result with the rows that a test expects, in any order."""
 
 import json
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from typing import NamedTuple
@@ -59,8 +59,9 @@ def differences(
         changed = [name for name, cell in row.items() if cell.key != found[name].key]
         message = "; ".join(f"{name} is {found[name].shown}, not {row[name].shown}" for name in changed)
         yield expected.cell_places[index][changed[0]], _failure(message, f"the result has {_spelt(found)}")
-    for row in others[:MOST_SHOWN]:
-        yield place, _failure(f"the result also has the row {_spelt(row)}")
+    for spelt, count in Counter(map(_spelt, others[:MOST_SHOWN])).items():
+        rows_like = f"{count} rows like" if count > 1 else "the row"
+        yield place, _failure(f"the result also has {rows_like} {spelt}")
     if len(missing) > MOST_SHOWN or len(others) > MOST_SHOWN:
         message = f"more rows differ: {len(wanted):,} are expected, and {len(owners):,} of them are there"
         yield place, _failure(f"{message}, in a result of {counted(len(actual), 'row')}")

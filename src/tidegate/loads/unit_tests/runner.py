@@ -1,6 +1,7 @@
 """Runs unit tests, or only binds them. Their transforms go through the same executor as those of a load."""
 
 import contextlib
+import hashlib
 import time
 from collections.abc import Mapping, Sequence
 
@@ -21,10 +22,13 @@ from tidegate.loads.unit_tests.wiring import UnitTestWiring, WiredTest
 from tidegate.loads.validation import SpecValidator
 from tidegate.plan import names
 from tidegate.plan.database import QueryFailed
-from tidegate.plan.loads import Loads, Target, Transform
+from tidegate.plan.loads import Loads, Target, Transform, inputs_of
 from tidegate.plan.placement import unrunnable
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.unit_tests import Fixture, UnitTest, UnitTestResult
+
+# The keys of the tests that have bound with no mistake in this process.
+_SOUND: set[bytes] = set()
 
 
 def run_tests(loads: Loads, tests: Sequence[UnitTest]) -> list[UnitTestResult]:
@@ -44,12 +48,21 @@ def _results(session: Session, loads: Loads, tests: Sequence[UnitTest]) -> list[
     return [tester.result_of(test) for test in tests]
 
 
-def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest]) -> list[Diagnostic]:
-    """Binds the tests to the columns that a validator has found, and runs no code."""
+def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest], remembers: bool = False) -> list[Diagnostic]:
+    """Binds the tests to the columns that a validator has found, and runs no code.
+
+    `remembers` is for an editor: a test that was sound is not bound again until it, its code or its columns change.
+    """
     tester = _UnitTester(validator, validator.loads, tests, is_running=False)
     broken = {item.span.file for item in validator.diagnostics if item.span and item.severity == "error"}
     own = {test.place.span.file for test in tests if test.place.span}
-    found = (item for test in tests for item in tester.result_of(test).diagnostics)
+    found: list[Diagnostic] = []
+    for test in tests:
+        key = tester.binding_key(test) if remembers else None
+        if key not in _SOUND:
+            found += (mistakes := tester.result_of(test).diagnostics)
+            if key and not mistakes:
+                _SOUND.add(key)
     # A mistake in a transform's SQL is shown once, and not again for each of its tests.
     return [item for item in found if not (item.span and item.span.file in broken - own)]
 
@@ -71,6 +84,16 @@ class _UnitTester(NodeLowering):
     def keep(self, relation: Relation) -> Relation:
         return self.session.keep(relation) if self.is_running else super().keep(relation)
 
+    def binding_key(self, test: UnitTest) -> bytes | None:
+        """A digest of all that a test's binding depends on. None if it reads a file, or names what is not there."""
+        wired = self.wiring.wired(test, Checker())
+        if not wired or any(fixture.path for fixture in (*test.given.values(), test.expect)):
+            return None
+        codes = (node.code for node in wired.computed if isinstance(node, Transform))
+        texts = [code and (code.text, code.original, code.dialect, code.refusal) for code in codes]
+        links = [(node.id, inputs_of(node)) for node in wired.computed]
+        return hashlib.sha256(ascii((test, texts, links, [self.known[name] for name in wired.given])).encode()).digest()
+
     def result_of(self, test: UnitTest) -> UnitTestResult:
         started, checker = time.perf_counter(), Checker()
         self.diagnostics, self.current = checker.diagnostics, None
@@ -82,8 +105,8 @@ class _UnitTester(NodeLowering):
         except Mistake as mistake:
             self.report(self._of_test(test, mistake))
         except QueryFailed as failure:
-            mistake = failure_mistake(failure, f"the test {shown(test.name)}", "check its rows against the code")
-            checker.report(test.place, mistake)
+            subject = f"the test {shown(test.name)}"
+            checker.report(test.place, failure_mistake(failure, subject, "check its rows against the code"))
         except Unchecked:
             if self.is_running and not has_errors(checker.diagnostics):
                 checker.error(test.place, "unchecked", "the test's code is not known", "give each variable a value")

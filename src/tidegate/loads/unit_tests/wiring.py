@@ -30,7 +30,7 @@ class UnitTestWiring:
         self.rank = {name: rank for rank, name in enumerate(loads.nodes)}
 
     def wired(self, test: UnitTest, checker: Checker) -> WiredTest | None:
-        """None if a mistake has been reported."""
+        """None if it, or the spec, has a mistake that has been reported."""
         reported = len(checker.diagnostics)
         try:
             transform = self._under_test(test.transform)
@@ -38,6 +38,9 @@ class UnitTestWiring:
             checker.report(test.transform_place, mistake)
             return None
         behind = self._upstream(transform.inputs)
+        if any(name not in self.nodes for node in (*behind, transform) for name in inputs_of(node)):
+            # The spec has an error there.
+            return None
         given: dict[str, Fixture] = {}
         for name, fixture in test.given.items():
             try:
