@@ -29,6 +29,8 @@ def test_paths_start_from_the_file_that_holds_them():
         ("\ninclude: nope.yml", "missing-include", 2, "nope.yml"),
         ("\nmodles: {}", "unknown-key", 2, "modles"),
         ("models:\n  path: nope", "missing-code", 2, "nope"),
+        ("models:\n  path: ../more\n  x-b: 1\n  wat: 1", "unknown-key", 4, "wat"),
+        ("models:\n  - path: .\n  - path: ../more", "repeated-key", 3, "../more"),
         ("checks:\n  - {target: n, unique: a}", "unknown-target", 2, "n"),
         ("checks:\n  - {target: m, code_ref: no.sql}", "missing-code", 2, "no.sql"),
         ("models: {path: ../models,\n  connection_ref: hw}", "unknown-connection", 2, "hw"),

@@ -3,6 +3,7 @@
 import json
 import os
 import random
+import re
 import shutil
 from decimal import Decimal
 
@@ -45,6 +46,24 @@ def test_a_model_is_in_the_dialect_of_its_database(kind, new_store):
     expected = 3.5 if kind == "mysql" else 3
     assert store.rows("half") == [{"half": expected}]
     assert sorted(row["half"] for row in store.rows("Copy")) == [0, expected]
+
+
+def test_postgresql_tables_that_differ_in_letter_case_stay_apart(new_store):
+    store = new_store("postgres")
+    store.sql('CREATE TABLE "T" AS SELECT 1 AS n; CREATE TABLE t AS SELECT 2 AS n; CREATE TABLE m AS SELECT 3 AS n')
+    connections = [{"id": "wh", "type": "postgres", "config": store.config}]
+    write("tidegate.yml", f"{PIPELINE}connections: {json.dumps(connections)}\nmodels: {{schema: {store.name}}}")
+    tables = ", ".join(f"(SELECT n FROM {store.name}.{name}) AS n{n}" for n, name in enumerate(['"T"', "T", "m"]))
+    write("models/all.sql", f"SELECT {tables}")
+    write("models/other.sql", f"/* tidegate object: {store.name}.M */ SELECT 4 AS n")
+    run(".")
+    assert store.rows("all") == [{"n0": 1, "n1": 2, "n2": store.rows("m")[0]["n"]}]
+
+
+def test_a_bare_table_is_told_to_take_its_schema():
+    with_orders()
+    assert "as schema.orders" in said(tidegate.validate(project(m="FROM orders")))
+    run(project(m="FROM raw.orders"))
 
 
 def test_the_nearer_folder_and_then_the_header_count_more():
@@ -133,6 +152,7 @@ def test_a_short_check_keeps_bad_rows_out(passing, failing):
         ("SELECT 1 AS a\nFROM raw.orders WHERE WHERE", "sql-syntax", 2, "WHERE"),
         ("SELECT 1 AS a\nFROM {{ ref('a') }}", "bad-sql", 2, "{{"),
         ("SELECT\n  cents(1, 2)", "bad-macro", 2, "cents"),
+        ("/* tidegate\nchecks:\n  - id > 5) AND (false\n*/ FROM src", "sql-syntax", 3, "id > 5) AND (false"),
         ("SELECT 1;\nSELECT 2", "not-one-select", 2, "2"),
         ("\nFROM marts.m", "cycle", 2, "marts.m"),
         ("/* tidgate\nwrite_mode: append\n*/ SELECT 1", "bad-header", 1, "/* tidgate"),
@@ -166,6 +186,16 @@ def test_two_models_of_one_name_name_both_files():
     write("models/old/M.sql", "SELECT 2")
     assert findings() == [("duplicate-id", "models/old/M.sql", 1, "")]
     assert "models/m.sql" in said(tidegate.validate())
+
+
+def test_the_documented_project_runs(pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "projects.md").read_text()
+    for code, name in re.findall(r"(?s)```\w+\n((?:#|--) ([\w./]+)\n.*?)```", page):
+        write(name, code)
+    order = "SELECT '2026-01-05 10:00'::timestamp AS ordered_at, 5 AS amount, 'paid' AS status"
+    query(f"CREATE SCHEMA raw; CREATE TABLE raw.orders AS {order}", "shop.duckdb")
+    assert len(run(".").loads[0].checks) == 2
+    assert query("SELECT revenue FROM analytics.daily", "shop.duckdb") == [(5,)]
 
 
 def test_a_variable_may_give_a_schema():

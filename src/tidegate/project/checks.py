@@ -1,5 +1,6 @@
 """Writes out a project's short checks as those of a spec."""
 
+import itertools
 import re
 
 from tidegate.document.checker import Entry
@@ -10,6 +11,7 @@ from tidegate.project.draft import Draft
 from tidegate.project.records import Record, file_of
 from tidegate.project.table_names import quoted_name
 from tidegate.spec.schema import expanded_schema
+from tidegate.sql.tokens import plain_tokens
 
 # `unique: id` is short for `type: unique, column: id`.
 COLUMN_TYPES = ("not_null", "unique", "freshness")
@@ -151,6 +153,13 @@ def _type_of(check: Record) -> str:
     raise Mistake("missing-key", "cannot tell what this check tests", forms)
 
 
+def _is_balanced(condition: str) -> bool:
+    """If not, it would close the brackets that it is put in."""
+    steps = ({"(": 1, ")": -1}.get(token, 0) for token in plain_tokens(condition, "duckdb"))
+    depths = list(itertools.accumulate(steps, initial=0))
+    return min(depths) == 0 == depths[-1]
+
+
 def _add_inline_code(draft: Draft, check: Record, key: str) -> str:
     """Turns a condition or a query into the check's code. Returns the words for its id."""
     node, place = check.entries[key]
@@ -160,6 +169,9 @@ def _add_inline_code(draft: Draft, check: Record, key: str) -> str:
     if key == "condition":
         if text in COLUMN_TYPES:
             raise Mistake("missing-key", f"'{text}' needs a column", f"write it as '{text}: id'", argument=key)
+        if not _is_balanced(text):
+            hint = "within [ ], put a condition that holds a comma in quotes"
+            raise Mistake("sql-syntax", "the brackets of this condition do not match", hint, argument=key)
         table = quoted_name(draft.expanded(check.text("target")), draft.expanded(check.text("dialect")))
         # As in SQL's own CHECK, a row for which it is null passes. The line break ends any comment.
         text, words = f"SELECT * FROM {table} WHERE NOT ({text}\n)", text

@@ -97,6 +97,8 @@ class _IncludeReader:
         if key not in self.known and not key.startswith("x-"):
             hint = suggestion(key, self.known, "keys")
             self.checker.error(file.key_place(key), "unknown-key", f"unknown key {shown(key)}", hint)
+        if key == "models" and is_empty(entry.node):
+            self.draft.section(key).append(Record(entry.place))
         if key not in self.known or key in ("include", "$schema") or is_empty(entry.node):
             return
         if key in _MAPPINGS:

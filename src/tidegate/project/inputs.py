@@ -59,6 +59,10 @@ def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, tar
     if kind != "sql":
         return
     ref, dialect = draft.expanded(record.text("code_ref")), _dialect(draft, record)
+    if target and not target.has("connection_ref"):
+        # The compiler reports that, and its tables cannot be told without one.
+        draft.code[ref] = Document(None, file.place, [])
+        return
     try:
         text = macros.expand(file.root.text, dialect)
     except Mistake as mistake:
@@ -169,16 +173,17 @@ class _TableIds:
         self.draft = draft
         nodes = [record for name in ("sources", "transforms", "targets") for record in draft.section(name)]
         self.ids = {draft.id_of(record).lower(): draft.id_of(record) for record in reversed(nodes)}
+        self._declared = set(self.ids)
         self._homes: dict[str, tuple[object, dict[str, str]]] = {}
         self.written: dict[ObjectAddress, str] = {}
         self.read: dict[ObjectAddress, str] = {}
-        # The targets by their objects alone, on whatever connection.
-        self.by_object: dict[str, list[str]] = {}
+        # The targets by their objects alone, each with its database.
+        self.by_object: dict[str, list[tuple[str, object]]] = {}
         for target in draft.section("targets"):
             if address := self._address_of(target):
                 self.written.setdefault(address, draft.id_of(target))
                 name = re.sub('["`]', "", draft.expanded(target.text("object")).lower())
-                self.by_object.setdefault(name, []).append(draft.id_of(target))
+                self.by_object.setdefault(name, []).append((draft.id_of(target), address.home))
         for source in draft.section("sources"):
             is_whole = source.text("load_mode") == "full" and not any(map(source.has, _CHANGING_KEYS))
             if is_whole and (address := self._address_of(source)):
@@ -197,15 +202,16 @@ class _TableIds:
         address = self._address(connection, table) if connection and connection.type != FILES else None
         if address in self.written:
             return self.written[address]
-        if writers := self.by_object.get(self.draft.expanded(dotted).lower()):
+        elsewhere = self.by_object.get(self.draft.expanded(dotted).lower(), [])
+        if writers := [writer for writer, home in elsewhere if not (address and home == address.home)]:
             if len(writers) > 1:
                 message = f"{shown(dotted)} is written on several connections, by {listed(writers)}"
                 raise Mistake("ambiguous-table", message, "name the one that you mean by its id")
             return writers[0]
         if address in self.read:
             return self.read[address]
-        if (own := self.ids.get(dotted.lower())) and own not in self.read.values():
-            return own
+        if dotted.lower() in self._declared:
+            return self.ids[dotted.lower()]
         if not ref or (connection and not address):
             message = f"no target writes {shown(dotted)}, and this SQL has no database of its own to look in"
             raise Mistake("undeclared-table", message, "declare it under 'sources:', and name it by its id")
@@ -246,7 +252,12 @@ class _TableIds:
             settings.pop("path", None)
             self._homes[connection.id] = (home, settings)
         home, settings = self._homes[connection.id]
-        return ObjectAddress(home, address_of(connection, settings, self.draft.expanded(table), "").name)
+        table = self.draft.expanded(table)
+        name = address_of(connection, settings, table, "").name
+        if connection.type == "postgres":
+            # It may have both "Orders" and orders, which an address takes for one table.
+            name = table.replace('"', "")[-len(name) :]
+        return ObjectAddress(home, name)
 
 
 def _as_object(name: TableName, dialect: str) -> str:

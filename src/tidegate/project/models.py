@@ -40,11 +40,15 @@ def add_models(draft: Draft, kept: Mapping[str, AssembledModel]) -> None:
     """
     known = header_keys()
     defaults: dict[str, list[tuple[int, Record]]] = {}
+    entries_by_path: dict[str, Record] = {}
     for entry in draft.section("models"):
         _drop_unknown_keys(draft, entry, [*known, "path"])
         written = draft.checker.text(entry.entries.get("path")) or _DEFAULT_FOLDER
         path = path_beside(entry.file, written)
         try:
+            if (first := entries_by_path.setdefault(os.path.abspath(path), entry)) is not entry:
+                message = f"these models are also listed in {first.file}, and each is built only once"
+                raise Mistake("repeated-key", message, "join the two entries")
             depth = len(Path(os.path.abspath(path)).parts)
             for file in _files(draft, path, written):
                 defaults.setdefault(file, []).append((depth, entry))
@@ -53,8 +57,8 @@ def add_models(draft: Draft, kept: Mapping[str, AssembledModel]) -> None:
     first_files: dict[str, str] = {}
     for file, entries in defaults.items():
         name = os.path.splitext(os.path.basename(file))[0]
-        if (first := first_files.setdefault(name.lower(), file)) != file:
-            twin = Mistake("duplicate-id", f"{first} is a model of this name too", "rename one of them")
+        if (twin_file := first_files.setdefault(name.lower(), file)) != file:
+            twin = Mistake("duplicate-id", f"{twin_file} is a model of this name too", "rename one of them")
             draft.checker.report(Place("", Span(file, 1, 1, 1, 2)), twin)
             continue
         text, model = draft.files.text(file), kept.get(file)

@@ -14,6 +14,9 @@ def known_inputs(spec: Spec) -> Iterator[Diagnostic]:
         for name, place in [*item.placed("inputs"), *item.placed("input"), *item.placed("to")]:
             if name not in spec.nodes:
                 hint = spec.suggest(name, (other for other in spec.nodes if other != item.id), "ids")
+                if not place.path and not hint.endswith("?"):
+                    # It stands in a project's SQL.
+                    hint = f"write a table of the database with its schema, as schema.{name}; {hint}"
                 message = f"no source, transform or target has the id {shown(name)}"
                 yield place.report(Mistake("unknown-input", message, hint, word=name))
 
