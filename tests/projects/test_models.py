@@ -60,6 +60,18 @@ def test_postgresql_tables_that_differ_in_letter_case_stay_apart(new_store):
     assert store.rows("all") == [{"n0": 1, "n1": 2, "n2": store.rows("m")[0]["n"]}]
 
 
+def test_a_table_that_another_database_gets_is_read_unless_there_are_two():
+    write("more.yml", "connections: [{id: app, type: duckdb, config: {path: app.duckdb}}]")
+    sent = "/* tidegate {connection_ref: app, object: raw.orders} */ SELECT 7 AS id"
+    header = "/* tidegate connection_ref: wh */"
+    run(project("include: more.yml", sent=sent, m=f"{header} SELECT max(id) FROM raw.orders"))
+    assert query("FROM marts.m") == [(7,)]
+    with_orders()
+    assert [item.rule for item in tidegate.run().diagnostics] == ["ambiguous-table"]
+    run(project(f"include: more.yml\n{DECLARED}", m=f"{header} SELECT max(id) FROM (FROM src)"))
+    assert query("FROM marts.m") == [(3,)]
+
+
 def test_a_bare_table_is_told_to_take_its_schema():
     with_orders()
     assert "as schema.orders" in said(tidegate.validate(project(m="FROM orders")))

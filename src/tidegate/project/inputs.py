@@ -13,6 +13,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Document, Place, Scalar
 from tidegate.document.wording import listed, shown
 from tidegate.plan.loads import Connection
+from tidegate.project.discovery import opened
 from tidegate.project.draft import Draft
 from tidegate.project.files import path_beside
 from tidegate.project.headers import span_at
@@ -174,6 +175,7 @@ class _TableIds:
         nodes = [record for name in ("sources", "transforms", "targets") for record in draft.section(name)]
         self.ids = {draft.id_of(record).lower(): draft.id_of(record) for record in reversed(nodes)}
         self._declared = set(self.ids)
+        self._found: dict[tuple[str, str], bool] = {}
         self._homes: dict[str, tuple[object, dict[str, str]]] = {}
         self.written: dict[ObjectAddress, str] = {}
         self.read: dict[ObjectAddress, str] = {}
@@ -207,6 +209,12 @@ class _TableIds:
             if len(writers) > 1:
                 message = f"{shown(dotted)} is written on several connections, by {listed(writers)}"
                 raise Mistake("ambiguous-table", message, "name the one that you mean by its id")
+            if connection and address and (address in self.read or self._has_table(connection, table)):
+                message = (
+                    f"{shown(dotted)} is in {shown(connection.id)}, and the target {shown(writers[0])} writes another"
+                )
+                hint = "name that target by its id, or declare the table under 'sources:' and name that"
+                raise Mistake("ambiguous-table", message, hint)
             return writers[0]
         if address in self.read:
             return self.read[address]
@@ -219,6 +227,15 @@ class _TableIds:
         if address:
             self.read[address] = found
         return found
+
+    def _has_table(self, connection: Connection, table: str) -> bool:
+        """False where the database may not be asked, or does not answer."""
+        draft = self.draft
+        if draft.connects and (key := (connection.id, table)) not in self._found:
+            self._found[key] = False
+            with contextlib.suppress(Mistake), opened(connection, draft.folder, draft.variables) as connector:
+                self._found[key] = bool(connector.columns(draft.expanded(table)))
+        return self._found.get((connection.id, table), False)
 
     def _add_source(self, ref: str, table: str, dotted: str, dialect: str, place: Place) -> str:
         # BigQuery would split an id at its dots.
