@@ -21,7 +21,7 @@ from tidegate.connectors.stand_ins import FileCopies, NoStandIns, StandIns, Tabl
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan.preview import CANNOT_PREVIEW
-from tidegate.plan.sql import fresh_name
+from tidegate.plan.sql import fresh_name, quoted
 from tidegate.plan.write_mode import WriteMode
 
 _READ_ONLY_TRANSACTION = "25006"
@@ -239,17 +239,23 @@ class PostgresStandIns(StandIns):
         """The server has kept the rows."""
 
     def images(self, name: str) -> tuple[TableImage | None, TableImage | None]:
-        """Only the rows that the load has touched leave the server."""
+        """Of a table, only the rows that may differ leave the server."""
         server = self.connector(self.workspace)
         self.confirm()
         copy = server.resolve(self.dialect.name_parts(name))
         table, columns, kept = self.dialect.qualified(copy), server.describe(copy) or [], self._kept.get(copy)
-        old, new = kept and kept.table, table
-        if kept and kept.filled_by and not table_copies.facts_of(server, copy).table.is_view:
-            is_untouched = f"t.xmin = '{kept.filled_by}'"
-            stays = f"SELECT FROM {table} AS t WHERE t.ctid = k.{_PLACE} AND {is_untouched}"
-            old, new = f"{old} AS k WHERE NOT EXISTS ({stays})", f"{table} AS t WHERE NOT {is_untouched}"
-        before = kept and TableImage(kept.columns, server.copy_out(old, kept.columns, None) if old else None)
+        if not (kept and kept.table):
+            return kept and TableImage(kept.columns, None), TableImage(columns, server.copy_out(table, columns, None))
+        old, new = f"{kept.table} AS t", f"{table} AS t"
+        if kept.filled_by and not table_copies.facts_of(server, copy).table.is_view:
+            writer = f"(SELECT s.xmin FROM {table} AS s WHERE s.ctid = t.{_PLACE})"
+            old += f" WHERE ({writer} = '{kept.filled_by}') IS NOT TRUE"
+            new += f" WHERE NOT t.xmin = '{kept.filled_by}'"
+            if columns == kept.columns:
+                places = _unmatched_places(server, old, new, columns)
+                old = f"{kept.table} WHERE ctid = ANY (ARRAY(SELECT place FROM {places} WHERE side < 0))"
+                new = f"{table} WHERE ctid = ANY (ARRAY(SELECT place FROM {places} WHERE side > 0))"
+        before = TableImage(kept.columns, server.copy_out(old, kept.columns, None))
         return before, TableImage(columns, server.copy_out(new, columns, None))
 
     def confirm(self) -> None:
@@ -260,6 +266,16 @@ class PostgresStandIns(StandIns):
     def close(self) -> None:
         self._session.driver.close()
         self._session.real.close()
+
+
+def _unmatched_places(server: Postgres, old: str, new: str, columns: Sequence[StoredColumn]) -> str:
+    """Makes a table of the places of the rows that one side has more often. A load may write rows just as they were."""
+    cells = ", ".join(f"t.{quoted(column.name)}" for column in columns)
+    hashed = f"""SELECT t.ctid AS place, hashtextextended(ROW({cells})::text COLLATE "C", 0) AS hash"""
+    both = f"{hashed}, -1 AS side FROM {old} UNION ALL {hashed}, 1 FROM {new}"
+    netted = f"SELECT place, side, sum(side) OVER (PARTITION BY hash) AS net FROM ({both}) AS b"
+    server.execute(f"CREATE TEMP TABLE {(table := fresh_name())} AS SELECT * FROM ({netted}) AS n WHERE net <> 0")
+    return table
 
 
 def _refuse_unfit(server: Postgres) -> None:
