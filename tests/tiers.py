@@ -44,6 +44,7 @@ SLOW = (
     "loads/test_local_times.py",
     "loads/test_ordering.py",
     "loads/test_parallel_faults.py",
+    "loads/test_preview.py",
     "loads/test_rebuilt_types.py",
     "loads/test_referred_tables.py",
     "loads/test_refresh.py",

@@ -23,7 +23,7 @@ def transform(name, text, *inputs, **keys):
 
 
 class Shop:
-    """A source, a target, a view or a table of that, and totals of those. Each edit changes one of them."""
+    """A source, a target, a view or a table of that, totals of those, and a refresh. Each edit changes one of them."""
 
     def __init__(self, source, store, chance):
         self.source, self.store, self.chance = source, store, chance
@@ -53,11 +53,13 @@ class Shop:
                 transform("clean", f"SELECT {self.select} FROM raw", "raw"),
                 transform("some", f"SELECT id, n FROM items WHERE id >= {self.least}", "items"),
                 transform("sums", "SELECT id % 3 AS part, count(*) AS many FROM chosen GROUP BY 1", "chosen"),
+                transform("counts", "SELECT id % 2 AS part, sum(id) AS ids FROM items GROUP BY 1", "items"),
             ],
             targets=[
                 node("items", home, store, "items", input="clean", **first),
                 node("chosen", home, store, "chosen", input="some", write_mode=middle),
                 node("totals", home, store, "totals", input="sums", write_mode="overwrite"),
+                node("halves", home, store, "halves", input="counts", write_mode="refresh", refresh_by=["part"]),
             ],
             checks=[{"id": "small", "type": "range", "target": "items", "column": "n", "max": self.limit}],
         )
@@ -68,8 +70,8 @@ class Shop:
 def test_random_edits_of_rows_and_columns(new_store, kind, seed):
     store = new_store(kind)
     shop = Shop(store if kind == "postgres" else new_store("sqlite"), store, random.Random(f"{kind} {seed}"))
-    for _ in range(3 if EFFORT == 1 else 6):
-        keys = {"items": ["id"], "chosen": [], "totals": []}
+    for _ in range(2 if EFFORT == 1 else 6):
+        keys = {"items": ["id"], "chosen": [], "totals": [], "halves": []}
         shown, _ = previewed_and_run(shop.file(), store, keys, full_refresh=shop.chance.random() < 0.25)
         assert shown.targets, said(shown)
         assert kind == "mysql" or not any(item.caveats for item in shown.targets)

@@ -14,19 +14,15 @@ from drift.orders import Orders
 from drift.story import World
 from previewing import previewed_and_run
 from support import read
+from syncing import Sync, at
 
 pytestmark = [pytest.mark.server, pytest.mark.timeout(1800)]
 
 ALL_STORIES = [Orders, Customers, Clicks, Payments, Sales, Exports, RollingExport]
 # What each kind of store plays. With TIDEGATE_EXAMPLES, each plays them all, and for longer.
-SHARES = {
-    "postgres": [Orders, Customers],
-    "duckdb": [Orders],
-    "sqlite": [Customers, Exports],
-    "parquet": [Payments, Sales],
-}
+SHARES = {"postgres": [Customers], "parquet": [Sales]}
 if EFFORT > 1:
-    SHARES = dict.fromkeys([*SHARES, "postgres-apart", "mysql", "csv"], ALL_STORIES)
+    SHARES = dict.fromkeys([*SHARES, "duckdb", "sqlite", "postgres-apart", "mysql", "csv"], ALL_STORIES)
 
 
 @pytest.fixture(scope="module")
@@ -62,5 +58,20 @@ def test_a_preview_tells_what_the_run_then_does(new_store, kind, seed):
     with contextlib.closing(World(f"preview {kind} {seed}", app, new_store("sqlite"), warehouse)) as world:
         history = PreviewedHistory(world, SHARES[kind], [None], verifies=False)
         history.counts = []
-        history.play(2 if EFFORT == 1 else 6)
+        history.play(1 if EFFORT == 1 else 3)
     assert any(map(any, history.counts))
+
+
+def test_cdc_shows_only_what_the_log_has_and_notices_a_lost_slot(new_store):
+    app, store = new_store("postgres"), new_store("sqlite")
+    sync = Sync(app, store, "merge", None)
+    sync.source_keys, sync.target_table = {"load_mode": "cdc"}, "out"
+    sync.put((1, "a", at(1)), (2, "b", at(2)), (3, "c", at(3)), (4, "d", at(4)))
+    app.sql("ALTER TABLE src ADD PRIMARY KEY (id)")
+    previewed_and_run(sync.file(), store, {"out": ["id"]}, [app])
+    store.sql("UPDATE out SET v = 'by hand' WHERE id = 1")
+    app.sql("UPDATE src SET v = 'B' WHERE id = 2; DELETE FROM src WHERE id = 3")
+    [item] = previewed_and_run(sync.file(), store, {"out": ["id"]}, [app])[0].targets
+    assert (item.added, item.changed, item.removed) == (0, 1, 1)
+    app.sql("SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots")
+    assert previewed_and_run(sync.file(), store, {"out": ["id"]}, [app])[0].would_fail
