@@ -18,6 +18,7 @@ from workloads import (
     peers,
     pushdown,
     refresh,
+    replicate,
     round_trips,
     tables,
     verify,
@@ -27,6 +28,7 @@ from workloads.testbed import OURS, Result, Testbed
 WORKLOADS = {
     "models": models.run,
     "tables": tables.run,
+    "replicate": replicate.run,
     "large": large_table.run,
     "mariadb": mariadb.run,
     "pushdown": pushdown.run,

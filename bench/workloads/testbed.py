@@ -110,8 +110,11 @@ class Testbed(contextlib.ExitStack):
         return measure(command, self.folder)
 
     def tidegate(self, spec: str, *options: str) -> Measurement:
+        return self.tidegate_on(f"{spec}.json", *options)
+
+    def tidegate_on(self, path: str, *options: str) -> Measurement:
         program = str(Path(sys.executable).with_name("tidegate"))
-        return self.timed([program, "pipeline", "run", f"{spec}.json", *options])
+        return self.timed([program, "pipeline", "run", path, *options])
 
     def in_turns(
         self, sides: Mapping[str, Callable[[], Measurement]], before: Callable[[int], object] = lambda turn: None
