@@ -381,3 +381,22 @@ def test_a_rebuilds_watermark_is_the_sources_whatever_becomes_of_the_rows(new_st
     sync.add((4, "d", at(31)))
     sync.run()
     assert sync.ids() == [1, 2, 3, 4]
+
+
+@pytest.mark.parametrize(
+    ("kind", "mode", "deletes", "count"),
+    [("postgres", "merge", "remove", 5000), ("postgres", "scd2", "remove", 9), ("mysql", "merge", "mark", 2500)],
+)
+def test_keys_pass_through_to_find_deletes(new_store, engine_reads, kind, mode, deletes, count):
+    source, target = new_store(kind), new_store("postgres")
+    sync = Sync(source, target, mode)
+    sync.target_keys = {"deletes": deletes}
+    source.put("src", {"id": "int", "at": "timestamp"}, [(n, at(20 * n)) for n in range(count) if n != 4])
+    sync.run()
+    # One of the new rows is below the watermark, so only its key shows it.
+    source.sql("DELETE FROM src WHERE id IN (2, 7)")
+    source.sql(f"INSERT INTO src VALUES (4, '{at(80)}'), ({count}, '{at(20 * count)}')")
+    sync.run()
+    present = [row["id"] for row in target.rows("dst") if not (row.get("valid_to") or row.get("_deleted_at"))]
+    assert sorted(present) == [n for n in range(count + 1) if n not in (2, 7)]
+    assert not engine_reads

@@ -144,6 +144,17 @@ def test_a_failure_stops_only_its_table_and_what_reads_it():
     assert query("FROM mart.total") == [(30,)]
 
 
+def test_tables_that_fail_alike_are_each_named():
+    project()
+    run()
+    sql("ALTER TABLE orders DROP at; ALTER TABLE clicks DROP at")
+    paths = [item.path for item in tidegate.run(".").diagnostics if item.rule == "vanished-column"]
+    assert paths == ["replicate[0][main.clicks]", "replicate[0][main.orders]"]
+    project("on_missing_column: drop")
+    run()
+    assert query("FROM raw.orders") == [(1, 10), (2, 20)]
+
+
 def test_schemas_let_validate_and_generate_check_columns_with_no_connection():
     project(total="SELECT sum(amount) AS n\nFROM raw.orders")
     assert found(tidegate.validate(".")) == found(tidegate.generate(".")) == ["not-discovered"]
@@ -356,6 +367,7 @@ def test_a_generated_pipeline_notices_new_tables_and_other_keys():
         ("['*']", "['${which}']", "unset-variable", 9, "--var which"),
         ("schema: raw", "load_mode: cdcc", "bad-value", 8, "'cdc'"),
         ("schema: raw", "load_mode: cdc", "cannot-capture", 8, "PostgreSQL"),
+        ("schema: raw", "load_mode: incremental", "missing-key", 8, "watermark_column"),
         ("schema: raw", "write_mode: upsert", "bad-value", 8, "merge"),
         ("schema: raw", "watermark_column: updated_at", "unused-key", 8, "no effect"),
         ("schema: raw", "overrides: {oders: {deletes: mark}}", "missing-table", 8, "'orders'"),

@@ -69,7 +69,7 @@ class KeyComparison:
 
     def by_keys_alone(self) -> KeyDifference | None:
         """None if the keys cannot be had without the rows: those of files, of an API or of Python code."""
-        if self.load.executor.is_remote:
+        if self.load.executor.is_remote and self.load.executor.reads_in_place:
             return self._inside_database()
         scope, sources = self.scope, self.load.sources
         if not all(isinstance(scope.connections.reader(s), Connector) and self._is_table(s) for s in sources):
@@ -85,7 +85,10 @@ class KeyComparison:
         self._flow = KeyFlow(scope, self.target, columns | {name: rows.names for name, rows in self._others.items()})
         if not self._flow.key:
             return None
-        if narrowing := self._ranges_in_source():
+        narrowing = self._ranges_in_source()
+        if self.load.executor.is_remote:
+            return self._passed_through(narrowing)
+        if narrowing:
             return self._difference(self._input_rows(narrowing), self.held.fetch(self._in_target(narrowing)))
         return self.with_rows(self._input_rows(None))
 
@@ -115,6 +118,21 @@ class KeyComparison:
 
         rows = computed(scope, executor, self.nodes, read)
         return self._compared(*self._live_and_deleted(self.keys, rows), self.held.query())
+
+    def _passed_through(self, narrowing: Narrowing | None) -> KeyDifference:
+        """The source's keys are piped into the target's database, as its rows are, and compared there."""
+        scope, [source], key = self.scope, self.load.sources, self._source_key
+        if not key or any(types.kind_of(column.type) in ("decimal", "float") for column in key):
+            raise NotPushed("the local engine compares such keys")
+        name, condition = source.object, "TRUE"
+        if narrowing:
+            name = narrowed(name, narrowing(scope.connections.dialect(source), [column.name for column in key]))
+            condition = self._in_target(narrowing)
+        scope.at(source)
+        with scope.connections.reading(source) as reader:
+            rows = self.load.executor.read(cast(Connector, reader), name, key, None, True)
+        scope.at(self.target)
+        return self._compared(self.keys.of(rows), [], self.held.query(condition))
 
     def _read_as_text(self, *sides: Relation) -> list[str]:
         """The key's columns that have a number which the engine could read only as text."""

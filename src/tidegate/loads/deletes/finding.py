@@ -1,6 +1,7 @@
 """Works out which keys one load deletes, and brings back those that its target should have and lacks."""
 
 from tidegate.connectors.connector import Change
+from tidegate.connectors.selection import has_users_sql
 from tidegate.loads.batch import Batch
 from tidegate.loads.changes.logic import digest_of_delete_when
 from tidegate.loads.cursors.positions import Range, position_of
@@ -40,7 +41,8 @@ class Deletes:
         self.follows_source = target.removes_keys and target.mode.when_missing is not None
         self.compares = is_partial and self.follows_source and bool(self.held.columns)
         self.soft = SoftDeletes(load.scope, target) if target.delete_when else None
-        if executor.is_remote and not executor.reads_in_place and (self.compares or self.soft):
+        is_chosen = any(has_users_sql(source.object) for source in load.sources)
+        if executor.is_remote and not executor.reads_in_place and (self.soft or (self.compares and is_chosen)):
             raise NotPushed("its deletes are found in the local engine")
         self._is_postponed = False
         self._difference: KeyDifference | None = None

@@ -2,11 +2,12 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tidegate.connectors.listing import QualifiedName, TableListing, spelt
 from tidegate.connectors.registry import FILES
 from tidegate.document.diagnostic import Diagnostic, Mistake
+from tidegate.document.nodes import Place
 from tidegate.document.wording import listed, shown, suggestion
 from tidegate.plan.replication import TablePattern, id_for
 from tidegate.project.draft import Draft
@@ -33,6 +34,11 @@ class TableCopy:
     id: str = ""
     object: str = ""
     refusal: Mistake | None = None
+
+    @property
+    def place(self) -> Place:
+        """Many tables share their pattern's line, so the path of a message says which one it is about."""
+        return replace(self.pattern.place, path=f"{self.item.record.place.path}[{spelt(self.table)}]")
 
 
 def copies_of(item: ReplicateItem, listing: TableListing) -> list[TableCopy]:

@@ -113,7 +113,7 @@ class Replicator:
         )
 
     def _settings(self, copy: TableCopy) -> TableSettings:
-        settings = TableSettings(copy.shared, copy.own, lambda entry: words_of(self.draft, entry), copy.pattern.place)
+        settings = TableSettings(copy.shared, copy.own, lambda entry: words_of(self.draft, entry), copy.place)
         outline, name = self._known[copy.item.origin.id].outlines.get(copy.table), spelt(copy.table)
         try:
             if isinstance(outline, TableOutline):
@@ -135,7 +135,7 @@ class Replicator:
         return vanished(copy.item.origin.id, spelt(copy.table), self.draft.expanded(copy.object), f", and {DISCOVER}")
 
     def _add_nodes(self, copy: TableCopy, settings: TableSettings, source_id: str) -> None:
-        item, place = copy.item, copy.pattern.place
+        item, place = copy.item, copy.place
         source, target = Record(place), Record(place)
         source.put("id", source_id)
         source.entries["connection_ref"] = item.record.entries["from"]

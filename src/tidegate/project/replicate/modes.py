@@ -116,9 +116,10 @@ class TableSettings:
     def _can_read_changes(self, outline: TableOutline, columns: list[str]) -> bool:
         if self._word("load_mode") == "cdc":
             return not outline.defies_capture
-        # Where there is none at all, the spec's rules say so.
-        watermark = self._word("watermark_column")
-        return not watermark or names.folded(watermark) in map(names.folded, columns)
+        if self._word("load_mode") != "incremental":
+            # The spec's rules judge any other word.
+            return True
+        return names.folded(self._word("watermark_column")) in map(names.folded, columns)
 
     def _lacks_key(self, table: str, mode: WriteMode) -> Mistake:
         message = f"{shown(table)} has no primary key, which 'write_mode: {mode.name}' needs"

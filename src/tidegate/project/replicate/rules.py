@@ -84,6 +84,10 @@ def read_item(draft: Draft, record: Record) -> ReplicateItem | None:
     elif origin and origin.type != "postgres" and draft.expanded(record.text("load_mode")).lower() == "cdc":
         message = f"'load_mode: cdc' is for PostgreSQL, and {shown(origin.id)} is {origin.type}"
         draft.checker.error(record.place_of("load_mode"), "cannot-capture", message, "give a 'watermark_column:'")
+    has_watermark = any("watermark_column" in settings for settings in (given, *(own for _, own in overrides)))
+    if draft.expanded(record.text("load_mode")).lower() == "incremental" and not has_watermark:
+        message = "'load_mode: incremental' needs a 'watermark_column'"
+        draft.checker.error(record.place_of("load_mode"), "missing-key", message, "name the column that grows")
     if schema and destination and _has_no_schemas(destination):
         message = f"{shown(destination.id)} is {destination.type}, which has no schemas"
         draft.checker.error(record.place_of("schema"), "unused-key", message, "remove it")
