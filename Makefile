@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --co
 # Tests start the command over and over. Under PYTHONDONTWRITEBYTECODE, each start would compile the source anew.
 PYTEST := $(BIN)/python -m compileall -q src && $(BIN)/pytest --numprocesses auto --dist loadgroup
 
-.PHONY: demo test test-fast faults lint bigquery-emulator airflow bench bench-catalog bench-commands bench-loads bench-memory bench-projects bench-shapes bench-spark bench-specs docs screenshot clean
+.PHONY: demo test test-fast faults lint bigquery-emulator airflow live-airflow bench bench-catalog bench-commands bench-loads bench-memory bench-projects bench-shapes bench-spark bench-specs docs screenshot clean
 
 demo: $(VENV)/.base
 	$(BIN)/tidegate pipeline validate examples/orders.yml
@@ -42,6 +42,10 @@ $(VENV)/airflow/%/.installed: pyproject.toml Makefile | $(BIN)/python
 	$(@D)/bin/python -m pip install --quiet --upgrade pip
 	$(@D)/bin/python -m pip install --quiet $(AIRFLOW_$*) --editable '.[postgres]'
 	@touch $@
+
+# 25 replicated tables under each version's own scheduler.
+live-airflow: $(VENV)/.dev airflow
+	$(BIN)/pytest -s tests/artifacts/live_airflow.py $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

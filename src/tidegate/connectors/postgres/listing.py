@@ -12,8 +12,9 @@ if TYPE_CHECKING:
     from tidegate.connectors.postgres.connector import Postgres
 
 # A table is listed whatever the user's rights are, so that one which cannot be read fails, and is not passed over.
+# One with no columns has nothing to copy.
 _TABLES = """
-SELECT nspname::text, relname::text, relkind NOT IN ('r', 'p') OR relispartition
+SELECT nspname::text, relname::text, relkind NOT IN ('r', 'p') OR relispartition OR relnatts = 0
 FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace
 WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema'
 """
