@@ -131,7 +131,7 @@ def _mysql(database, request, is_native):
     run(f"CREATE DATABASE {home} CHARACTER SET utf8mb4")
     run(f"USE {home}")
     if is_native:
-        run("SET time_zone = '+00:00', collation_connection = utf8mb4_nopad_bin, div_precision_increment = 20")
+        run("SET time_zone = '+00:00', collation_connection = utf8mb4_nopad_bin")
     return run
 
 

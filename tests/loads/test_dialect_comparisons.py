@@ -48,6 +48,7 @@ def own_answer(sync):
         ("postgres", "", "inet", "('9.0.0.1'), ('10.0.0.1')", "SELECT max(v) AS x FROM raw"),
         ("postgres", "", "inet", "('9.0.0.1')", "SELECT count(*) AS x FROM raw WHERE v = '9.0.0.1/32'"),
         ("postgres", "", "jsonb", "('1.0'), ('1')", "SELECT count(DISTINCT v) AS x FROM raw"),
+        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT md5(v::text) AS x FROM raw"),
         ("mysql", "", "varchar(9)", CASES, "SELECT count(*) AS x FROM raw GROUP BY v"),
         ("mysql", "", "varchar(9)", PLAIN, "SELECT count(*) AS x FROM raw WHERE v IN ('PAID', 'x')"),
         ("mysql", "", "varchar(9)", PLAIN, "SELECT count(*) AS x FROM raw WHERE upper(v) = 'paid'"),
@@ -139,6 +140,9 @@ def test_numbers_that_were_read_as_text_are_not_computed_with(new_store):
 
 def test_a_cast_to_numeric_keeps_every_place_or_stops(new_store):
     sync = local_load(new_store, "postgres", "", "numeric", "(0.1234567890123)", "SELECT v::numeric AS x FROM raw")
+    sync.run()
+    assert sync.rows("x") == [(Decimal("0.1234567890123"),)]
+    sync.sql = "SELECT '0.1234567890123'::numeric AS x FROM raw"
     assert "numeric(38, 18)" in sync.fail("run-failed")
     sync.sql = "SELECT v::numeric(38, 18) AS x FROM raw"
     sync.run()

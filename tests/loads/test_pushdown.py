@@ -172,7 +172,7 @@ def test_what_is_translated_for_a_load_gives_duckdbs_rows(request, dialect):
 @pytest.mark.parametrize(
     ("sql", "text", "why"),
     [
-        ("SELECT id, md5(v) AS v FROM raw", "a", "in 'clean', md5() cannot be translated"),
+        ("SELECT id, sha1(v) AS v FROM raw", "a", "in 'clean', sha1() cannot be translated"),
         ("SELECT id, avg(id) AS v FROM raw GROUP BY id", "a", "avg on integer cannot be translated"),
         ("SELECT id, upper(v) AS v FROM raw", "ǆ", "outside ASCII"),
     ],
@@ -286,9 +286,9 @@ def test_a_dry_run_says_where_each_part_runs(pg):
     transform, target = places("SELECT id, lower(v) AS v FROM raw")
     assert transform == "inside 'a', with out"
     assert target.startswith("inside 'a', if the real columns' types and values allow it")
-    transform, target = places("SELECT id, md5(v) AS v FROM raw")
+    transform, target = places("SELECT id, sha1(v) AS v FROM raw")
     assert transform == "in the local engine, with out"
-    assert target.startswith("in the local engine, because in 'clean', md5() cannot be translated")
+    assert target.startswith("in the local engine, because in 'clean', sha1() cannot be translated")
     assert places(None, sandbox="box.duckdb")[0].startswith("in the local engine")
     pg.is_apart = True
     assert places(None) == ["in the local engine, because 'raw' is on another connection than 'out'"]

@@ -147,7 +147,7 @@ def test_checks_need_no_columns(dialect):
         (check("pattern", "s", pattern=r"\pL+"), "untranslatable", "pattern"),
         (check("relationship", "s", inputs=("t",), to_column="id"), "wrong-type", "to_column"),
         (check("relationship", "s", inputs=("t",), to_column="x"), "unknown-column", "to_column"),
-        (sql("SELECT md5(s) FROM t"), "untranslatable", "query"),
+        (sql("SELECT sha1(s) FROM t"), "untranslatable", "query"),
     ],
 )
 def test_a_mistake_names_its_key(case, rule, argument):

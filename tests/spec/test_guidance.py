@@ -41,7 +41,7 @@ def test_types_is_offered_only_for_a_file(query, source):
 @pytest.mark.parametrize(
     "check",
     [
-        "-- md5 differs\nSELECT n FROM t\nWHERE md5(code) = ''",
+        "-- sha1 differs\nSELECT n FROM t\nWHERE sha1(code) = ''",
         "SELECT code\nFROM t\nWHERE upper(code) = code",
         "SELECT a.n\nFROM t a\nSEMI JOIN t b ON a.n = b.n",
     ],
@@ -53,7 +53,7 @@ def test_a_refused_check_is_shown_at_its_line(check):
 
 @pytest.mark.parametrize("dialect", ["postgres", "mysql"])
 def test_a_refused_transform_is_shown_at_its_line(dialect):
-    error = mistake("-- md5 differs\nSELECT n,\n  md5(code) AS code\nFROM raw", dialect=dialect)
+    error = mistake("-- sha1 differs\nSELECT n,\n  sha1(code) AS code\nFROM raw", dialect=dialect)
     assert (error.rule, error.span[:3]) == ("untranslatable", ("clean.sql", 3, 3))
 
 

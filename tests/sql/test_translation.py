@@ -4,14 +4,17 @@ import contextlib
 import re
 
 import googlesql
+import postgres_cases
 import pytest
 from databases import COLUMNS, OTHERS, TYPES, Database
+from postgres_cases import FROM_POSTGRES, TO_POSTGRES
 from translation_cases import COMMON, DOCUMENTED, READ, WRITTEN, cases
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.sql.translate import from_duckdb, operands, to_duckdb, with_tables
 from tidegate.sql.translate.forms import FORMS
 from tidegate.sql.translate.spelling import SqlWriter
+from tidegate.sql.translate.with_types import typed_to_duckdb
 from tidegate.sql.translate.writers import duckdb_writer, writer
 
 TABLES = {"t": ("awkward", COLUMNS)}
@@ -63,7 +66,9 @@ def test_duckdb_sql_gives_the_same_rows_elsewhere(connect, dialect):
 def test_other_sql_gives_the_same_rows_in_duckdb(connect, dialect):
     duck, other = connect("duckdb"), connect(dialect, is_native=True)
     found = differences(
-        read(dialect), lambda query: as_written(other, query), lambda query: as_written(duck, to_duckdb(query, dialect))
+        read(dialect),
+        lambda query: as_written(other, query),
+        lambda query: as_written(duck, typed_to_duckdb(query, dialect, {"t": COLUMNS})),
     )
     assert not (report := "\n".join(found)), report
 
@@ -96,6 +101,8 @@ def used(monkeypatch):
 def test_every_form_that_is_written_has_a_case(used, dialect):
     for query in written(dialect):
         from_duckdb(query, dialect, TABLES)
+    for query in TO_POSTGRES if dialect == "postgres" else ():
+        from_duckdb(query, dialect, postgres_cases.TABLES)
     assert sorted(form for form in FORMS.keys() - used if writer(dialect).template(form)) == []
 
 
@@ -103,6 +110,9 @@ def test_every_form_that_is_written_has_a_case(used, dialect):
 def test_every_operation_that_is_read_has_a_case(used, dialect):
     for query in [*read(dialect), *(DOCUMENTED if dialect == "bigquery" else ())]:
         to_duckdb(query, dialect)
+    for query in FROM_POSTGRES if dialect == "postgres" else ():
+        to_duckdb(query, dialect)
+        typed_to_duckdb(query, dialect, {"t": postgres_cases.COLUMNS})
     allowed = {form.split()[0] for form in FORMS if duckdb_writer(dialect).template(form)}
     assert sorted(allowed - {form.split()[0] for form in used}) == []
 
@@ -116,6 +126,10 @@ def test_every_node_that_is_allowed_has_a_case(monkeypatch):
             to_duckdb(query, dialect)
     for query in written("postgres"):
         from_duckdb(query, "postgres", TABLES)
+    for query in FROM_POSTGRES:
+        to_duckdb(query, "postgres")
+    for query in TO_POSTGRES:
+        from_duckdb(query, "postgres", postgres_cases.TABLES)
     assert sorted(node.__name__ for node in operands.RULES.keys() - met) == []
 
 
@@ -136,7 +150,7 @@ def test_what_a_database_lacks_is_refused(query, dialect):
 @pytest.mark.parametrize(
     ("query", "named"),
     [
-        ("SELECT md5(s) FROM t", "md5()"),
+        ("SELECT sha1(s) FROM t", "sha1()"),
         ("SELECT s = 1 FROM t", "integer and text"),
         ("SELECT f::INT FROM t", "to integer on float"),
         ("SELECT TRY_CAST(s AS INT) FROM t", "try_cast"),
@@ -144,7 +158,7 @@ def test_what_a_database_lacks_is_refused(query, dialect):
         ("SELECT s ~ '\\bx' FROM t", "\\b"),
         ("SELECT s ~ '(?i)x' FROM t", "(?i"),
         ("SELECT DISTINCT ON (s) id FROM t", "ON"),
-        ("SELECT strftime(dt, '%Y') FROM t", "strftime"),
+        ("SELECT strftime(dt, '%U') FROM t", "%U"),
         ("SELECT * FROM t USING SAMPLE 3", "SAMPLE"),
         ("SELECT * FROM t SEMI JOIN t u USING (id)", "SEMI"),
         ("SELECT s FROM t GROUP BY ROLLUP (s)", "ROLLUP"),

@@ -1,7 +1,7 @@
 """Lowers a spec's nodes to relations. Checking and loading both go through here, so they cannot disagree."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from tidegate.connectors.backend import Backend
 from tidegate.connectors.dialect import StoredColumn
@@ -95,6 +95,16 @@ class NodeLowering(EngineScope[Site]):
         return query, tree.shared_root(self.database, query)
 
     def sql_rows(self, code: Code, inputs: dict[str, Relation]) -> Relation:
+        try:
+            typed = typed_code(code, {name: rows.columns for name, rows in inputs.items()})
+        except Mistake as mistake:
+            if mistake.rule != "untranslatable":
+                # The engine has the better message for an unknown name.
+                self._duckdb_rows(code, inputs)
+            raise
+        return self._duckdb_rows(typed, inputs)
+
+    def _duckdb_rows(self, code: Code, inputs: dict[str, Relation]) -> Relation:
         query, root = self.parsed(code)
         tables = {name.lower(): rows for name, rows in inputs.items()}
         for reference in tree.of_type(root, "BASE_TABLE"):
@@ -104,6 +114,15 @@ class NodeLowering(EngineScope[Site]):
                 raise Mistake("sql-table", f"{shown(written)} is not an input", hint, argument="query", word=written)
         rows = query_rows(self, query, root, tables)
         return rows.stored() if rows.stage.depth > MAX_FUSED_STAGES else rows
+
+
+def typed_code(code: Code, tables: Mapping[str, Iterable[StoredColumn | Column]]) -> Code:
+    """The SQL in DuckDB's dialect, as it must run on tables with these columns."""
+    if code.dialect == "duckdb" or code.refusal:
+        return code
+    from tidegate.sql.translate.with_types import typed_to_duckdb
+
+    return code._replace(text=typed_to_duckdb(code.original, code.dialect, tables), dialect="duckdb", original="")
 
 
 def _with_file_names(rows: Relation, opened: FileSource, name: str) -> Relation:

@@ -1,6 +1,7 @@
 """Binds a spec against its columns: those that it declares, those of local files, and on request the real ones."""
 
 import contextlib
+import functools
 import graphlib
 from collections.abc import Callable, Collection, Mapping
 from typing import TYPE_CHECKING
@@ -28,6 +29,7 @@ from tidegate.plan.paths import is_remote
 from tidegate.plan.relation import Relation
 
 if TYPE_CHECKING:
+    from tidegate.loads.native_sql import NativeColumns
     from tidegate.loads.planner import RunPlan
     from tidegate.loads.rehearsal import Rehearsal
 
@@ -51,6 +53,8 @@ class SpecValidator(NodeLowering):
         self._awaited: Mapping[str, Collection[str]] = {}
         # A project's replicas, by the ids of their sources.
         self._copied = {target.input: own for target in loads.targets if (own := loads.replica(target.id))}
+        # The transforms whose columns were read from their select lists, and so may lack their types.
+        self._sketched: set[str] = set()
         # The nodes that a check or a transform reads.
         self._read = {name for check in loads.checks for name in (check.target, *check.inputs)}
         self._read |= {name for node in loads.nodes.values() if isinstance(node, Transform) for name in node.inputs}
@@ -68,10 +72,16 @@ class SpecValidator(NodeLowering):
         nodes = self._writers_first(nodes)
         checks = [check for check in self.loads.checks if check.task in loaded]
         while True:
-            self.diagnostics, self.relations, self.errors = [], {}, {}
+            self.diagnostics, self.errors = [], {}
+            self.relations.clear()
             unchecked = [item for item in (*nodes, *checks) if not self._is_bound(item, loaded)]
             if not (self.may_be_wrong_guess() and self.infer_types()):
                 break
+        # Nothing may be generated from types that are not sure.
+        for node in nodes:
+            if self._sketched.intersection((node.id, *inputs_of(node), *self._awaited.get(node.id, ()))):
+                self._sketched.add(node.id)
+                self.relations.pop(node.id, None)
         if unchecked and targets is None and not has_errors(self.diagnostics):
             message = f"columns were not checked in: {listed(item.id for item in unchecked)}"
             hint = "declare a source's columns, or use --connect; they are checked at the latest in the run"
@@ -237,11 +247,49 @@ class SpecValidator(NodeLowering):
     def _transform(self, transform: Transform) -> None:
         if transform.type == "python" and self.connects:
             require_extra("pyarrow", "arrow", "type")
-        if transform.type != "sql" or not transform.code or transform.code.refusal:
+        if transform.type != "sql" or not transform.code:
             raise Unchecked
+        if transform.code.refusal:
+            self._native_transform(transform)
+            return
         # A mistake in the SQL itself is reported even if its inputs are not known.
         self.parsed(transform.code)
-        self._know(transform, self.sql_rows(transform.code, {name: self._known(name) for name in transform.inputs}))
+        try:
+            rows = self.sql_rows(transform.code, {name: self._known(name) for name in transform.inputs})
+        except Mistake as mistake:
+            # The engine's limits are no fault in SQL that the engine will not run.
+            is_limit = mistake.rule == "untranslatable" or "Needed scale" in mistake.message
+            is_doubted = is_limit or (self.connects and mistake.rule in ("type-mismatch", "sql-error"))
+            if not (is_doubted and transform.code.dialect != "duckdb" and self._native.runs_as_written(transform)):
+                raise
+            self._native_transform(transform)
+        else:
+            self._know(transform, rows)
+
+    @functools.cached_property
+    def _native(self) -> "NativeColumns":
+        from tidegate.loads.native_sql import NativeColumns
+
+        return NativeColumns(self, self.relations)
+
+    def _native_transform(self, transform: Transform) -> None:
+        """Learns the columns of SQL that the engine cannot bind, from its database or else from its select list."""
+        if self.connects:
+            try:
+                self._know(transform, without_rows(self._native.described(transform)))
+                return
+            except Mistake:
+                # The run has the real inputs, and so the last word.
+                if self.plan:
+                    raise Unchecked from None
+                raise
+            except Unchecked:
+                if self.plan:
+                    raise
+        self._know(transform, without_rows(self._native.sketched(transform)))
+        self._sketched.add(transform.id)
+        # What reads it is checked, but only its database can check all of it.
+        raise Unchecked
 
     def _has_destination(self, target: Target) -> bool:
         """If not, a rule has reported why."""

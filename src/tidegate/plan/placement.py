@@ -48,4 +48,4 @@ def unrunnable(code: Code, reason: str) -> Mistake:
     message = f"{code.refusal}, and {code.ref} cannot run in {code.dialect} itself, because {reason}"
     hint = "change that, or write it in DuckDB's dialect"
     word, line = code.refused_at
-    return Mistake("untranslatable", message, hint, argument="code_ref", word=word, line=line)
+    return Mistake("untranslatable", message, hint, argument="query", word=word, line=line)

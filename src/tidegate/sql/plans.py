@@ -86,7 +86,7 @@ def is_marked(expression: Tree) -> bool:
 
 def ordered_operands(node: Tree) -> list[Tree]:
     """The values that a node of a plan sorts, or compares by their order."""
-    if "null_order" in node:
+    if "null_order" in node and "expression" in node:
         return [node["expression"]]
     if "comparison" in node and _ORDERING_COMPARISON.match(str(node["comparison"])):
         return [side for side in (node.get("left"), node.get("right")) if side]

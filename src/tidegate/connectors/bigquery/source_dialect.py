@@ -1,11 +1,12 @@
 """What BigQuery's operations mean in DuckDB."""
 
-from tidegate.sql.translate.source_forms import NONZERO, NULL_WINS, as_text, writer_from
+from tidegate.sql.translate.source_forms import NONZERO, NULL_WINS, as_text, average_unless, unless_exact, writer_from
 
 _WHITE_SPACE = r"[\s\pZ\x0b\x85]+"
 _FORMS = {
     **NULL_WINS,
-    "divide": f"({{0}} / {NONZERO})",
+    "divide": unless_exact("DECIMAL.*", f"({{0}} / {NONZERO})"),
+    "avg": average_unless("DECIMAL.*"),
     "to_integer": "CAST(ROUND({0}) AS BIGINT)",
     "to_text": as_text("|BOOLEAN"),
     "to_numeric": "CAST({0} AS DECIMAL(38, 9))",

@@ -3,19 +3,23 @@
 from tidegate.sql.translate.forms import PERIODS
 from tidegate.sql.translate.source_forms import (
     DECIMALS,
+    EXACT_TYPES,
     KEEPS_SHARP_S,
     NULL_WINS,
     NUMBERS_ONLY,
     ROUNDS_FLOATS_TO_EVEN,
     as_text,
+    average_unless,
     only_for,
+    unless_exact,
     writer_from,
 )
 
 _FORMS = {
     **NULL_WINS,
     **NUMBERS_ONLY,
-    "divide": "({0} / NULLIF({1}, 0))",
+    "divide": unless_exact(EXACT_TYPES, "({0} / NULLIF({1}, 0))"),
+    "avg": average_unless(EXACT_TYPES),
     "quotient": "CAST(({0} - {0} % NULLIF({1}, 0)) // NULLIF({1}, 0) AS BIGINT)",
     "modulo": "({0} % NULLIF({1}, 0))",
     "to_integer": "CAST((+ {0}) AS BIGINT)",

@@ -1,21 +1,73 @@
 """PostgreSQL."""
 
 from tidegate.connectors.postgres.dialect import PostgresDialect
-from tidegate.sql.translate.forms import FIELDS, ROUNDED_FLOAT, SPACES, STEPS
+from tidegate.sql.translate.forms import FIELDS, MORE_FIELDS, ROUNDED_FLOAT, SPACES, SPREADS, STEPS
 from tidegate.sql.translate.spelling import SqlWriter
 
 _FLOAT = "CAST({0} AS DOUBLE PRECISION)"
+_TEXT = '(CAST({0} AS TEXT) COLLATE "C")'
+_SCALED = "({0} * CAST(1e{2} AS DOUBLE PRECISION))"
+# DuckDB scales a float and rounds a half away from zero, where PostgreSQL would go by its first 15 digits.
+_FLOAT_AS_DECIMAL = (
+    f"CAST(CAST(CASE WHEN ABS({_SCALED} - ROUND({_SCALED})) = 0.5 THEN {_SCALED} + SIGN({{0}}) / 2"
+    f" ELSE ROUND({_SCALED}) END AS BIGINT) * 1e-{{2}} AS DECIMAL({{1}}, {{2}}))"
+)
+# DuckDB reads a JSON number with a point as a float. Its spelling of the rest is its own, so there the query stops.
+_JSON_SCALAR = "({0} #>> CAST(ARRAY[] AS TEXT[]))"
+_JSON_TEXT = (
+    f"((CASE WHEN JSONB_TYPEOF({{0}}) IN ('string', 'boolean', 'null') OR {_JSON_SCALAR} ~ '^-?[0-9]{{{{1,18}}}}$'"
+    f" THEN {_JSON_SCALAR} WHEN LENGTH({_JSON_SCALAR}) <= 16 AND {_JSON_SCALAR} ~ '^-?(?!0[.]0000)[0-9]+[.][0-9]+$'"
+    f" THEN REGEXP_REPLACE({_JSON_SCALAR}, '([0-9])0+$', '\\1') ELSE CAST(CAST('DuckDB spells this JSON in its own way'"
+    ' || LEFT(CAST({0} AS TEXT), 0) AS INTEGER) AS TEXT) END) COLLATE "C")'
+)
+_ONLY_HERE = {
+    "sign number": "CAST(SIGN({0}) AS INTEGER)",
+    "trunc decimal integer": "TRUNC({0}, {1})",
+    "power number number": f"POWER({_FLOAT}, CAST({{1}} AS DOUBLE PRECISION))",
+    **{f"{name} number": f"{name.upper()}({_FLOAT})" for name in ("sqrt", "ln", "exp")},
+    **dict.fromkeys(("to_text boolean", "to_text uuid", "to_text decimal"), _TEXT),
+    "to_decimal float integer integer": _FLOAT_AS_DECIMAL,
+    "md5 text": "MD5({0})",
+    "split_part text text integer": "SPLIT_PART({0}, {1}, {2})",
+    "translate text text text": "TRANSLATE({0}, {1}, {2})",
+    **{f"{name} text integer text": f"{name.upper()}({{0}}, {{1}}, {{2}})" for name in ("lpad", "rpad")},
+    "repeat text integer": "REPEAT({0}, CAST({1} AS INTEGER))",
+    "trim_of text text": "BTRIM({0}, {1})",
+    **{f"{name}_of text text": f"{name.upper()}({{0}}, {{1}})" for name in ("ltrim", "rtrim")},
+    **{f"{name}_by text integer": f"{name.upper()}({{0}}, CAST({{1}} AS INTEGER))" for name in ("left", "right")},
+    "replace_matches text text text text": "REGEXP_REPLACE({0}, {1}, {2}, {3})",
+    "json_member json text": "({0} -> {1})",
+    "json_item json integer": "CASE WHEN JSONB_TYPEOF({0}) = 'array' THEN {0} -> {1} END",
+    "json_text json": _JSON_TEXT,
+    **{f"{unit}_of time": f"CAST(EXTRACT({unit.upper()} FROM {{0}}) AS BIGINT)" for unit in MORE_FIELDS},
+    **{f"epoch_of {kind}": _FLOAT.format("EXTRACT(EPOCH FROM {0})") for kind in ("time", "interval")},
+    "second_of time": "CAST(FLOOR(EXTRACT(SECOND FROM {0})) AS BIGINT)",
+    "subtract day day": "({0} - {1})",
+    "start_of_second time": "DATE_TRUNC('second', {0})",
+    "format_time day text": f"CASE WHEN ISFINITE({{0}}) THEN TO_CHAR({{0}}, {{1}}) ELSE {_TEXT} END",
+    "make_date integer integer integer": "MAKE_DATE(CAST({0} AS INTEGER), CAST({1} AS INTEGER), CAST({2} AS INTEGER))",
+    "in_zone instant text": "TIMEZONE({1}, TIMEZONE('UTC', {0}))",
+    "in_zone timestamp text": "TIMEZONE('UTC', TIMEZONE({1}, {0}))",
+    "series integer integer integer": "GENERATE_SERIES(CAST({0} AS BIGINT), {1}, {2})",
+    "series time time interval": "GENERATE_SERIES({0}, {1}, {2})",
+    **{f"{name} number": f"{name.upper()}({_FLOAT}){{over}}" for name in SPREADS},
+    "percentile_cont number number": f"PERCENTILE_CONT({{1}}) WITHIN GROUP (ORDER BY {_FLOAT})",
+    "ntile integer": "NTILE({0}){over}",
+    **{name: f"{name.upper()}(){{over}}" for name in ("percent_rank", "cume_dist")},
+    **{f"{name} equal integer equal": f"{name.upper()}({{0}}, {{1}}, {{2}}){{over}}" for name in ("lag", "lead")},
+}
 
 WRITER = SqlWriter(
     "duckdb",
     PostgresDialect(),
     {
+        **_ONLY_HERE,
         "divide": f"({_FLOAT} / {{1}})",
         "quotient": "({0} / {1})",
         "round float integer": ROUNDED_FLOAT,
         "to_integer boolean": "CAST({0} AS INTEGER)",
         "to_float": _FLOAT,
-        "to_text integer": '(CAST({0} AS TEXT) COLLATE "C")',
+        "to_text integer": _TEXT,
         "to_text date": """(TO_CHAR({0}, 'YYYY-MM-DD') COLLATE "C")""",
         # The C collation knows the case of ASCII letters only.
         "upper": """(UPPER(REPLACE({0}, 'ß', 'ẞ') COLLATE "default") COLLATE "C")""",
@@ -27,7 +79,7 @@ WRITER = SqlWriter(
         "sum integer": "CAST(SUM({0}){over} AS BIGINT)",
         "avg": "CAST(AVG({0}){over} AS DOUBLE PRECISION)",
     },
-    columns={"text": '(CAST({0} AS TEXT) COLLATE "C")', "instant": "TIMEZONE('UTC', {0})"},
+    columns={"text": _TEXT, "instant": "TIMEZONE('UTC', {0})"},
     results={"instant": "TIMEZONE('UTC', {0})"},
     literals={"float": _FLOAT, "text": '({0} COLLATE "C")'},
     keys={"other": "CAST({0} AS TEXT)"},

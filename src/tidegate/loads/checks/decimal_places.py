@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
 from tidegate.loads.checks.queries import Table
-from tidegate.loads.scope import NodeLowering
+from tidegate.loads.scope import NodeLowering, typed_code
 from tidegate.plan.loads import Code, Loads
 from tidegate.plan.relation import Column
 from tidegate.plan.sql import Sql, quoted
@@ -22,6 +22,7 @@ def keeping_places(scope: NodeLowering, code: Code, tables: Mapping[str, Table])
     A target's decimals have all 38 digits, so DuckDB would round where two scales meet.
     """
     held = {name: [Column(c.name, c.type, Sql("")) for c in stored or ()] for name, (_, stored) in tables.items()}
+    code = typed_code(code, held)
     if code.refusal or not (exact := without_rounding(scope, scope.parsed(code)[0], held)):
         return code, dict(tables)
     query, type_of = exact
@@ -45,7 +46,7 @@ class OfflineRewriter:
 
     def keeping_places(self, loads: Loads, code: Code, tables: Mapping[str, Table]) -> tuple[Code, dict[str, Table]]:
         column_types = (column.type for _, columns in tables.values() for column in columns or ())
-        if not any(map(_DECIMAL.search, (code.text, *column_types))):
+        if code.dialect == "duckdb" and not any(map(_DECIMAL.search, (code.text, *column_types))):
             return code, dict(tables)
         return keeping_places(self.scope(loads), code, tables)
 

@@ -13,6 +13,7 @@ from tidegate.document.wording import shown
 from tidegate.loads.executors.local import NotPushed
 from tidegate.plan.loads import Code
 from tidegate.sql.translate.entry import Tables
+from tidegate.sql.translate.forms import SPREADS
 from tidegate.sql.translate.parsing import parsed
 from tidegate.sql.translate.queries import translation
 from tidegate.sql.translate.spelling import SqlWriter
@@ -23,7 +24,8 @@ from tidegate.sql.translate.writers import writer
 def _exact(dialect: str) -> SqlWriter:
     usual = writer(dialect)
     # Their last digits depend on the order of the rows, and on how each database rounds.
-    refused = dict.fromkeys(("sum float", "avg"))
+    refused = dict.fromkeys(("sum float", "avg", "percentile_cont number number", "power number number"))
+    refused |= dict.fromkeys(f"{name} number" for name in (*SPREADS, "ln", "exp"))
     return replace(usual, forms={**usual.forms, **refused, **idioms_of(dialect).forms})
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.loads.cursors.positions import position_of
-from tidegate.loads.scope import NodeLowering, column_named
+from tidegate.loads.scope import NodeLowering, column_named, typed_code
 from tidegate.loads.tracing import Carrier, traced_columns
 from tidegate.plan import types
 from tidegate.plan.loads import Code
@@ -57,6 +57,7 @@ def carried(scope: NodeLowering, code: Code, inputs: Mapping[str, Relation], pla
     if len({types.is_number(column.type) for column in versions}) > 1:
         # Numbers and times do not compare.
         return None
+    code = typed_code(code, {name: without_version(rows).columns for name, rows in inputs.items()})
     changed = copy.deepcopy(dict(scope.parsed(code)[1]))
     try:
         if not _pass_on(changed, carriers):

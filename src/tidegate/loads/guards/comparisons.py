@@ -50,7 +50,17 @@ def refuse_other_answers(scope: NodeLowering, transform: Transform, inputs: Mapp
     if special := _special_inputs(scope, transform, transform.code.dialect):
         uses = _uses(transform.code, special)
         for use in uses.found:
-            _Judge(scope.database, transform.code.dialect, inputs, uses, use, special[use.name]).refuse_other_answer()
+            column = _column_for(use.name, special)
+            _Judge(scope.database, transform.code.dialect, inputs, uses, use, column).refuse_other_answer()
+
+
+def _column_for(origin: str, special: Mapping[str, StoredColumn]) -> StoredColumn:
+    """Text that is taken out of JSON has the database's collation, which is not known, so a language's is assumed."""
+    from tidegate.sql.translate.uses import TEXT_IN
+
+    if origin in special:
+        return special[origin]
+    return StoredColumn(special[origin.removesuffix(TEXT_IN)].name, types.TEXT, "text", collation="und")
 
 
 def _uses(code: Code, names: Iterable[str]) -> "Uses":
@@ -67,7 +77,9 @@ def _refuse_unheld(transform: Transform, code: Code, inputs: Mapping[str, Relati
         return
     used = [use.name for use in _uses(code, unheld).found] if transform.type == "sql" else list(unheld)
     if used:
-        raise unheld[used[0]]
+        from tidegate.sql.translate.uses import TEXT_IN
+
+        raise unheld[used[0].removesuffix(TEXT_IN)]
 
 
 def _special_inputs(scope: NodeLowering, transform: Transform, dialect: str) -> dict[str, StoredColumn]:
@@ -80,7 +92,7 @@ def _special_inputs(scope: NodeLowering, transform: Transform, dialect: str) -> 
                 found |= {column.name.lower(): column for column in stored if _is_special(column, dialect)}
         elif node.type == "sql" and node.code and node.code.dialect == dialect:
             before = _special_inputs(scope, node, dialect)
-            found |= {name: before[origin] for name, origin in _uses(node.code, before).origins.items()}
+            found |= {name: _column_for(origin, before) for name, origin in _uses(node.code, before).origins.items()}
     return found
 
 
@@ -99,7 +111,7 @@ def _is_special(column: StoredColumn, dialect: str) -> bool:
         return True
     if dialect != "postgres":
         return False
-    return _is_opaque(column) or _key_for(column, dialect) is not None or _type_of(column) == "money"
+    return _is_opaque(column) or _key_for(column, dialect) is not None or _type_of(column) in ("money", "numeric")
 
 
 def _is_opaque(column: StoredColumn) -> bool:
@@ -120,6 +132,17 @@ def _key_for(column: StoredColumn, dialect: str) -> str | None:
     if dialect == "postgres" and _type_of(column) == "jsonb":
         return _WITHOUT_TRAILING_ZEROS
     return _WITHOUT_CASE if dialect == "postgres" and _type_of(column).endswith("citext") else None
+
+
+def _spells_places(node: "exp.Expr") -> bool:
+    """Whether it makes text of a decimal whose places the query has not fixed."""
+    from sqlglot import exp
+
+    is_cast = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEXT_TYPES)
+    if not (is_cast or isinstance(node, exp.DPipe | exp.Concat | exp.ConcatWs)):
+        return False
+    parts = (part.unnest() for part in node.iter_expressions())
+    return not any(isinstance(part, exp.Round | exp.Cast) or part.find(exp.Round) for part in parts)
 
 
 @dataclass
@@ -149,7 +172,7 @@ class _Judge:
         hint = f"work it out in a view in {self.dialect}; or, to compare it as plain text, set `dialect: duckdb`"
         if self.dialect == "postgres":
             hint += "; on the one connection of its source and its target, this SQL runs in PostgreSQL itself"
-        raise Mistake("untranslatable", message, hint, argument="code_ref", word=column.name)
+        raise Mistake("untranslatable", message, hint, argument="query", word=column.name)
 
     def _cause(self) -> str | None:
         column, use = self.column, self.use
@@ -157,6 +180,8 @@ class _Judge:
             return "money is rounded at each step" if use.node.key in ("mul", "div") else None
         if _type_of(column) == "bpchar" and self._has_value_like("ends_with(v, ' ')"):
             return "it overlooks the spaces that some values end with"
+        if self.dialect == "postgres" and _type_of(column) == "numeric":
+            return "each value has its own number of places there: round it" if _spells_places(use.node) else None
         if self.dialect == "postgres" and _is_opaque(column):
             has_literal = any(leaf.key != "column" for each in use.operands for leaf in self.uses.alternatives(each))
             is_by_text = use.kind == "equality" and not has_literal
@@ -174,7 +199,7 @@ class _Judge:
         if use.kind == "equality":
             return self._near_equals(use.operands) if self.key else None
         if self.dialect == "postgres" and self.key == _WITHOUT_PADDING:
-            sees_padding = use.node.key in ("like", "ilike", "regexplike", "concat")
+            sees_padding = use.node.key in ("like", "ilike", "regexplike", "regexpilike", "concat", "concatws")
             return "it sees the spaces that pad the values" if sees_padding and self._is_padded() else None
         if use.kind == "search" and self.dialect != "sqlite" and self.key in (_WITHOUT_CASE, _LETTERS_ALONE):
             return self._loose_search()

@@ -3,16 +3,36 @@
 import contextlib
 import functools
 from dataclasses import replace
+from decimal import Decimal
 
 from sqlglot import exp
 
-from tidegate.sql.translate import aggregates, arithmetic, strings, times
+from tidegate.sql.translate import (
+    aggregates,
+    arithmetic,
+    casts,
+    generated_rows,
+    json_paths,
+    strings,
+    time_formats,
+    times,
+)
 from tidegate.sql.translate.forms import SIGNS
 from tidegate.sql.translate.operands import condition, rule, value_of, values_of
 from tidegate.sql.translate.scopes import SelectScope, only
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, Value, widest
 
-__all__ = ["aggregates", "arithmetic", "strings", "times", "value_of"]
+__all__ = [
+    "aggregates",
+    "arithmetic",
+    "casts",
+    "generated_rows",
+    "json_paths",
+    "strings",
+    "time_formats",
+    "times",
+    "value_of",
+]
 
 
 @rule(exp.Column, reads="this table")
@@ -46,6 +66,10 @@ def _is_in_key(node: exp.Expr, keys: list[Value], scope: SelectScope) -> bool:
 def _literal(node: exp.Expr, scope: SelectScope) -> Value:
     if not node.is_number:
         return scope.spelling.string(node.name)
+    if scope.spelling.reads_postgres and "e" in node.name.lower() and abs(Decimal(node.name).adjusted()) < 30:
+        # There 1e6 is a decimal.
+        digits = format(Decimal(node.name), "f")
+        return Value(digits if "." in digits else f"CAST({digits} AS DECIMAL({len(digits)}, 0))", "decimal")
     is_float = scope.spelling.source == "sqlite" and "." in node.name and "e" not in node.name.lower()
     return scope.spelling.number(f"{node.name}e0" if is_float else node.name)
 
@@ -63,8 +87,21 @@ def _parenthesised(node: exp.Paren, scope: SelectScope) -> Value:
 @rule(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ, reads="this expression")
 def _comparison(node: exp.Expr, scope: SelectScope) -> Value:
     call = scope.spelling.call
+    if scope.spelling.reads_postgres and (choices := _listed_choices(node)):
+        result = _among(node.this, choices, scope)
+        return result if isinstance(node, exp.EQ) else call("not", result)
     result = call(node.key if node.key in SIGNS else "differs", *scope.spelling.alike(*values_of(node, scope)))
     return call("not", result) if isinstance(node, exp.NullSafeEQ) else result
+
+
+def _listed_choices(node: exp.Expr) -> list[exp.Expr]:
+    """The items of `= ANY(ARRAY[...])` or `<> ALL(ARRAY[...])`, which are IN and NOT IN."""
+    side, array = node.expression, None
+    if isinstance(node, exp.EQ) and isinstance(side, exp.Any):
+        array = side.this.unnest()
+    elif isinstance(node, exp.NEQ) and isinstance(side, exp.Anonymous) and side.name.lower() == "all":
+        array = next(iter(side.expressions), None)
+    return list(array.expressions) if isinstance(array, exp.Array) and not array.find(exp.Query) else []
 
 
 @rule(exp.And, exp.Or, reads="this expression")
@@ -95,19 +132,22 @@ def _between(node: exp.Between, scope: SelectScope) -> Value:
 
 @rule(exp.In, reads="this expressions query")
 def _in(node: exp.In, scope: SelectScope) -> Value:
-    if query := node.args.get("query"):
-        if "LIMIT IN" in scope.spelling.lacks and query.this.args.get("limit"):
-            raise Refused("LIMIT in a subquery after IN")
-        rows = value_of(query, scope)
-        value, same = scope.spelling.alike(value_of(node.this, scope), rows)
-        if same != rows:
-            raise Refused("a timestamp IN a subquery of dates")
-        choices = rows.sql
-    else:
-        value, *others = scope.spelling.alike(*values_of(node, scope))
-        choices = f"({', '.join(other.sql for other in others)})"
+    if not (query := node.args.get("query")):
+        return _among(node.this, node.expressions, scope)
+    if "LIMIT IN" in scope.spelling.lacks and query.this.args.get("limit"):
+        raise Refused("LIMIT in a subquery after IN")
+    rows = value_of(query, scope)
+    value, same = scope.spelling.alike(value_of(node.this, scope), rows)
+    if same != rows:
+        raise Refused("a timestamp IN a subquery of dates")
     scope.spelling.form("eq", [value.kind] * 2)
-    return Value(f"({value.sql} IN {choices})", "boolean")
+    return Value(f"({value.sql} IN {rows.sql})", "boolean")
+
+
+def _among(node: exp.Expr, choices: list[exp.Expr], scope: SelectScope) -> Value:
+    value, *others = scope.spelling.alike(*(value_of(item, scope) for item in (node, *choices)))
+    scope.spelling.form("eq", [value.kind] * 2)
+    return Value(f"({value.sql} IN ({', '.join(other.sql for other in others)}))", "boolean")
 
 
 @rule(exp.Subquery)
@@ -134,14 +174,14 @@ def _case(node: exp.Expr, scope: SelectScope) -> Value:
     otherwise = node.args.get("default") or node.args.get("false") or exp.Null()
     results = spelling.alike(*(value_of(item, scope) for item in [*(b.args["true"] for b in branches), otherwise]))
     whens = " ".join(f"WHEN {test.sql} THEN {result.sql}" for test, result in zip(tests, results, strict=False))
-    return Value(f"CASE {whens} ELSE {results[-1].sql} END", widest([result.kind for result in results]))
+    return Value(f"CASE {whens} ELSE {results[-1].sql} END", spelling.widest([result.kind for result in results]))
 
 
 @rule(exp.Coalesce, reads="this expressions is_nvl is_null")
 def _coalesce(node: exp.Coalesce, scope: SelectScope) -> Value:
     values = scope.spelling.alike(*values_of(node, scope))
     sql = f"COALESCE({', '.join(value.sql for value in values)})" if len(values) > 1 else values[0].sql
-    return Value(sql, widest([value.kind for value in values]))
+    return Value(sql, scope.spelling.widest([value.kind for value in values]))
 
 
 @rule(exp.Nullif, reads="this expression")

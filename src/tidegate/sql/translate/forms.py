@@ -13,12 +13,16 @@ GROUPS = {
 }
 GROUPS["value"] = GROUPS["sorted"] | {"boolean"}
 GROUPS["equal"] = GROUPS["value"] | {"uuid"}
-GROUPS["all"] = GROUPS["equal"] | {"other"}
+GROUPS["all"] = GROUPS["equal"] | {"other", "json", "interval"}
+# The kind of PostgreSQL's smallint and integer. Their sum is a whole number there, where that of a bigint is a decimal.
+SMALL = "small integer"
 
 SIGNS = {"eq": "=", "neq": "<>", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 STEPS = ("month", "day", "second")
 PERIODS = ("year", "quarter", "month", "week", "day", "hour", "minute")
 FIELDS = ("year", "quarter", "month", "day", "dow", "hour", "minute")
+MORE_FIELDS = ("week", "doy", "isodow", "isoyear")
+SPREADS = ("stddev_samp", "stddev_pop", "var_samp", "var_pop")
 TRIMS = ("trim", "ltrim", "rtrim")
 # What DuckDB trims: Unicode's spaces, but no tab or line end.
 SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
@@ -122,3 +126,51 @@ FORMS: dict[str, tuple[str, str]] = {
     "first_value equal": ("same", "FIRST_VALUE({0}){over}"),
     "last_value equal": ("same", "LAST_VALUE({0}){over}"),
 }
+
+# The forms that only PostgreSQL has, as the dialect that is read or the one that is written, with their results' kinds.
+# Each must be spelt under its whole name.
+POSTGRES_FORMS = {
+    "sign number": "same",
+    "trunc decimal integer": "decimal",
+    "power number number": "float",
+    **dict.fromkeys(("sqrt number", "ln number", "exp number"), "float"),
+    # Casts
+    **{f"to_{kind} text": kind for kind in ("integer", "float", "date", "timestamp", "instant", "uuid", "json")},
+    **dict.fromkeys(("to_boolean text", "to_boolean integer"), "boolean"),
+    **dict.fromkeys(("to_text boolean", "to_text uuid", "to_text time", "to_text decimal"), "text"),
+    **dict.fromkeys(("to_decimal float integer integer", "to_all_places float integer"), "decimal"),
+    "to_nearest_float decimal": "float",
+    # Text
+    **dict.fromkeys(("md5 text", "split_part text text integer", "translate text text text"), "text"),
+    **dict.fromkeys(("lpad text integer text", "rpad text integer text", "repeat text integer"), "text"),
+    **{f"{name}_of text text": "text" for name in TRIMS},
+    **dict.fromkeys(("left_by text integer", "right_by text integer", "slice text integer integer"), "text"),
+    "replace_matches text text text text": "text",
+    "first_match text text integer": "text",
+    "like_any_pattern text text": "boolean",
+    "with_sure_spaces text": "text",
+    # JSON
+    **dict.fromkeys(("json_member json text", "json_item json integer"), "json"),
+    "json_text json": "text",
+    # Dates and times
+    **{f"{unit}_of time": "integer" for unit in MORE_FIELDS},
+    **{f"{unit}_of interval": "integer" for unit in ("year", "month", "day", "hour", "minute")},
+    **dict.fromkeys(("epoch_of time", "epoch_of interval", "second_of time"), "decimal"),
+    **dict.fromkeys(("subtract day day", "age day day"), "interval"),
+    "start_of_second time": "same",
+    "format_time day text": "text",
+    "parse_time text text": "instant",
+    "from_epoch number": "instant",
+    "make_date integer integer integer": "date",
+    "in_zone instant text": "timestamp",
+    "in_zone timestamp text": "instant",
+    **dict.fromkeys(("series integer integer integer", "series time time interval"), "first"),
+    # Aggregates and windows
+    **{f"{name} number": "float" for name in SPREADS},
+    "percentile_cont number number": "float",
+    "percentile_disc sorted number": "first",
+    "ntile integer": "integer",
+    **dict.fromkeys(("percent_rank", "cume_dist"), "float"),
+    **{f"{name} equal integer equal": "first" for name in ("lag", "lead")},
+}
+FORMS |= {form: (kind, "") for form, kind in POSTGRES_FORMS.items()}

@@ -1,5 +1,6 @@
 """What the translation of every kind of expression needs."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -12,10 +13,14 @@ from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, Value
 Rule = Callable[[Any, SelectScope], Value]
 # The allow-list of sqlglot's nodes: each one's rule, and the parts of it that the rule reads.
 RULES: dict[type[exp.Expr], tuple[Rule, tuple[str, ...]]] = {}
+# The nodes that are translated only from or to PostgreSQL.
+_POSTGRES_NODES: set[type[exp.Expr]] = set()
 
 
-def rule(*nodes: type[exp.Expr], reads: str = "this") -> Callable[[Rule], Rule]:
+def rule(*nodes: type[exp.Expr], reads: str = "this", needs_postgres: bool = False) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
+        if needs_postgres:
+            _POSTGRES_NODES.update(nodes)
         RULES.update(dict.fromkeys(nodes, (function, tuple(reads.split()))))
         return function
 
@@ -24,7 +29,7 @@ def rule(*nodes: type[exp.Expr], reads: str = "this") -> Callable[[Rule], Rule]:
 
 def value_of(node: exp.Expr, scope: SelectScope) -> Value:
     try:
-        if type(node) not in RULES:
+        if type(node) not in RULES or (type(node) in _POSTGRES_NODES and not scope.spelling.has_postgres):
             raise Refused(described(node))
         translate, parts = RULES[type(node)]
         only(node, *parts)
@@ -35,8 +40,20 @@ def value_of(node: exp.Expr, scope: SelectScope) -> Value:
             return Value(f"MIN({value.sql})", value.kind)
         return translate(node, scope)
     except Refused as refusal:
+        if scope.spelling.is_sketch:
+            return _sketched(node, scope)
         refusal.within(node)
         raise
+
+
+def _sketched(node: exp.Expr, scope: SelectScope) -> Value:
+    """Checks the columns in a value that has no translation. In other dialects a bare word may be a keyword."""
+    for column in node.find_all(exp.Column):
+        is_row = column.is_star or column.name.lower() in scope.tables
+        if scope.spelling.reads_postgres and column.parent_select is node.parent_select and not is_row:
+            with contextlib.suppress(Refused):
+                scope.column(column.name, column.table)
+    return Value("NULL", UNKNOWN)
 
 
 def _is_one_for_its_group(node: exp.Expr, totals: frozenset[str]) -> bool:
@@ -53,7 +70,7 @@ def values_of(node: exp.Expr, scope: SelectScope, *parts: str) -> list[Value]:
 
 def condition(node: exp.Expr, scope: SelectScope) -> Value:
     value = value_of(node, scope)
-    if value.kind not in ("boolean", UNKNOWN, NULL):
+    if value.kind not in ("boolean", UNKNOWN, NULL) and not scope.spelling.has_types:
         raise Refused(f"{value.kind} as a condition")
     return value
 
@@ -65,6 +82,11 @@ def constant(node: exp.Expr, role: str, least: int, most: int = 2**31 - 1) -> in
     return int(node.name)
 
 
+def is_constant(node: exp.Expr | None) -> bool:
+    """Whether it is a whole number that is written out, or is left out."""
+    return node is None or (isinstance(node, exp.Literal) and node.name.isdecimal())
+
+
 def written(node: exp.Expr | None, role: str) -> str:
     if not (node and (node.is_string or isinstance(node, exp.RawString))):
         raise Refused(f"{role} that is not a string literal")
@@ -73,7 +95,7 @@ def written(node: exp.Expr | None, role: str) -> str:
 
 def sort_key(item: exp.Expr, value: Value, scope: SelectScope, sql: str = "") -> str:
     only(item, "this", "desc", "nulls_first")
-    if value.kind in ("other", "uuid"):
+    if value.kind in ("other", "uuid", "json", "json step", "interval") and not scope.spelling.is_reader:
         raise Refused(f"ordering by a column of the kind {value.kind!r}")
     is_descending, is_first = bool(item.args.get("desc")), bool(item.args.get("nulls_first"))
     key = sql or value.sql

@@ -32,16 +32,18 @@ def outputs_of(node: exp.Select, scope: SelectScope) -> Outputs:
             outputs += _star(item, scope)
             continue
         value = value_of(item.unalias(), scope)._replace(text=None)
+        if value.kind in ("json step", "interval") and not scope.spelling.is_reader:
+            raise Refused("an interval as a column" if value.kind == "interval" else "-> without ->>").within(item)
         name = item.alias
         if name:
             scope.aliases[name.lower()] = value
         elif isinstance(item, exp.Column):
             stored = (pair for table in scope.tables for pair in scope.columns_of(table))
             name = next((known for known, same in stored if same == value), item.name)
-        elif scope.spelling.source == "postgres" and isinstance(item, exp.Cast | exp.AggFunc):
+        elif scope.spelling.reads_postgres and isinstance(item, exp.Cast | exp.AggFunc):
             name = item.name if isinstance(item, exp.Cast) else item.key
         outputs.append((name or f"_{len(outputs) + 1}", value))
-    return outputs if scope.spelling.is_reader else _named_apart(outputs)
+    return outputs if scope.spelling.is_reader and not scope.spelling.has_types else _named_apart(outputs)
 
 
 def _star(item: exp.Expr, scope: SelectScope) -> Outputs:
@@ -72,10 +74,17 @@ def select_list(spelling: SqlWriter, outputs: Outputs, is_result: bool = False) 
 
 
 def distinct_clause(node: exp.Expr, scope: SelectScope, outputs: Outputs) -> str:
-    if scope.spelling.source != "postgres" or not (on := node.args.get("on")):
+    if not (scope.spelling.has_postgres and (on := node.args.get("on"))):
         only(node)
         return "DISTINCT "
-    keys = (_position(_output_or_key(key, scope, outputs), outputs) for key in on.expressions)
+    values = [_output_or_key(key, scope, outputs) for key in on.expressions]
+    if not scope.spelling.is_reader:
+        assert node.parent
+        order = node.parent.args.get("order")
+        first = [_output_or_key(key.this, scope, outputs) for key in order.expressions[: len(values)]] if order else []
+        if set(first) != set(values) or node.parent.args.get("qualify"):
+            raise Refused("DISTINCT ON with an ORDER BY that does not start with its keys").within(on)
+    keys = (_position(value, outputs) for value in values)
     return f"DISTINCT ON ({', '.join(keys)}) "
 
 
@@ -87,7 +96,7 @@ def aggregates(item: exp.Expr) -> bool:
 def group_keys(node: exp.Select, group: exp.Expr, scope: SelectScope, outputs: Outputs) -> list[Value]:
     only(group, "expressions", "all")
     if not group.args.get("all"):
-        return [_key(key, scope, outputs) for key in group.expressions]
+        return [_group_key(key, scope, outputs) for key in group.expressions]
     keys: list[Value] = []
     # An item that needs no table is a constant, or is made of the totals whose aliases are noted here.
     tableless = SelectScope(scope.spelling, scope.subquery, scope.ctes)
@@ -102,6 +111,13 @@ def group_keys(node: exp.Select, group: exp.Expr, scope: SelectScope, outputs: O
         elif (alias := item.alias.lower()) and alias not in columns:
             tableless.aliases[alias] = scope.aliases[alias]
     return keys
+
+
+def _group_key(node: exp.Expr, scope: SelectScope, outputs: Outputs) -> Value:
+    if not (isinstance(node, exp.Rollup | exp.Cube) and scope.spelling.reads_postgres):
+        return _key(node, scope, outputs)
+    keys = ", ".join(_key(key, scope, outputs).sql for key in node.expressions)
+    return Value(f"{node.key.upper()} ({keys})", UNKNOWN)
 
 
 def _has_window(item: exp.Expr) -> bool:

@@ -1,24 +1,41 @@
 """Reads one SELECT, and binds its tables without touching the rest."""
 
+import bisect
 import functools
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ParseError, SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
-from sqlglot.tokenizer_core import TokenType
+from sqlglot.tokenizer_core import Token, TokenType
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown, suggestion
+
+_JSON_STEPS = [[TokenType.ARROW, step] for step in (TokenType.STRING, TokenType.NUMBER, TokenType.DASH)]
 
 
 @functools.lru_cache(maxsize=1024)
 def statements_in(text: str, dialect: str) -> tuple[exp.Expr, ...]:
     """Rules, checks and translations read the same text. They share its trees, so none may change them."""
-    return tuple(tree for tree in sqlglot.parse(text, dialect) if tree and not isinstance(tree, exp.Semicolon))
+    reader = sqlglot.Dialect.get_or_raise(dialect)
+    trees = reader.parser().parse(list(_without_false_lambdas(reader.tokenize(text))), text)
+    for plus in [plus for tree in trees if tree for plus in tree.find_all(exp.Pos)]:
+        plus.replace(plus.this)
+    return tuple(tree for tree in trees if tree and not isinstance(tree, exp.Semicolon))
+
+
+def _without_false_lambdas(tokens: list[Token]) -> Iterator[Token]:
+    """sqlglot takes `coalesce(doc -> 'a', ...)` for a lambda. It does not after a plus sign, which changes nothing."""
+    kinds = [token.token_type for token in tokens]
+    for index, token in enumerate(tokens):
+        starts_argument = kinds[index - 1] in (TokenType.L_PAREN, TokenType.COMMA, TokenType.DISTINCT)
+        if starts_argument and kinds[index + 1 : index + 3] in _JSON_STEPS:
+            yield Token(TokenType.PLUS, "+", token.line, token.col, token.start, token.start)
+        yield token
 
 
 def parsed(text: str, dialect: str) -> exp.Query:
@@ -35,7 +52,27 @@ def parsed(text: str, dialect: str) -> exp.Query:
         # sqlglot has its own names for functions, which a message must not use.
         if "start" in call.meta and (word := text[call.meta["start"] : call.meta["end"] + 1]).isidentifier():
             call.meta["written"] = word
+            if isinstance(call, exp.TimeToStr | exp.StrToDate | exp.StrToTime) and "format" not in call.meta:
+                _note_format(call, text, dialect)
     return query
+
+
+@functools.lru_cache(maxsize=8)
+def _tokens(text: str, dialect: str) -> list[Token]:
+    return sqlglot.tokenize(text, dialect)
+
+
+def _note_format(call: exp.Func, text: str, dialect: str) -> None:
+    """Keeps a time's format as it is written. sqlglot respells it, and loses what it has no code for."""
+    if not ((given := call.args.get("format")) and given.is_string):
+        return
+    tokens, depth = _tokens(text, dialect), 0
+    for index in range(bisect.bisect(tokens, call.meta["start"], key=lambda token: token.start), len(tokens)):
+        depth += {TokenType.L_PAREN: 1, TokenType.R_PAREN: -1}.get(tokens[index].token_type, 0)
+        if depth == 0:
+            if (tokens[index - 2].token_type, tokens[index - 1].token_type) == (TokenType.COMMA, TokenType.STRING):
+                call.meta["format"] = tokens[index - 1].text
+            return
 
 
 class Word(NamedTuple):

@@ -4,7 +4,11 @@ from dataclasses import replace
 
 from sqlglot import exp
 
+from tidegate.connectors.dialect import StoredColumn
+from tidegate.plan import types
 from tidegate.sql.translate.entry import Tables
+from tidegate.sql.translate.forms import SMALL
+from tidegate.sql.translate.generated_rows import listed_rows, series_rows
 from tidegate.sql.translate.operands import condition, constant
 from tidegate.sql.translate.outputs import (
     aggregates,
@@ -19,7 +23,7 @@ from tidegate.sql.translate.outputs import (
 )
 from tidegate.sql.translate.parsing import first_word, parsed, unknown_table
 from tidegate.sql.translate.scopes import SelectScope, TranslatedRows, described, only
-from tidegate.sql.translate.spelling import UNKNOWN, Refused, SqlWriter, Value, widest
+from tidegate.sql.translate.spelling import UNKNOWN, Refused, SqlWriter, Value, kind_of
 
 _ENDINGS = ("with_", "order", "limit", "offset")
 _CLAUSES = ("expressions", "distinct", "from_", "joins", "where", "group", "having", "qualify", "windows")
@@ -73,7 +77,9 @@ class _Translator:
             only(cte.args["alias"], "this")
             rows = self.query(cte.this, scope)
             # Renamed, so that it cannot hide a stored table.
-            name = self.quoted(cte.alias if self.tables is None else f"_tg_{cte.alias.lower()}")
+            name = self.quoted(
+                cte.alias if self.spelling.is_reader or self.tables is None else f"_tg_{cte.alias.lower()}"
+            )
             scope.ctes = {**scope.ctes, cte.alias.lower(): rows._replace(sql=name)}
             parts.append(f"{name} AS (\n{rows.sql}\n)")
         return f"WITH {', '.join(parts)}\n"
@@ -93,9 +99,10 @@ class _Translator:
             if others and len(others) != len(columns):
                 raise Refused(f"{word} of different numbers of columns")
             pairs = list(zip(columns, others or [("", UNKNOWN)] * len(columns), strict=True))
-            if any((a == "date") != (b == "date") and {a, b} & {"timestamp", "instant"} for (_, a), (_, b) in pairs):
+            mixed = ((a == "date") != (b == "date") and {a, b} & {"timestamp", "instant"} for (_, a), (_, b) in pairs)
+            if any(mixed) and not self.spelling.has_types:
                 raise Refused(f"{word} of a date and a timestamp")
-            columns = [(name, widest([kind, other])) for (name, kind), (_, other) in pairs]
+            columns = [(name, self.spelling.widest([kind, other])) for (name, kind), (_, other) in pairs]
         if not (node.args.get("order") or (is_result and any(k in self.spelling.results for _, k in columns or ()))):
             return TranslatedRows(sql, columns)
         scope.tables["s"] = columns
@@ -186,10 +193,21 @@ class _Translator:
         return " AND ".join(tests)
 
     def _table(self, node: exp.Expr, scope: SelectScope) -> tuple[str, str]:
-        if given := node.args.get("alias"):
-            only(given, "this")
         alias = node.alias.lower()
-        if isinstance(node, exp.Subquery):
+        is_series = isinstance(node.this, exp.GenerateSeries)
+        is_generated = self.spelling.has_postgres and (is_series or isinstance(node, exp.Values))
+        if (given := node.args.get("alias")) and not is_generated:
+            only(given, "this")
+        if is_generated:
+            # Only DuckDB lets a subquery see the tables before it unasked.
+            seen = scope if self.spelling.is_reader else replace(scope, tables={}, visible=[])
+            rows = series_rows(node, seen) if is_series else listed_rows(node, seen)
+            alias = alias or "generate_series"
+        elif isinstance(node, exp.Lateral) and isinstance(node.this, exp.Subquery) and self.spelling.reads_postgres:
+            only(node, "this", "alias")
+            inner = self.query(node.this, scope)
+            rows = inner._replace(sql=f"LATERAL (\n{inner.sql}\n)")
+        elif isinstance(node, exp.Subquery):
             inner = self.query(node, replace(scope, tables={}, visible=[]))
             rows, alias = inner._replace(sql=f"(\n{inner.sql}\n)"), alias or f"_tg_{len(scope.tables)}"
         elif isinstance(node, exp.Table) and isinstance(node.this, exp.Identifier):
@@ -198,7 +216,7 @@ class _Translator:
             only(node, "this", "alias")
             rows, alias = scope.ctes.get(node.name.lower()) or self._stored(node.name), alias or node.name.lower()
         else:
-            raise Refused(f"{described(node.this if isinstance(node, exp.Table) else node)} after FROM")
+            raise Refused(f"{described(node.this if isinstance(node, exp.Table) else node)} after FROM").within(node)
         scope.tables[alias] = rows.columns
         return rows.sql + ("" if rows.sql == self.quoted(alias) else f" AS {self.quoted(alias)}"), alias
 
@@ -211,10 +229,22 @@ class _Translator:
         sql, stored = self.tables[name.lower()]
         if stored is None:
             return TranslatedRows(sql, None)
-        values = [(column.name, self.spelling.stored(self.quoted(column.name), column)) for column in stored]
+        if self.spelling.is_reader:
+            return TranslatedRows(self.quoted(name), [(column.name, self._kind_read(column)) for column in stored])
+        values = [(column.name, self._value_written(column)) for column in stored]
         return TranslatedRows(
             f"(SELECT {select_list(self.spelling, values)} FROM {sql} AS _tg_t)", [(name, v.kind) for name, v in values]
         )
+
+    def _kind_read(self, column: StoredColumn) -> str:
+        if self.spelling.reads_postgres and column.type in ("TINYINT", "SMALLINT", "INTEGER"):
+            return SMALL
+        return {types.EMPTY: UNKNOWN, types.JSON: "json", "INTERVAL": "interval"}.get(column.type) or kind_of(column)
+
+    def _value_written(self, column: StoredColumn) -> Value:
+        value = self.spelling.stored(self.quoted(column.name), column)
+        # A column of the type json may have a key twice, and its numbers in any spelling.
+        return value._replace(kind="json") if (column.base or column.native) == "jsonb" else value
 
     def _limit(self, node: exp.Expr) -> str:
         sql = ""

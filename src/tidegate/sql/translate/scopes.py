@@ -86,7 +86,22 @@ def only(node: exp.Expr, *keys: str) -> None:
             raise Refused(f"{key.strip('_').replace('_', ' ').upper()} in {described(node)}").within(node)
 
 
+_OPERATORS: dict[type[exp.Expr], str] = {
+    exp.JSONExtract: "->",
+    exp.JSONExtractScalar: "->>",
+    exp.JSONBExtract: "#>",
+    exp.JSONBExtractScalar: "#>>",
+    exp.JSONBContainsTopKey: "the operator ?",
+    exp.RegexpILike: "~*",
+    exp.GroupConcat: "string_agg()",
+    exp.WithinGroup: "WITHIN GROUP",
+    exp.AtTimeZone: "AT TIME ZONE",
+}
+
+
 def described(node: exp.Expr) -> str:
+    if type(node) in _OPERATORS and "written" not in node.meta:
+        return _OPERATORS[type(node)]
     if isinstance(node, exp.Func):
         name = node.meta.get("written") or (node.name if isinstance(node, exp.Anonymous) else node.sql_name())
         return f"{name.lower()}()"

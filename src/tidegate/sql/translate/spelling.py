@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from tidegate.connectors.dialect import Dialect, StoredColumn
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan import types
-from tidegate.sql.translate.forms import FORMS, GROUPS
+from tidegate.sql.translate.forms import FORMS, GROUPS, POSTGRES_FORMS, SMALL
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -17,7 +17,9 @@ if TYPE_CHECKING:
 UNKNOWN, NULL = "unknown", "null"
 # Some spellings repeat an operand, so nesting them multiplies the text.
 _LONGEST_SQL = 1_000_000
-_FAMILIES = (("integer", "decimal", "float"), ("date", "timestamp", "instant"))
+_FAMILIES = ((SMALL, "integer", "decimal", "float"), ("date", "timestamp", "instant"))
+# PostgreSQL gives an integer for these, and DuckDB a bigint.
+_SMALL_RESULTS = ("length text", "position text text", "subtract date date", "ntile integer")
 _BY_NAME: dict[str, list[str]] = {}
 for _form in FORMS:
     _BY_NAME.setdefault(_form.split()[0], []).append(_form)
@@ -29,6 +31,8 @@ class Value(NamedTuple):
     kind: str
     # The text of a string literal, which may yet turn out to be a date.
     text: str | None = None
+    # The digits of a literal such as 0.5 in BigQuery, which is a float unless it meets a decimal.
+    digits: str | None = None
 
 
 class Refused(Exception):
@@ -107,16 +111,33 @@ class SqlWriter:
     # "HAVING EXPRESSION" (naming one that the rows are grouped by).
     lacks: tuple[str, ...] = ()
     set_quantifier: str = ""
+    # Whether a query in another dialect is read with the types of its tables' columns.
+    has_types: bool = False
+    # Whether only the result's columns are wanted, so that a value with no translation is one of an unknown kind.
+    is_sketch: bool = False
 
     @property
     def is_reader(self) -> bool:
         return self.source != "duckdb"
 
+    @property
+    def reads_postgres(self) -> bool:
+        return self.source == "postgres"
+
+    @property
+    def has_postgres(self) -> bool:
+        """Whether PostgreSQL's is one of the two dialects."""
+        return "postgres" in (self.source, self.dialect.name)
+
     def template(self, form: str) -> str | None:
+        if form in POSTGRES_FORMS:
+            return self.forms.get(form)
         return self.forms.get(form, self.forms.get(form.split()[0], FORMS[form][1]))
 
     def form(self, name: str, kinds: Sequence[str]) -> str:
-        for form in _BY_NAME.get(name, ()):
+        kinds = ["integer" if kind == SMALL else kind for kind in kinds]
+        forms = [form for form in _BY_NAME.get(name, ()) if form not in POSTGRES_FORMS or self.template(form)]
+        for form in forms:
             wanted = form.split()[1:]
             if len(wanted) == len(kinds) and all(
                 kind in (UNKNOWN, NULL) or kind in GROUPS.get(word, (word,))
@@ -127,23 +148,43 @@ class SqlWriter:
                 break
         else:
             # A reader's spellings hold for every type, and DuckDB refuses what does not fit.
-            if self.is_reader and name in _BY_NAME and len(kinds) == _BY_NAME[name][0].count(" "):
+            if self.is_reader and any(len(kinds) == form.count(" ") for form in forms):
                 return self.form(name, [UNKNOWN] * len(kinds))
         known = [kind for kind in dict.fromkeys(kinds) if kind != UNKNOWN]
         raise Refused(name.replace("_", " ") + (f" on {' and '.join(known)}" if known else ""))
 
     def call(self, name: str, *operands: Value, over: str = "") -> Value:
+        operands = self.with_exact_literals(*operands)
         kinds = [operand.kind for operand in operands]
         form = self.form(name, kinds)
         kind = FORMS[form][0]
         if kind in ("same", "first"):
-            kind = kinds[0] if kind == "first" or " time" in form else widest(kinds)
-        if self.is_reader and name in ("round", "divide", "sum"):
+            kind = kinds[0] if kind == "first" or " time" in form else self.widest(kinds)
+        if self.is_reader and name in ("round", "divide", "sum") and (UNKNOWN in kinds or not self.has_types):
+            kind = UNKNOWN
+        if self.is_reader and name == "subtract" and UNKNOWN in kinds:
+            # A date minus a column is a date, a number or an interval.
             kind = UNKNOWN
         sql = (self.template(form) or "").format(*[operand.sql for operand in operands], over=over)
         if len(sql) > _LONGEST_SQL:
             raise Refused(f"{name.replace('_', ' ')} nested so deeply")
+        if self.has_types and self.reads_postgres and form in _SMALL_RESULTS:
+            return Value(f"CAST({sql} AS INTEGER)", SMALL)
         return Value(sql, kind)
+
+    def widest(self, kinds: Sequence[str]) -> str:
+        """Where the columns' types are known, a mix that has no rule here is left for DuckDB to judge."""
+        try:
+            return widest(kinds)
+        except Refused:
+            if self.has_types:
+                return UNKNOWN
+            raise
+
+    def with_exact_literals(self, *values: Value) -> tuple[Value, ...]:
+        if not any(value.kind == "decimal" for value in values):
+            return values
+        return tuple(Value(value.digits, "decimal") if value.digits else value for value in values)
 
     def column(self, sql: str, kind: str) -> Value:
         return Value(self.columns.get(kind, "{0}").format(sql), kind)
@@ -163,6 +204,10 @@ class SqlWriter:
             raise Refused(f"a number of more than {types.MOST_DIGITS} digits")
         is_long = kind == "decimal" and (len(before) > 29 or len(after) > 9)
         spelt = self.literals.get("long decimal" if is_long else kind, "{0}").format(text)
+        if self.has_types and self.source == "bigquery" and kind == "decimal":
+            return Value(f"CAST({spelt} AS DOUBLE)", "float", digits=spelt)
+        if self.has_types and self.reads_postgres and kind == "integer" and abs(int(text)) < 2**31:
+            kind = SMALL
         return Value(f"({spelt})" if spelt[0] == "-" else spelt, kind)
 
     def time(self, value: date, kind: str) -> Value:
@@ -190,7 +235,11 @@ class SqlWriter:
 
     def alike(self, *values: Value) -> list[Value]:
         """Values that are compared, or that stand in one another's place."""
-        kind = widest([value.kind for value in values if value.text is None])
+        values = self.with_exact_literals(*values)
+        kind = self.widest([value.kind for value in values if value.text is None])
+        if self.has_types:
+            # DuckDB gives a string literal the type of the others, as the dialect does.
+            return [value if value.text is None or kind == NULL else Value(value.sql, kind) for value in values]
         values = tuple(self.as_kind(value, kind) for value in values)
         widest([value.kind for value in values])
         return list(values)

@@ -11,11 +11,18 @@ Kind = Literal["equality", "order", "search", "function"]
 
 _EQUALITIES = (exp.EQ, exp.NEQ, exp.NullSafeEQ, exp.NullSafeNEQ, exp.In, exp.Nullif)
 _ORDERS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.Min, exp.Max, exp.Greatest, exp.Least)
-_SEARCHES = (exp.Like, exp.ILike, exp.RegexpLike, exp.StrPosition, exp.Replace, exp.Contains, exp.StartsWith)
+_SEARCHES = (
+    *(exp.Like, exp.ILike, exp.RegexpLike, exp.StrPosition, exp.Replace, exp.Contains, exp.StartsWith),
+    *(exp.RegexpReplace, exp.SplitPart, exp.Translate),
+)
+_JSON_PARTS = (exp.JSONExtract, exp.JSONBExtract)
+_JSON_TEXTS = (exp.JSONExtractScalar, exp.JSONBExtractScalar)
+# After a JSON column's name, this stands for the text that is taken out of it.
+TEXT_IN = " ->>"
 # Their result is their first operand.
 _WRAPPERS = (exp.Paren, exp.Alias, exp.Window, exp.Filter, exp.Lag, exp.Lead, exp.FirstValue, exp.LastValue)
 # Their result is no longer text.
-_MEASURES = (exp.Length, exp.Sum, exp.Avg, exp.Predicate)
+_MEASURES = (exp.Length, exp.Sum, exp.Avg, exp.Predicate, exp.RegexpILike)
 
 
 class ColumnUse(NamedTuple):
@@ -75,13 +82,21 @@ class Uses:
             yield from self._of_operand(name, parent)
 
     def _of_operand(self, name: str, parent: exp.Expr) -> Iterator[ColumnUse]:
+        if isinstance(parent, _JSON_TEXTS):
+            yield from self._above(name.removesuffix(TEXT_IN) + TEXT_IN, parent)
+            return
+        if name.endswith(TEXT_IN) and isinstance(parent, exp.Cast) and not parent.to.is_type(*exp.DataType.TEXT_TYPES):
+            return
+        if isinstance(parent, exp.Cast) and parent.to.is_type("json", "jsonb"):
+            yield from self._above(name, parent)
+            return
         if isinstance(parent, _EQUALITIES):
             yield ColumnUse(name, "equality", parent, tuple(parent.iter_expressions()))
         elif isinstance(parent, _ORDERS):
             yield ColumnUse(name, "order", parent, tuple(parent.iter_expressions()))
         elif isinstance(parent, _SEARCHES):
             yield ColumnUse(name, "search", parent)
-        elif not isinstance(parent, (*_WRAPPERS, exp.Case, exp.If, exp.Coalesce)):
+        elif not isinstance(parent, (*_WRAPPERS, *_JSON_PARTS, exp.Case, exp.If, exp.Coalesce)):
             yield ColumnUse(name, "function", parent)
         if not isinstance(parent, (*_MEASURES, exp.StrPosition, exp.StartsWith, exp.Contains, exp.RegexpLike)):
             yield from self._above(name, parent)
