@@ -11,7 +11,7 @@ from postgres_cases import FROM_POSTGRES, TO_POSTGRES
 from translation_cases import COMMON, DOCUMENTED, READ, WRITTEN, cases
 
 from tidegate.document.diagnostic import Mistake
-from tidegate.sql.translate import from_duckdb, operands, to_duckdb, with_tables
+from tidegate.sql.translate import from_duckdb, operands, to_duckdb, with_tables, with_types
 from tidegate.sql.translate.forms import FORMS
 from tidegate.sql.translate.spelling import SqlWriter
 from tidegate.sql.translate.with_types import typed_to_duckdb
@@ -91,7 +91,14 @@ def test_bigquery_sql_is_valid():
 
 
 @pytest.fixture
-def used(monkeypatch):
+def uncached():
+    """A translation that another test has made would not be made again."""
+    to_duckdb.cache_clear()
+    with_types._translated.cache_clear()
+
+
+@pytest.fixture
+def used(monkeypatch, uncached):
     found, form = set(), SqlWriter.form
     monkeypatch.setattr(SqlWriter, "form", lambda *given: found.add(chosen := form(*given)) or chosen)
     return found
@@ -117,7 +124,7 @@ def test_every_operation_that_is_read_has_a_case(used, dialect):
     assert sorted(allowed - {form.split()[0] for form in used}) == []
 
 
-def test_every_node_that_is_allowed_has_a_case(monkeypatch):
+def test_every_node_that_is_allowed_has_a_case(monkeypatch, uncached):
     to_duckdb("SELECT 1", "postgres")
     met, only = set(), operands.only
     monkeypatch.setattr(operands, "only", lambda node, *parts: met.add(type(node)) or only(node, *parts))
