@@ -48,6 +48,8 @@ SLOW = (
     "loads/test_rebuilt_types.py",
     "loads/test_referred_tables.py",
     "loads/test_refresh.py",
+    "loads/test_sandboxes.py",
+    "loads/test_selectors.py",
     "loads/test_sent_filters.py::test_random_filters",
     "loads/test_source_queries.py",
     "loads/test_spec_runs.py::test_state_too_large_for_one_value",

@@ -3,6 +3,7 @@
 import os
 import time
 
+from tidegate.api.selecting import settled
 from tidegate.compiling import File, Variables, catalog_at, compile_file, presentable
 from tidegate.document.diagnostic import Mistake, has_errors
 from tidegate.document.nodes import Place
@@ -24,9 +25,10 @@ def preview(
     started = time.perf_counter()
     plan, diagnostics = compile_file(file, variables, os.environ, "error", catalog_at(catalog))
     result = Preview(())
+    chosen = settled(plan, diagnostics, options)
     try:
-        if not has_errors(diagnostics):
-            result = runner.preview(options.adapt(plan) if options.adapt else plan, options)
+        if chosen and not has_errors(diagnostics):
+            result = runner.preview(options.adapt(plan) if options.adapt else plan, chosen)
     except Mistake as mistake:
         diagnostics.append(Place().report(mistake))
     return Preview(

@@ -7,6 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from tidegate.api.checking import load
+from tidegate.api.selecting import settled
 from tidegate.compiling import (
     File,
     PipelineError,
@@ -14,6 +15,7 @@ from tidegate.compiling import (
     catalog_at,
     compile_file,
     presentable,
+    valid,
 )
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.nodes import Place
@@ -33,9 +35,12 @@ def run(
     started = time.perf_counter()
     remote = catalog_at(catalog)
     plan, diagnostics = _compiled_to_run(file, variables, remote)
+    if not (chosen := settled(plan, diagnostics, options)):
+        return RunResult(presentable(plan, diagnostics), seconds=time.perf_counter() - started)
+    options = chosen
     run_plan = functools.partial(_reported_run, plan, diagnostics, options, remote, started)
     # A DAG's task notifies by itself, as only it knows whether Airflow will try again.
-    if plan.header and plan.header.notify and not options.sandbox and options.origin != "airflow":
+    if plan.header and plan.header.notify and not options.has_sandbox and options.origin != "airflow":
         from tidegate.catalog.client.webhooks import notifying
 
         return notifying(run_plan, plan, options.targets)
@@ -59,7 +64,7 @@ def _reported_run(
     plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, remote: "Catalog | None", started: float
 ) -> RunResult:
     lineage_url = os.environ.get("OPENLINEAGE_URL", "")
-    if (remote or lineage_url) and not options.sandbox:
+    if (remote or lineage_url) and not options.has_sandbox:
         from tidegate.catalog.client.reporting import reported
 
         return reported(functools.partial(_run, plan, started=started), plan, diagnostics, options, remote, lineage_url)
@@ -90,7 +95,12 @@ def dry_run(
             return resolved.dry_run(plan, places=places_of_steps(plan, options.engine))
         from tidegate.loads.planner import plan_run
 
-        return resolved.dry_run_of_spec(plan, plan_run(plan, options))
+        diagnostics: list[Diagnostic] = []
+        chosen = settled(plan, diagnostics, options)
+        valid(plan, diagnostics)
+        if not chosen:
+            return "No target's logic has changed, so there is nothing to do.\n"
+        return resolved.dry_run_of_spec(plan, plan_run(plan, chosen))
     except Mistake as mistake:
         raise PipelineError((Place().report(mistake),)) from None
 
@@ -107,6 +117,7 @@ def _refuse_load_options(options: RunOptions) -> None:
         "--forward-only": options.forward_only or None,
         "--allow-deletes": options.allow_deletes or None,
         "--sandbox": options.sandbox,
+        "--sandbox-schema": options.sandbox_schema,
     }
     for flag, value in given.items():
         if value is not None:

@@ -3,6 +3,7 @@
 import os
 import time
 
+from tidegate.api.selecting import settled
 from tidegate.compiling import (
     File,
     Variables,
@@ -34,9 +35,10 @@ def verify(
     started = time.perf_counter()
     plan, diagnostics = compile_file(file, variables, os.environ, "error", catalog_at(catalog))
     result = Verification(())
+    chosen = settled(plan, diagnostics, options)
     try:
-        if not has_errors(diagnostics):
-            result = runner.verify(options.adapt(plan) if options.adapt else plan, options, repair)
+        if chosen and not has_errors(diagnostics):
+            result = runner.verify(options.adapt(plan) if options.adapt else plan, chosen, repair)
     except Mistake as mistake:
         diagnostics.append(Place().report(mistake))
     return Verification(

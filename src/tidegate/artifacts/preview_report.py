@@ -76,6 +76,8 @@ def _verdict(result: Preview) -> str:
         return "The run would fail."
     if not result.ok:
         return "The preview could not tell what the run would do."
+    if not result.targets:
+        return "The run would have nothing to do."
     if any(item.caveats for item in result.targets):
         return "The run would succeed, as far as it was tried."
     return "The run would succeed."

@@ -113,6 +113,10 @@ def dry_run_of_spec(plan: Plan, run_plan: "RunPlan") -> str:
 def _option_lines(options: RunOptions) -> Iterator[str]:
     if options.sandbox:
         yield f"Every target is a table in {options.sandbox}."
+    if options.sandbox_schema:
+        yield f"Every target is written into the sandbox {options.sandbox_schema}."
+    if options.from_production:
+        yield f"Not in the sandbox, so read from production: {', '.join(options.from_production)}."
     if options.full_refresh:
         yield "Sources are read in full, and targets are rebuilt. The history of an scd2 target stays."
     if (options.start, options.end) != (None, None):

@@ -29,7 +29,13 @@ from tidegate.plan.results import OldRows, RunOptions
     metavar="URL",
     help="A Spark master, or sc://HOST for Spark Connect. Default: $SPARK_REMOTE, or local.",
 )
-@click.option("--target", "targets", multiple=True, metavar="ID", help="Load only this target of a spec; repeatable.")
+@click.option(
+    "--target",
+    "targets",
+    multiple=True,
+    metavar="SELECTOR",
+    help="Only these targets of a spec: ID, ID+, +ID, tag:NAME or changed+; repeatable.",
+)
 @click.option(
     "--jobs", "-j", type=click.IntRange(min=1), help="How many targets of a spec may load at once. Default: 4."
 )
@@ -44,6 +50,7 @@ from tidegate.plan.results import OldRows, RunOptions
 @click.option("--forward-only", is_flag=True, help="Apply changed logic to new rows only, and keep the old ones.")
 @click.option("--allow-deletes", is_flag=True, help="Remove more than a target's max_deleted_percent.")
 @click.option("--sandbox", type=click.Path(readable=False), help="Write every target into this DuckDB file instead.")
+@click.option("--sandbox-schema", metavar="NAME", help="Write every target into this schema of its database instead.")
 @format_option
 @catalog_option
 def run(
@@ -63,6 +70,7 @@ def run(
             "forward_only",
             "allow_deletes",
             "sandbox",
+            "sandbox_schema",
             "engine",
             "spark_url",
         )

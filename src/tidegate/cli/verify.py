@@ -27,7 +27,7 @@ _DIFFERS, _TROUBLE = 1, 2
 @click.command()
 @file_argument
 @variables_option
-@click.option("--target", "targets", multiple=True, metavar="ID", help="Verify only this target; repeatable.")
+@click.option("--target", "targets", multiple=True, metavar="SELECTOR", help="Verify only these targets; repeatable.")
 @format_option
 @click.option("--repair", is_flag=True, help="Write the differences, through the checks.")
 @click.option("--allow-deletes", is_flag=True, help="Let a repair remove more than a target's max_deleted_percent.")
@@ -37,6 +37,7 @@ _DIFFERS, _TROUBLE = 1, 2
     help="What a repair does with the rows of an append that the source now has others for.",
 )
 @click.option("--sandbox", type=click.Path(readable=False), help="Verify the targets in this DuckDB file instead.")
+@click.option("--sandbox-schema", metavar="NAME", help="Verify the targets in this sandbox schema instead.")
 @catalog_option
 def verify(
     file: str,
@@ -62,18 +63,20 @@ def verify(
         if not quiet:
             lines.append(_summary(result))
         click.echo("".join(f"{line}\n" for line in lines).encode(), nl=False)
-    raise click.exceptions.Exit(_status(result, is_each_named=bool(settings["targets"])))
+    raise click.exceptions.Exit(_status(result, named={text.casefold() for text in settings["targets"]}))
 
 
 verify.params += engine_options()
 
 
-def _status(result: Verification, is_each_named: bool) -> int:
-    """A target that cannot be compared by its nature is trouble only if it was asked for, or if none could be."""
+def _status(result: Verification, named: set[str]) -> int:
+    """A target that cannot be compared by its nature is trouble only if it was named, or if none could be."""
     statuses = [item.status for item in result.targets]
     if "differs" in statuses:
         return _DIFFERS
-    is_unanswered = "not_compared" in statuses and (is_each_named or set(statuses) == {"not_compared"})
+    is_unanswered = set(statuses) == {"not_compared"} or any(
+        item.status == "not_compared" and item.target.casefold() in named for item in result.targets
+    )
     return _TROUBLE if has_errors(result.diagnostics) or is_unanswered else 0
 
 

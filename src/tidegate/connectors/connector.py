@@ -202,6 +202,11 @@ class Connector(Reader):
         """Names the tables and views of the wanted schemas. None if this kind of connection cannot."""
         return None
 
+    def searched_schemas(self) -> Sequence[str]:
+        """The schemas in which a name without one is looked for, whether they exist or not."""
+        listing = self.list_tables(lambda schema, default: False)
+        return [listing.default_schema] if listing else []
+
     def primary_key(self, name: str) -> tuple[str, ...]:
         """The columns by which the database keeps a table's rows apart, if it does."""
         return ()

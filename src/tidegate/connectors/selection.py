@@ -73,8 +73,18 @@ def first_rows(name: str, count: int) -> Selection:
     return chosen
 
 
-def _copy_of(name: str) -> Selection:
-    chosen = Selection(name)
+def moved(name: str, table: str) -> str:
+    """The same choice of rows, from another table."""
+    return _copy_of(name, table) if isinstance(name, Selection) else table
+
+
+def names_tables(name: str) -> bool:
+    """Whether an object is a query, or has a condition that reads tables."""
+    return isinstance(name, Selection) and bool(name.query or name.tables)
+
+
+def _copy_of(name: str, table: str | None = None) -> Selection:
+    chosen = Selection(table or name)
     if isinstance(name, Selection):
         vars(chosen).update(vars(name))
     return chosen

@@ -65,7 +65,7 @@ class Connections:
 
     @property
     def is_for_sandbox(self) -> bool:
-        return bool(self._known.plan and self._known.plan.options.sandbox)
+        return bool(self._known.plan and self._known.plan.options.has_sandbox)
 
     def dialect(self, node: Source | Target) -> Dialect:
         return backend_of(self.loads.connections[node.connection].type).dialect()
@@ -175,15 +175,19 @@ class Connections:
 
     def stored_columns(self, target: Target) -> list[StoredColumn] | None:
         """A target's columns, or None if it does not exist. It makes no database file, and takes no lock."""
-        connector, kind = self.connector(target), self.loads.connections[target.connection].type
-        if backend_of(kind).has_one_writer and not os.path.exists(connector.settings.get("path", ".")):
+        if self.is_unmade_file(target):
             return None
         try:
-            return connector.columns(target.object)
+            return self.connector(target).columns(target.object)
         except Mistake as mistake:
             if mistake.rule != "missing-table":
                 raise
         return None
+
+    def is_unmade_file(self, target: Target) -> bool:
+        """Whether a target's database is a file that no load has made yet."""
+        backend = backend_of(self.loads.connections[target.connection].type)
+        return backend.has_one_writer and not os.path.exists(self.connector(target).settings.get("path", "."))
 
     def may_read_as_text(self, node: Source | Target, column: StoredColumn) -> bool:
         return self._first(node).may_read_as_text(column)

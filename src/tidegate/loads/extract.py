@@ -172,7 +172,7 @@ class Extraction(NodeLowering):
 
     def acknowledge(self, target: Target, cursors: Mapping[str, Cursor]) -> None:
         """Tells the readers that keep a cursor how far their rows are safe. The target has just been committed."""
-        if self.is_preview or (self.plan and self.plan.options.sandbox):
+        if self.is_preview or (self.plan and self.plan.options.has_sandbox):
             # The real target does not have those rows.
             return
         if any(source.is_captured for source in self.loads.incremental_sources(target)):

@@ -9,7 +9,7 @@ from tidegate.document.wording import shown, suggestion
 from tidegate.loads.cursors.positions import Position, Range, has_offset, parse_position
 from tidegate.loads.ordering import Order, Wait, implied_order
 from tidegate.loads.placement import placement_of, unrunnable_code
-from tidegate.loads.sandbox import in_sandbox
+from tidegate.loads.sandbox.redirecting import in_sandbox, state_name
 from tidegate.plan.graph import Plan
 from tidegate.plan.loads import Loads, Node, Source, Target, TargetCheck, Transform
 from tidegate.plan.placement import Placement
@@ -38,6 +38,7 @@ class LoadTask(NamedTuple):
 class RunPlan(NamedTuple):
     """What one run of a spec does."""
 
+    # What the targets' state calls it.
     pipeline: str
     # With a sandbox in place of the targets, if the options name one.
     loads: Loads
@@ -130,10 +131,10 @@ def plan_run(plan: Plan, options: RunOptions) -> RunPlan:
         raise Mistake("bad-value", "--resume is for step files", "leave it out: a load goes on from its watermark")
     if options.jobs is not None and options.jobs < 1:
         raise Mistake("bad-value", f"invalid jobs: {options.jobs}", "write a number from 1 up")
-    loads = in_sandbox(plan.loads, options.sandbox) if options.sandbox else plan.loads
+    loads = in_sandbox(plan.loads, options, _targets(plan.loads, options)) if options.has_sandbox else plan.loads
     targets = _targets(loads, options)
-    if options.sandbox and (problems := unrunnable_code(loads, targets)):
-        hint = "run it without --sandbox, or write it in DuckDB's dialect"
+    if options.has_sandbox and (problems := unrunnable_code(loads, targets)):
+        hint = f"run it without --sandbox{'' if options.sandbox else '-schema'}, or write it in DuckDB's dialect"
         raise Mistake(problems[0].rule, problems[0].message, hint)
     _check_old_rows(loads, targets, options)
     _check_forward_only(loads, targets, options)
@@ -150,7 +151,7 @@ def plan_run(plan: Plan, options: RunOptions) -> RunPlan:
     frozen = {name: frozenset(ids) for name, ids in readers.items()}
     tasks = tuple(_sharing_chance(task, frozen) for task in tasks)
     environment = plan.header.environment if plan.header else ""
-    unordered = RunPlan(plan.name, loads, options, tasks, frozen, frozenset(), environment)
+    unordered = RunPlan(state_name(plan.name, options), loads, options, tasks, frozen, frozenset(), environment)
     return unordered.with_order(implied_order(loads, targets))
 
 

@@ -11,17 +11,44 @@ from tidegate.loads.changes.edits import is_edited
 from tidegate.loads.ledger.record import ledger_of
 from tidegate.loads.state import Cursor, parse_state
 from tidegate.plan.graph import Plan
-from tidegate.plan.loads import Source, Target
+from tidegate.plan.loads import Loads, Source, Target
 from tidegate.plan.status import SourceStatus, TargetStatus
 
 
 def statuses(plan: Plan) -> tuple[tuple[TargetStatus, ...], tuple[Diagnostic, ...]]:
     """Each target's status, and the mistakes of those that cannot be asked."""
     assert plan.loads
+    with looking_at(plan.loads) as scope:
+        return tuple(_each(plan, scope)), tuple(scope.diagnostics)
+
+
+def changed_targets(plan: Plan) -> set[str]:
+    """The ids of the targets that the pipeline has never loaded, or whose logic differs from their last load's.
+
+    Raises a Mistake if a target cannot be asked.
+    """
+    assert plan.loads
+    found = set()
+    with looking_at(plan.loads) as scope:
+        for target in plan.loads.targets:
+            scope.at(target)
+            record = None
+            if scope.connections.stored_columns(target) is not None:
+                state = parse_state(scope.connections.connector(target).stored_state(target.object))
+                record = state.pipelines.get(plan.name)
+            # A state from before the logic was recorded cannot show that it is the same.
+            if not (record and record.logic) or is_edited(plan.loads, target, record):
+                found.add(target.id)
+    return found
+
+
+@contextlib.contextmanager
+def looking_at(loads: Loads) -> Iterator[Batches]:
+    """Lends connections with which to look at targets outside a run."""
     with contextlib.closing(Session(None, None)) as session:
-        scope = Batches(session, Inputs(session, None, will_run=False), plan.loads)
+        scope = Batches(session, Inputs(session, None, will_run=False), loads)
         with contextlib.closing(scope.connections):
-            return tuple(_each(plan, scope)), tuple(scope.diagnostics)
+            yield scope
 
 
 def _each(plan: Plan, scope: Batches) -> Iterator[TargetStatus]:

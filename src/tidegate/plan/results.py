@@ -168,8 +168,8 @@ class RunOptions(NamedTuple):
     on_progress: Callable[[Progress], None] | None = None
     # Skip the steps that are unchanged since they last succeeded.
     resume: bool = False
-    # For a spec: the targets to load, if not all; whether to rebuild them; the watermarks to backfill, from `start`
-    # up to but not including `end`; and a DuckDB file that takes the place of every target.
+    # For a spec: selectors of the targets to load, if not all; whether to rebuild them; the watermarks to backfill,
+    # from `start` up to but not including `end`; and a DuckDB file that takes the place of every target.
     targets: tuple[str, ...] = ()
     full_refresh: bool = False
     start: str | None = None
@@ -193,3 +193,12 @@ class RunOptions(NamedTuple):
     allow_deletes: bool = False
     # For a spec: whether an incremental target whose logic has changed keeps its old rows as they are.
     forward_only: bool = False
+    # For a spec: the schema of their own database, or the folder, that the targets are written into instead.
+    sandbox_schema: str | None = None
+    # The API sets this for a sandbox: the ids of the targets that it lacks, and that the run reads.
+    from_production: tuple[str, ...] = ()
+
+    @property
+    def has_sandbox(self) -> bool:
+        """An empty name counts, so that an unset shell variable cannot turn a trial into a real run."""
+        return self.sandbox is not None or self.sandbox_schema is not None

@@ -98,7 +98,7 @@ class _Audience:
 
 def _without_needless_lookups(diagnostics: list[Diagnostic], record: RunRecord) -> list[Diagnostic]:
     """A connection that the catalog could not give does not stop targets that do without it."""
-    if not (loads := record.plan.loads) or not record.options.targets:
+    if not (loads := record.plan.loads) or not (record.options.targets and record.targets):
         return diagnostics
     needed = map(loads.nodes.__getitem__, loads.needed_for(record.targets))
     if any(not isinstance(node, Transform) and node.connection not in loads.connections for node in needed):

@@ -208,6 +208,10 @@ class Postgres(SqlDatabase):
     def list_tables(self, is_wanted: SchemaTest) -> TableListing:
         return listing.list_tables(self, is_wanted)
 
+    def searched_schemas(self) -> Sequence[str]:
+        [(path, user)] = self.rows("SELECT current_setting('search_path'), current_user::text")
+        return [name.strip(' "').replace("$user", user) for name in path.split(",")]
+
     def outlines(self, names: Sequence[QualifiedName]) -> Outlines:
         return listing.outlines(self, names)
 

@@ -32,7 +32,7 @@ def preview(plan: Plan, options: RunOptions) -> Preview:
     """Previews a run of a valid spec. Raises a Mistake for options that do not fit it."""
     if not plan.loads:
         raise Mistake("bad-value", "preview is for specs, and a step file has no targets", "use run --dry-run")
-    if options.sandbox or options.engine != "duckdb":
+    if options.has_sandbox or options.engine != "duckdb":
         raise Mistake("bad-value", "a preview takes no sandbox, and runs on the engine duckdb", "leave it out")
     with contextlib.ExitStack() as stack:
         session = stack.enter_context(contextlib.closing(Session(options.memory_limit, options.threads)))
