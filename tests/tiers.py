@@ -66,6 +66,7 @@ SLOW = (
     "project/test_wheel.py",
     "project/test_write_modes.py",
     "projects/test_models.py",
+    "projects/test_replicate.py",
     "spec/test_spec_rules.py::test_time_grows_with_the_number_of_nodes",
     "spec/test_spec_rules.py::test_too_many_nodes_are_refused",
 )

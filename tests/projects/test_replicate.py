@@ -215,6 +215,28 @@ def test_the_copy_of_a_table_that_has_gone_does_not_pass_for_current(has_schemas
     run()
 
 
+@pytest.mark.parametrize("has_schemas", [True, False])
+def test_a_table_that_becomes_a_view_has_gone_though_a_model_has_its_name(has_schemas):
+    project(orders="FROM raw.orders")
+    run()
+    if has_schemas:
+        tidegate.discover(".")
+    sql("ALTER TABLE orders RENAME TO sales; CREATE VIEW orders AS SELECT * FROM sales")
+    assert found(tidegate.run(".")) == ["vanished-table"]
+    project(tables="'*', orders")
+    run()
+
+
+def test_a_table_that_loses_its_watermark_does_not_lose_what_was_appended():
+    project("watermark_column: at", "write_mode: append", "on_missing_column: keep")
+    run()
+    sql("DELETE FROM orders WHERE id = 1; ALTER TABLE orders RENAME at TO made_at")
+    assert unloaded(tidegate.run(".")) == {"orders": "failed"}
+    assert query("SELECT id FROM raw.orders") == [(1,), (2,)]
+    run(targets=("orders",), full_refresh=True)
+    assert query("SELECT id FROM raw.orders") == [(2,)]
+
+
 def test_a_named_table_that_is_missing_fails_alone():
     project(tables="orders, absent")
     result = tidegate.run(".")
@@ -413,3 +435,21 @@ def test_discover_keeps_the_file_if_a_database_does_not_answer():
     os.remove("app.db")
     assert found(tidegate.discover(".")) == ["connection-failed"]
     assert read("schemas.yml") == whole
+
+
+@pytest.mark.parametrize(("origin", "kind"), [("mysql", "postgres"), ("postgres", "mysql"), ("bigquery", "sqlite")])
+def test_other_databases_replicate_too(new_store, origin, kind):
+    source, target = new_store(origin), new_store(kind)
+    for name in ("kept", "goes"):
+        source.put(name, {"id": "int", "at": "int"}, [(1, 1), (2, 2)])
+    connections = [{"id": name, "type": s.type, "config": s.config} for name, s in (("app", source), ("wh", target))]
+    item = {"from": "app", "to": "wh", "tables": f"{source.name}.*", "watermark_column": "at", "primary_key": "id"}
+    item |= {} if kind == "sqlite" else {"schema": target.name}
+    write(
+        "tidegate.yml", f"{HEAD.splitlines()[0]}\nconnections: {json.dumps(connections)}\nreplicate: {json.dumps(item)}"
+    )
+    run()
+    source.put("kept", {"id": "int", "at": "int"}, [(2, 2), (3, 3)])
+    source.drop("goes")
+    assert found(tidegate.run(".")) == ["vanished-table"]
+    assert sorted(row["id"] for row in target.rows("kept")) == [2, 3]

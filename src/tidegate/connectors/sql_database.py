@@ -136,6 +136,13 @@ class SqlDatabase(Connector):
     def stored_state(self, name: str) -> str | None:
         return self._state_of(self.resolve(self.dialect.name_parts(name)))
 
+    def loaded_beside(self, name: str, pipeline: str) -> set[str]:
+        """The tables in a table's schema that a pipeline may have loaded, in lower case."""
+        if not self._has_state_beside(table := self.resolve(self.dialect.name_parts(name))):
+            return set()
+        found = self.rows(state_rows.mentioning(self.dialect, (*table[:-1], STATE_TABLE), pipeline))
+        return {target.lower() for (target,) in found}
+
     def _has_state_beside(self, name: Name) -> bool:
         return self.describe((*name[:-1], STATE_TABLE)) is not None
 

@@ -21,6 +21,12 @@ def select(dialect: Dialect, table: tuple[str, ...], target: str) -> str:
     return f"SELECT content {_rows_of(dialect, table, target)} ORDER BY part"
 
 
+def mentioning(dialect: Dialect, table: tuple[str, ...], word: str) -> str:
+    """A query for the targets whose state may have a word. One in several parts may have it across two."""
+    has_word = f"part > 0 OR content LIKE {dialect.string(f'%{word}%')}"
+    return f"SELECT DISTINCT target FROM {dialect.qualified(table)} WHERE {has_word}"
+
+
 def delete(dialect: Dialect, table: tuple[str, ...], target: str) -> str:
     return f"DELETE {_rows_of(dialect, table, target)}"
 

@@ -3,7 +3,9 @@
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 
+from tidegate.connectors.connector import Connector
 from tidegate.connectors.listing import TableOutline, spelt
+from tidegate.connectors.sql_database import SqlDatabase
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.loads.changes.logic import key_of
@@ -54,13 +56,20 @@ def start_of_replica(start: Start, target: Target, replica: Replica) -> Start:
             hint = f"to replace them, run once with --target {target.id} --full-refresh; or give the copy an 'object:'"
             raise Mistake("not-a-copy", message, hint, argument="object", summary=message)
         return start
+    earlier = all_modes().get(record.write_mode)
+    if earlier and earlier.doubles_rows and target.mode.replaces_rows and start.has_rows and not start.rebuilds:
+        message = (
+            f"{shown(target.object)} was appended to, and a plain copy would drop the rows that its table has lost"
+        )
+        hint = f"give it a 'watermark_column:' under 'overrides:', or run once with --target {target.id} --full-refresh"
+        raise Mistake("source-changed", message, hint, argument="object", summary=message)
     old_key, key = frozenset(filter(None, record.logic.get("primary_key", "").split(","))), frozenset(key_of(target))
     if not start.state.made:
         # No load made the table, so its key is its owner's.
         return start
     if target.mode.replaces_rows:
         return start._replace(old_key=old_key) if old_key != key else start
-    was_plain = any(mode.replaces_rows for name, mode in all_modes().items() if name == record.write_mode)
+    was_plain = earlier and earlier.replaces_rows
     if (
         was_plain
         and target.mode.has_unique_key
@@ -108,30 +117,38 @@ def _left_copies(
     plan: RunPlan, connections: Connections, replication: Replication, one: Target
 ) -> Iterator[Diagnostic]:
     """A wildcard does not miss a table that has been dropped or renamed, but its copy would pass for current."""
-    connector, schema = connections.connector(one), replication.schema
-    if schema is None or not any(pattern.is_wildcard for pattern in replication.choice.wanted):
+    if not any(pattern.is_wildcard for pattern in replication.choice.wanted):
         return
-    listing = connector.list_tables(lambda name, default: name.lower() == (schema or default).lower())
-    if not listing:
-        return
-    written = {
-        connector.dialect.name_parts(target.object)[-1].lower()
-        for target in plan.loads.targets
-        if target.connection == one.connection
-    }
-    origin = connections.connector(_source_of(plan, one))
-    for copy in (name for name in listing.tables if name[-1].lower() not in written):
-        state = parse_state(connector.stored_state(connector.object_for(copy)))
-        if not (record := state.pipelines.get(plan.pipeline)):
-            continue
-        for table in _copied_from([*record.sizes, *record.sources], replication.origin, copy[-1]):
-            now = origin.list_tables(replication.choice.covers)
+    connector, now = connections.connector(one), None
+    for copy in _unwritten_tables(plan, connector, replication):
+        for table in _copied_from(connector, copy, plan.pipeline, replication.origin):
+            now = now or connections.connector(_source_of(plan, one)).list_tables(replication.choice.covers)
             if now and table not in now.tables and replication.choice.chosen([table], (), now.default_schema):
                 yield replication.place.report(vanished(replication.origin, spelt(table), spelt(copy)))
 
 
-def _copied_from(source_ids: list[str], origin: str, table: str) -> set[QualifiedName]:
-    """The table behind a copy, if the ids of its last load's sources are those that `replicate` gives."""
-    start, end = f"{id_for(origin)}.", f".{id_for(table)}"
-    own = (name for name in source_ids if name.startswith(start) and name.endswith(end))
-    return {(name.removeprefix(start).removesuffix(end), table) for name in own}
+def _unwritten_tables(plan: RunPlan, connector: Connector, replication: Replication) -> list[QualifiedName]:
+    """The tables beside the copies that no target writes, and that this pipeline may once have written."""
+    listing = connector.list_tables(lambda name, default: name.lower() == (replication.schema or default).lower())
+    if not listing:
+        return []
+    objects = (target.object for target in plan.loads.targets if target.connection == replication.destination)
+    written = {(listing.default_schema.lower(), *connector.dialect.name_parts(name.lower()))[-2:] for name in objects}
+    found = [name for name in listing.tables if tuple(map(str.lower, name)) not in written]
+    if found and isinstance(connector, SqlDatabase):
+        # One query spares a schema of many tables one for each.
+        loaded = connector.loaded_beside(connector.object_for(found[0]), plan.pipeline)
+        return [name for name in found if name[-1].lower() in loaded]
+    return found
+
+
+def _copied_from(connector: Connector, copy: QualifiedName, pipeline: str, origin: str) -> set[QualifiedName]:
+    """The table behind a copy, if the id of its last load's source is one that `replicate` gives."""
+    try:
+        record = parse_state(connector.stored_state(connector.object_for(copy))).pipelines.get(pipeline)
+    except Mistake:
+        # It is another's, which this user may not read, or which a later release wrote.
+        return set()
+    start, end = f"{id_for(origin)}.", f".{id_for(copy[-1])}"
+    ids = [*record.sizes, *record.sources] if record else []
+    return {(name[len(start) : -len(end)], copy[-1]) for name in ids if name.startswith(start) and name.endswith(end)}

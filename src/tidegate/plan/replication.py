@@ -1,9 +1,10 @@
 """What a plan knows of a project's `replicate`, beyond the sources and targets that it stands for."""
 
 import fnmatch
+import functools
 import hashlib
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
@@ -40,17 +41,22 @@ class TablePattern(NamedTuple):
         return any(sign in str(self) for sign in "*?")
 
     def covers(self, schema: str, default_schema: str) -> bool:
-        return _fits(schema, self.schema) if self.schema else schema == default_schema
+        return bool(_matcher(self.schema)(schema.lower())) if self.schema else schema == default_schema
 
     def among(self, names: Iterable[QualifiedName], default_schema: str) -> list[QualifiedName]:
         """The names that it matches. With no wildcard, one that is spelt exactly so shuts out its twins."""
         exact = (self.schema or default_schema, self.table)
-        found = [name for name in names if _fits(name[-1], self.table) and self.covers(name[0], default_schema)]
+        fits = _matcher(self.table)
+        found = [name for name in names if fits(name[-1].lower()) and self.covers(name[0], default_schema)]
         return [exact] if exact in found and not self.is_wildcard else found
 
 
-def _fits(name: str, pattern: str) -> bool:
-    return fnmatch.fnmatchcase(name.lower(), pattern.lower().replace("[", "[[]"))
+@functools.lru_cache(maxsize=4096)
+def _matcher(pattern: str) -> Callable[[str], object]:
+    """Gives a test of names in lower case."""
+    if "*" not in pattern and "?" not in pattern:
+        return pattern.lower().__eq__
+    return re.compile(fnmatch.translate(pattern.lower().replace("[", "[[]"))).match
 
 
 class TableChoice(NamedTuple):
@@ -98,8 +104,8 @@ class Replication(NamedTuple):
     # The ids of the two connections.
     origin: str
     destination: str
-    # Where the copies are. Empty for the default schema, and None if it is not known yet.
-    schema: str | None
+    # Where the copies are. Empty for the default schema, and in a generated pipeline, which has no use for it.
+    schema: str
     choice: TableChoice
     # By the target's id.
     replicas: Mapping[str, Replica]
@@ -125,15 +131,13 @@ class Replication(NamedTuple):
             wanted, excepted = ([TablePattern(*pair) for pair in stored[key]] for key in ("tables", "except"))
             replicas = {name: Replica(tuple(table), *flags) for name, (table, *flags) in stored["replicas"].items()}
             choice = TableChoice(wanted, excepted, stored["own_schema"])
-            return cls(stored["from"], stored["to"], None, choice, replicas, place, is_generated=True)
+            return cls(stored["from"], stored["to"], "", choice, replicas, place, is_generated=True)
         except (TypeError, KeyError, ValueError, AttributeError):
             raise Mistake("bad-value", f"'{REPLICATIONS_KEY}' is damaged", "generate the pipeline again") from None
 
 
 def id_for(*names: str) -> str:
-    """An id made of names, such as a schema's and a table's. Where that takes more than `_` for a space, a digest
-    keeps different names apart.
-    """
+    """An id made of names, such as a schema's and a table's. A digest keeps apart those that an id cannot hold."""
     parts = []
     for name in names:
         part = re.sub(r"[^A-Za-z0-9_-]|^-", "_", name)[:_LONGEST_ID_PART]

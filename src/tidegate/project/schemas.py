@@ -43,6 +43,8 @@ class KnownTables(NamedTuple):
         """The table that a source's `object` stands for. One that is not listed keeps its name."""
         if parts in self.outlines or len(parts) > 2:
             return parts
+        if (usual := (self.listing.default_schema, *parts)) in self.outlines:
+            return usual
         pattern, listing = TablePattern.of(parts), self.listing
         found = [] if pattern.is_wildcard else pattern.among([*listing.tables, *listing.views], listing.default_schema)
         return found[0] if len(found) == 1 else parts

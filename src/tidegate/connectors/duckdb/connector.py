@@ -112,6 +112,10 @@ class DuckDb(SqlDatabase):
             *home, table = self.resolve(self.dialect.name_parts(name))
             return self._state_of((*home, table.lower()))
 
+    def loaded_beside(self, name: str, pipeline: str) -> set[str]:
+        with self._attached():
+            return super().loaded_beside(name, pipeline)
+
     def describe(self, name: Name) -> list[StoredColumn] | None:
         listed = "column_name, data_type, is_generated"
         found = self.rows(f"SELECT {listed} FROM duckdb_columns() WHERE {is_named(name)} ORDER BY column_index")

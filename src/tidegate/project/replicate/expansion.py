@@ -175,7 +175,8 @@ def _with_missing_tables(items: Sequence[ReplicateItem], live: KnownTables, stor
     """Lists also the tables that have gone, or are named and missing. Their copies fail, and what reads them waits."""
     listing = live.listing
     default, names = listing.default_schema, {*listing.tables, *listing.views}
-    missing = {name for name in stored.listing.tables if name not in names} if stored else set()
+    # A wildcard also loses a table that has become a view.
+    missing = set(stored.listing.tables) - set(listing.tables) if stored else set()
     # Of a table that was never copied, only the name is kept, for `except`.
     unread = {name for name in missing if stored and name not in stored.outlines}
     for item in items:
