@@ -175,6 +175,14 @@ def test_a_column_that_is_left_out_is_null_though_nothing_declares_it(sql):
     passes()
 
 
+def test_the_hint_for_a_union_of_unknown_columns_works():
+    project(m="SELECT id, x FROM raw.a UNION ALL SELECT * FROM raw.b")
+    one_test("{a: [], b: [{id: 2}]}", "[{id: 2}]")
+    assert "give them all, in their order" in outcome().diagnostics[0].hint
+    one_test("{a: [], b: [{id: 2, x: null}]}", "[{id: 2}]")
+    passes()
+
+
 def test_a_misspelt_column_of_an_unknown_table_is_named_with_the_failure():
     project(m="SELECT sum(amount) AS total FROM raw.t")
     one_test("{raw.t: [{amout: 1}]}", "[{total: 1}]")
@@ -247,6 +255,16 @@ def test_rows_come_from_csv_files():
     write("tests/rows/out.csv", "day,revenue\n2026-01-05,1.5\n\n2026-01-06,0\n")
     [found] = outcome().diagnostics
     assert (found.span.file, found.span.line, found.message) == ("tests/rows/out.csv", 4, "revenue is null, not 0")
+
+
+def test_a_file_may_end_in_a_totals_row_and_a_stray_cell_is_named():
+    project(m="SELECT coalesce(city, 'Total') AS city, sum(n) AS n FROM raw.t GROUP BY ROLLUP (t.city)")
+    write("tests/in.csv", "city,n\nA,1\nB,2\nC,3\n")
+    write("tests/out.csv", "city,n\nA,1\nB,2\nC,3\nTotal,6\n")
+    one_test("{raw.t: in.csv}", "out.csv")
+    passes()
+    write("tests/in.csv", "city,n\n" + "A,1\n" * 20 + "B,N/A\n")
+    assert "N/A" in outcome().diagnostics[0].message
 
 
 def test_a_test_may_span_several_models_but_not_a_merge():

@@ -1,6 +1,7 @@
 """Compares a transform's result with the rows that a test expects, in any order."""
 
 import json
+import re
 from collections import Counter, deque
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -100,6 +101,9 @@ def _rows(
 def _cell(kind: types.Kind, value: str | None, is_misfit: bool | None, text: str | None) -> _ComparedCell:
     if text is None:
         return _ComparedCell(None, "null")
+    if kind == "decimal":
+        # A quotient has many places.
+        text = re.sub(r"(\.\d{2,}?)0+$", r"\1", text)
     is_plain = kind != "text" and text.isprintable()
     spelt = shortened(text, _SHOWN_LENGTH) if is_plain else repr(shortened(text, _SHOWN_LENGTH))
     if is_misfit or value is None:

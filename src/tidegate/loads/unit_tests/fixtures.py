@@ -141,7 +141,8 @@ def _reading(name: str, cells: list[nodes.Scalar]) -> Reading:
 def _from_file(inputs: Inputs, path: str, place: Place) -> FixtureTable:
     if not os.path.isfile(path):
         raise missing_file(path, "", relative_to="the file that holds the test")
-    rows = inputs.read_whole(path, ReadOptions())
+    # Every row is meant: a result may well end in a totals row.
+    rows = inputs.read_whole(path, ReadOptions(skip_units=0, skip_footer=0))
     [(count,)] = inputs.session.rows(inputs.session.query(rows._replace(order=()), [Sql("count(*)")]))
     lines = load_text(path).place.lines if path.lower().endswith((".csv", ".tsv")) else ()
     spans = [Span(path, number, 1, number, len(line) + 1) for number, line in enumerate(lines, 1) if line.strip()]
@@ -168,11 +169,13 @@ def given_rows(
         if not (column := given.get(name)):
             columns.append(Column(name, wanted, cast(Sql("NULL"), wanted)))
             continue
+        # It says why a file's column that looks like numbers is text.
+        doubt = column.doubt if wanted == types.EMPTY else None
         wanted = _type_for(database, column, wanted, may_widen=known.is_inferred and name not in declared)
         value, misfits = fit(column, StoredColumn(name, wanted))
         if misfits:
             _report_misfits(database, table, column, misfits, wanted, checker)
-        columns.append(Column(name, wanted, value))
+        columns.append(Column(name, wanted, value, doubt=doubt))
     return table.rows.with_columns(columns)._replace(origin=f"the rows given for {shown(node)}")
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 import time
 from collections.abc import Mapping, Sequence
 
@@ -97,13 +98,14 @@ class _UnitTester(NodeLowering):
     def result_of(self, test: UnitTest) -> UnitTestResult:
         started, checker = time.perf_counter(), Checker()
         self.diagnostics, self.current = checker.diagnostics, None
-        is_done = False
+        wired, is_done = None, False
         try:
             if wired := self.wiring.wired(test, checker):
                 self._try(wired, checker)
                 is_done = True
         except Mistake as mistake:
-            self.report(self._of_test(test, mistake))
+            assert wired
+            self.report(_of_test(test, mistake, [name for name in wired.given if self.known[name].is_open]))
         except QueryFailed as failure:
             subject = f"the test {shown(test.name)}"
             checker.report(test.place, failure_mistake(failure, subject, "check its rows against the code"))
@@ -117,14 +119,6 @@ class _UnitTester(NodeLowering):
         assert span
         result = UnitTestResult(test.name, test.transform, "error", span.file, span.line, seconds, found)
         return result._replace(status="failed" if found else "passed") if is_done else result
-
-    def _of_test(self, test: UnitTest, mistake: Mistake) -> Mistake:
-        """The same mistake for the code's line, with the test that has met it."""
-        hint = mistake.hint
-        if mistake.rule == "type-mismatch":
-            hint += "; if the test's values have the wrong type, give them as {types: {COLUMN: TYPE}, rows: [...]}"
-        message = f"in the test {shown(test.name)}: {mistake.message}"
-        return Mistake(mistake.rule, message, hint, argument=mistake.argument, word=mistake.word, line=mistake.line)
 
     def _try(self, wired: WiredTest, checker: Checker) -> None:
         """Reports the rows that differ. Raises Unchecked after any other mistake, or if it cannot go on."""
@@ -174,7 +168,9 @@ class _UnitTester(NodeLowering):
         if not code or (transform.type == "python" and not self.is_running):
             raise Unchecked
         if code.refusal:
-            raise unrunnable(code, "a test has no connection")
+            mistake = unrunnable(code, "a test has no connection")
+            mistake.argument, mistake.hint = "query", "write it in a form that has a translation, or remove the test"
+            raise mistake
         if transform.type == "python":
             require_extra("pyarrow", "arrow", "type")
         rows = Executor(self.session).transformed(self, transform, inputs)
@@ -196,3 +192,14 @@ class _UnitTester(NodeLowering):
     def _stop_on_errors(self) -> None:
         if has_errors(self.diagnostics):
             raise Unchecked
+
+
+def _of_test(test: UnitTest, mistake: Mistake, open_inputs: Sequence[str]) -> Mistake:
+    """The same mistake for the code's line, with the test that has met it."""
+    hint = mistake.hint
+    if mistake.rule == "type-mismatch":
+        hint += "; if the test's values have the wrong type, give them as {types: {COLUMN: TYPE}, rows: [...]}"
+    elif open_inputs and re.search("(?i)column", mistake.message):
+        hint = f"the columns of {listed(open_inputs)} are not known: give them all, in their order; or {hint}"
+    message = f"in the test {shown(test.name)}: {mistake.message}"
+    return Mistake(mistake.rule, message, hint, argument=mistake.argument, word=mistake.word, line=mistake.line)
