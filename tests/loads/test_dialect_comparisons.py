@@ -48,6 +48,7 @@ def own_answer(sync):
         ("postgres", "", "inet", "('9.0.0.1'), ('10.0.0.1')", "SELECT max(v) AS x FROM raw"),
         ("postgres", "", "inet", "('9.0.0.1')", "SELECT count(*) AS x FROM raw WHERE v = '9.0.0.1/32'"),
         ("postgres", "", "jsonb", "('1.0'), ('1')", "SELECT count(DISTINCT v) AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "en-x-icu"', CASES, "SELECT array_agg(DISTINCT v) AS x FROM raw"),
         ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT md5(v::text) AS x FROM raw"),
         ("mysql", "", "varchar(9)", CASES, "SELECT count(*) AS x FROM raw GROUP BY v"),
         ("mysql", "", "varchar(9)", PLAIN, "SELECT count(*) AS x FROM raw WHERE v IN ('PAID', 'x')"),

@@ -12,6 +12,7 @@ import servers
 from postgres_cases import COLUMNS, FROM_POSTGRES, NATIVE, ROWS, TABLES, TO_POSTGRES
 
 from tidegate.document.diagnostic import Mistake
+from tidegate.plan.sql import fresh_name
 from tidegate.sql.translate import from_duckdb, to_duckdb, with_tables
 from tidegate.sql.translate.with_types import typed_to_duckdb
 
@@ -139,6 +140,22 @@ def test_random_patterns_replace_the_same_text(pair):
     assert_same(pair.to_postgres, [query])
 
 
+def test_a_real_becomes_a_decimal_by_six_digits(pair):
+    for database in (pair.postgres, pair.duck):
+        database.execute("ALTER TABLE everyday ALTER f TYPE real")
+    assert_same(pair.from_postgres, ["SELECT id, f::numeric, round(f::numeric, 2), f::numeric(12, 3) FROM t"])
+
+
+def test_a_database_with_no_case_outside_ascii_stops_at_such_letters(pair, postgres_port):
+    import psycopg
+
+    pair.postgres.execute(f"CREATE DATABASE {(name := fresh_name())} TEMPLATE template0 LOCALE 'C'")
+    with psycopg.connect(f"postgresql://tide:{servers.PASSWORD}@127.0.0.1:{postgres_port}/{name}") as plain_c:
+        assert plain_c.execute(from_duckdb("SELECT upper('a')", "postgres", {})).fetchall() == [("A",)]
+        with pytest.raises(psycopg.Error, match="outside ASCII"):
+            plain_c.execute(from_duckdb("SELECT upper('é')", "postgres", {}))
+
+
 def test_a_part_of_json_keeps_its_numbers(pair):
     pair.fill([(1, '{"o": {"n": [1.10, 12345678901234567890123, "1.0"]}}')], ("id", "j"))
     [[found]] = pair.in_duckdb(typed_to_duckdb("SELECT j -> 'o' FROM t", "postgres", {"t": COLUMNS}))
@@ -190,6 +207,7 @@ def test_without_types_an_exact_quotient_stops_and_is_no_float(pair):
         ("ts + f * INTERVAL '1 day'", "anything but a whole number"),
         ("sqrt(d)", "sqrt() of a decimal"),
         ("coalesce(d, 0)::text", "places are not fixed"),
+        ("(SELECT x::text FROM (SELECT greatest(d, 0) AS x FROM t) s)", "places are not fixed"),
         ("j #>> '{l,0}'", "a number in a JSON path"),
         ("j ? 'a'", "the operator ?"),
     ],

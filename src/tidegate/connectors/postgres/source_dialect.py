@@ -45,8 +45,8 @@ _KEEPS_ALL_PLACES = (
     " THEN ERROR('a cast to numeric would keep only 9 places here: give it a size, such as numeric(38, 18)')"
     " ELSE CAST({0} AS DECIMAL(38, 9)) END"
 )
-# A float becomes a decimal by its first 15 digits.
-_FLOAT_DIGITS = "PRINTF('%.15g', {0})"
+# A float becomes a decimal by its first 15 digits, and a real by its first 6.
+_FLOAT_DIGITS = "PRINTF(CASE WHEN TYPEOF({0}) = 'FLOAT' THEN '%.6g' ELSE '%.15g' END, {0})"
 _FLOAT_WITH_ALL_PLACES = _on_one(
     f"CASE WHEN ABS($v) < 1e-9 AND $v <> 0 THEN {stop('a float is too small for numeric here: round it')}"
     f" ELSE CAST({_FLOAT_DIGITS.format('$v')} AS DECIMAL(38, {{1}})) END"

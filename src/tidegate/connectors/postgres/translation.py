@@ -20,6 +20,17 @@ _JSON_TEXT = (
     f" THEN REGEXP_REPLACE({_JSON_SCALAR}, '([0-9])0+$', '\\1') ELSE CAST(CAST('DuckDB spells this JSON in its own way'"
     ' || LEFT(CAST({0} AS TEXT), 0) AS INTEGER) AS TEXT) END) COLLATE "C")'
 )
+
+
+def _in_case(name: str, value: str) -> str:
+    """The C collation knows the case of ASCII letters only. So may the database's own, and then the query stops."""
+    stop = "CAST(CAST('this database has no case for letters outside ASCII' || LEFT({0}, 0) AS INTEGER) AS TEXT)"
+    return (
+        f"((CASE WHEN OCTET_LENGTH({{0}}) = LENGTH({{0}}) THEN {name}({{0}} COLLATE \"C\") WHEN UPPER('éi') = 'ÉI'"
+        f' THEN {name}({value} COLLATE "default") COLLATE "C" ELSE {stop} END) COLLATE "C")'
+    )
+
+
 _ONLY_HERE = {
     "sign number": "CAST(SIGN({0}) AS INTEGER)",
     "trunc decimal integer": "TRUNC({0}, {1})",
@@ -69,9 +80,8 @@ WRITER = SqlWriter(
         "to_float": _FLOAT,
         "to_text integer": _TEXT,
         "to_text date": """(TO_CHAR({0}, 'YYYY-MM-DD') COLLATE "C")""",
-        # The C collation knows the case of ASCII letters only.
-        "upper": """(UPPER(REPLACE({0}, 'ß', 'ẞ') COLLATE "default") COLLATE "C")""",
-        "lower": """(LOWER({0} COLLATE "default") COLLATE "C")""",
+        "upper": _in_case("UPPER", "REPLACE({0}, 'ß', 'ẞ')"),
+        "lower": _in_case("LOWER", "{0}"),
         "trim": f"BTRIM({{0}}, '{SPACES}')",
         "search": "({0} ~ {1})",
         **{f"plus_{unit}": f"({{0}} + {{1}} * INTERVAL '1 {unit}')" for unit in STEPS},

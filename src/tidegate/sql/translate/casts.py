@@ -77,11 +77,24 @@ def as_text(spelling: SqlWriter, node: exp.Expr, value: Value) -> Value:
         return Value(f"CAST({value.sql} AS VARCHAR)", "text")
     if value.kind == "decimal" and not spelling.is_reader and not isinstance(node.unnest(), exp.Cast):
         raise Refused("the text of a decimal whose places are not fixed by a cast")
-    is_choice = isinstance(node.unnest(), exp.Coalesce | exp.Case | exp.Greatest | exp.Least | exp.Div)
-    if spelling.reads_postgres and value.kind == "decimal" and is_choice:
+    if spelling.reads_postgres and value.kind == "decimal" and _has_varying_places(node):
         # There each value keeps its own places: coalesce(price, 0) is 1.50 or 0.
         raise Refused("the text of a decimal whose places are not fixed by round() or a cast")
     return spelling.call("to_text", value)
+
+
+def _has_varying_places(node: exp.Expr, seen: frozenset[str] = frozenset()) -> bool:
+    """Whether a decimal is a quotient or one of several choices. It goes by aliases, so it may find too much."""
+    if isinstance(node, exp.Round | exp.Trunc) or (isinstance(node, exp.Cast) and node.to.expressions):
+        return False
+    if isinstance(node, exp.Coalesce | exp.Case | exp.Greatest | exp.Least | exp.Div) or node.args.get("default"):
+        return True
+    parts = list(node.iter_expressions())
+    if isinstance(node, exp.Column) and (name := node.name.lower()) not in seen:
+        seen |= {name}
+        parts = [alias.this for alias in node.root().find_all(exp.Alias) if alias.alias.lower() == name]
+        parts = [part for part in parts if not any(inner is node for inner in part.walk())]
+    return any(_has_varying_places(part, seen) for part in parts)
 
 
 def _to_decimal(node: exp.Cast, spelling: SqlWriter, value: Value, sizes: list[int]) -> Value:

@@ -73,6 +73,9 @@ class Uses:
                 yield ColumnUse(name, "order", parent, (node,))
         elif isinstance(parent, exp.Group | exp.Distinct | exp.Tuple) or node.arg_key == "partition_by":
             yield ColumnUse(name, "equality", node, (node,))
+            if parent and isinstance(parent.parent, exp.GroupConcat | exp.ArrayAgg):
+                # Its different values come out sorted.
+                yield ColumnUse(name, "order", parent.parent, (node,))
         elif isinstance(parent, exp.Case) and node.arg_key == "this":
             yield ColumnUse(name, "equality", parent, (node, *(branch.this for branch in parent.args["ifs"])))
         elif isinstance(parent, exp.If) and node.arg_key == "this":
