@@ -1,13 +1,18 @@
 """Times validating 1,000 models against 100 and against `dbt parse`, and a keystroke in a project of 200."""
 
 import argparse
+import asyncio
 import json
 import shutil
+import statistics
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import harness
+from lsprotocol import types
+from pygls.lsp.client import LanguageClient
 from workloads import peers
 
 SMALL, LARGE, MOST_FOR_LARGE = 100, 1000, 12
@@ -32,19 +37,7 @@ FROM {parent}
 WHERE id > {n}
 """
 _CHAIN = 10
-# Prints the median seconds from a changed text to its diagnostics, in a process that has seen the project before.
-_KEYSTROKES = """\
-import gc, statistics, sys, time, tidegate
-gc.set_threshold(100_000)  # As the command does.
-path = sys.argv[1]
-text, times = open(path).read(), []
-assert tidegate.validate(".", unsaved={}).valid
-for n in range(21):
-    started = time.perf_counter()
-    assert tidegate.validate(".", unsaved={path: f"{text} AND id <> {n}"}).valid
-    times.append(time.perf_counter() - started)
-print(statistics.median(times))
-"""
+_KEYSTROKES = 21
 
 
 def write_project(folder: Path, kind: str, count: int) -> Path:
@@ -77,6 +70,30 @@ def write_dbt_project(folder: Path, count: int) -> Path:
     return folder
 
 
+async def keystroke_seconds(folder: Path) -> float:
+    """The median time from sending `tidegate lsp` a changed model, the first of its chain, to getting diagnostics."""
+    client, answers = LanguageClient("bench", "1"), asyncio.Queue()
+    client.feature(types.TEXT_DOCUMENT_PUBLISH_DIAGNOSTICS)(lambda params: answers.put_nowait(params))
+    await client.start_io(sys.executable, "-m", "tidegate", "lsp", cwd=folder)
+    await client.initialize_async(types.InitializeParams(types.ClientCapabilities(), root_uri=folder.as_uri()))
+    model = folder / "models" / "m0.sql"
+    uri, text, times = model.as_uri(), model.read_text(), []
+    client.text_document_did_open(types.DidOpenTextDocumentParams(types.TextDocumentItem(uri, "sql", 0, text)))
+    while (await answers.get()).uri != uri:
+        pass
+    for version in range(1, _KEYSTROKES + 1):
+        change = types.TextDocumentContentChangeWholeDocument(f"{text} AND id <> {version}")
+        document, started = types.VersionedTextDocumentIdentifier(version, uri), time.perf_counter()
+        client.text_document_did_change(types.DidChangeTextDocumentParams(document, [change]))
+        answer = await answers.get()
+        times.append(time.perf_counter() - started)
+        assert answer.version == version and not answer.diagnostics
+    await client.shutdown_async(None)
+    client.exit(None)
+    await client.stop()
+    return statistics.median(times)
+
+
 def _row(case: str, seconds: float, against: float, most: float) -> list[str]:
     verdict = f"{most}x, {'met' if seconds <= most * against else 'MISSED'}"
     return [case, f"{seconds:.3f} s", f"{against:.2f} s", f"{seconds / against:.2f}x", verdict]
@@ -106,9 +123,8 @@ def main() -> None:
             times = {count: seconds(validate, folder) for count, folder in folders.items()}
             case = f"{kind}: {LARGE:,} models against"
             rows.append(_row(f"{case} {SMALL}", times[LARGE], times[SMALL], MOST_FOR_LARGE))
-            rows += [_row(f"{case} {peer}", times[LARGE], time, 1) for peer, time in parses.items()]
-            harness.measure([sys.executable, "-c", _KEYSTROKES, "models/m0.sql"], folders[EDITED])
-            keystroke = float((folders[EDITED] / "stdout").read_text())
+            rows += [_row(f"{case} {peer}", times[LARGE], taken, 1) for peer, taken in parses.items()]
+            keystroke = asyncio.run(keystroke_seconds(folders[EDITED]))
             case = f"{kind}: a keystroke in {EDITED} models against a cold validate"
             rows.append(_row(case, keystroke, times[EDITED], MOST_FOR_KEYSTROKE))
     print(harness.table(["Case", "Time", "Against", "Ratio", "Target"], rows))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, get_args
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import listed, shown
-from tidegate.engine.inputs import Inputs
+from tidegate.engine.inputs import Inputs, LocalInputs
 from tidegate.engine.instance import Instance
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
@@ -66,6 +66,19 @@ def bind(
         if not traces:
             return [_with_tests(plan, *_bind(session, inputs, plan, connects, remembers), remembers) for plan in plans]
         return [_trace(session, inputs, plan, connects) for plan in plans]
+
+
+def bind_offline(plan: Plan, traces: bool = False) -> Binding:
+    """Binds for the language server: it remembers, leaves S3 and pipes alone, and keeps no temporary file."""
+    instance = _lasting_instance()
+    try:
+        with contextlib.closing(Session(instance=instance)) as session:
+            inputs = LocalInputs(session, None, will_run=False)
+            if traces:
+                return _trace(session, inputs, plan, connects=False)
+            return _with_tests(plan, *_bind(session, inputs, plan, connects=False, remembers=True), remembers=True)
+    finally:
+        instance.remove_scratch()
 
 
 def _with_tests(plan: Plan, binding: Binding, checker: "SpecValidator | None", remembers: bool) -> Binding:

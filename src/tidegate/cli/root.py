@@ -52,6 +52,23 @@ def tidegate() -> None:
 
 
 @tidegate.command()
+# Some editors add this to the command of every server.
+@click.option("--stdio", is_flag=True, hidden=True, expose_value=False)
+def lsp() -> None:
+    """Serve an editor, as a language server on standard input and output."""
+    from tidegate.document.diagnostic import Mistake
+    from tidegate.formats.extras import require_extra
+
+    try:
+        require_extra("pygls", "lsp", "command")
+    except Mistake as mistake:
+        raise click.ClickException(f"{mistake.message}; {mistake.hint}") from None
+    from tidegate.lsp.server import serve
+
+    serve()
+
+
+@tidegate.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """Print a script that completes commands and options.

@@ -114,3 +114,5 @@ class Document(NamedTuple):
     code: "dict[str, Document] | None" = None
     # A project's last step: from the compiled plan and its diagnostics to those with what a spec cannot say.
     finish: Callable[[Any, list[Diagnostic]], tuple[Any, list[Diagnostic]]] | None = None
+    # The files that a project was assembled from.
+    files: tuple[str, ...] = ()

@@ -8,6 +8,7 @@ import shutil
 from collections.abc import Iterable, Mapping
 from typing import IO
 
+from tidegate.commands.scope import Unchecked
 from tidegate.connectors.storage.outputs import file_version
 from tidegate.connectors.storage.s3 import S3, S3File
 from tidegate.connectors.storage.stamps import FileStamp, local_stamp, wait_out_clock_tick
@@ -185,6 +186,23 @@ class Inputs:
             if stream:
                 shutil.copyfileobj(stream, copy, COPY_BUFFER)
         return DataFile("standard input" if is_stdin else path, spooled, scratch_path)
+
+
+class LocalInputs(Inputs):
+    """Opens only files on disk. What reads an object in S3 or a pipe stays unchecked."""
+
+    def matching(self, path: str) -> list[str]:
+        self._require_local(path)
+        return super().matching(path)
+
+    def file(self, path: str) -> DataFile:
+        self._require_local(path)
+        return super().file(path)
+
+    @staticmethod
+    def _require_local(path: str) -> None:
+        if is_remote(path) or is_stream(path):
+            raise Unchecked
 
 
 def _is_data(relative_path: str) -> bool:

@@ -57,5 +57,10 @@ class Instance:
     def close(self) -> None:
         if self._database:
             self._database.close()
+        self.remove_scratch()
+
+    def remove_scratch(self) -> None:
+        """Removes the private folder. The next path that is asked for is in a new one."""
         if self._scratch:
             self._scratch.close()
+            self._scratch = None

@@ -43,10 +43,11 @@ def assemble(
     # What a catalog says can change with no file changing.
     kept = _KEPT_FOR_EDITORS if unsaved is not None and not find_connection else None
     try:
-        return _assembled(new_draft(), document, kept)
+        spec = _assembled(new_draft(), document, kept)
     except OutdatedModel:
         _KEPT_FOR_EDITORS.forget()
-        return _assembled(new_draft(), document, kept)
+        spec = _assembled(new_draft(), document, kept)
+    return spec._replace(files=tuple(files.paths))
 
 
 def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Document:

@@ -19,6 +19,8 @@ class ProjectFiles:
         self._unsaved = {os.path.realpath(path): text for path, text in unsaved.items()}
         # The text of each YAML file that has been read.
         self.yaml_texts: dict[str, str] = {}
+        # Each file that has been asked for, even if it is not there.
+        self.paths: list[str] = []
         self._names = {os.path.basename(path) for path in self._unsaved}
 
     def exists(self, path: str) -> bool:
@@ -26,6 +28,7 @@ class ProjectFiles:
 
     def text(self, path: str) -> Document:
         """A whole file as one value."""
+        self.paths.append(path)
         text = self._unsaved_text(path)
         return load_text(path) if text is None else text_document(path, text)
 

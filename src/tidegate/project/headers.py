@@ -50,6 +50,14 @@ def _split(text: str, place: Place) -> ModelFile:
     return ModelFile(header, Document(Scalar(sql, sql_place.span), sql_place, []))
 
 
+def header_offsets(text: str) -> tuple[int, int] | None:
+    """Where the YAML of a model's header starts and ends. One that is not closed yet ends with the text."""
+    for comment, opening in _headers_in(text):
+        if comment[0].startswith("/*"):
+            return opening.end(), comment.start() + len(comment[0].removesuffix("*/"))
+    return None
+
+
 def _headers_in(text: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
     """The comments that are meant as headers, each with its opening."""
     for comment in _QUOTE_OR_COMMENT.finditer(text):

@@ -1,0 +1,1 @@
+"""The language server: diagnostics, quick fixes, completion, hover and definitions for an editor."""
