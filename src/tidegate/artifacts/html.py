@@ -36,4 +36,6 @@ def _card(number: int, item: Item) -> str:
     content = pairs(item.arguments.items())
     if item.description:
         content = f"<p>{html_text(item.description)}</p>{content}"
+    if item.columns:
+        content += f"<p><b>Columns</b></p>{pairs(item.columns)}"
     return card(f"step-{number}", f"{number}. {item.name}", item.kind, content)

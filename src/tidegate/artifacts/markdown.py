@@ -23,6 +23,9 @@ def as_markdown(plan: Plan) -> str:
         lines += [kind, ""]
         lines += ["| Argument | Value |", "|---|---|"]
         lines += [f"| `{name}` | {markdown_text(value)} |" for name, value in item.arguments.items()]
+        if item.columns:
+            lines += ["", "| Column | Description |", "|---|---|"]
+            lines += [f"| {markdown_text(name)} | {markdown_text(text)} |" for name, text in item.columns]
     return "\n".join(lines) + "\n"
 
 

@@ -19,6 +19,8 @@ class Item(NamedTuple):
     kind: str
     arguments: dict[str, str]
     description: str = ""
+    # The names and descriptions of a target's columns.
+    columns: tuple[tuple[str, str], ...] = ()
 
 
 def items_of(plan: Plan) -> list[Item]:
@@ -29,8 +31,14 @@ def items_of(plan: Plan) -> list[Item]:
     # SQL may hold a secret in an escaped form.
     hide = plan.secrets.hide_in_message
     return [
-        Item(plan.secrets.hide(name), kind, {key: hide(text) for key, text in given.items()}, hide(description))
-        for name, kind, given, description in items
+        Item(
+            plan.secrets.hide(name),
+            kind,
+            {key: hide(text) for key, text in given.items()},
+            hide(description),
+            tuple((column, hide(text)) for column, text in columns),
+        )
+        for name, kind, given, description, columns in items
     ]
 
 
@@ -57,7 +65,10 @@ def _node_item(loads: Loads, node: Node) -> Item:
     indexes = (f"{'unique ' if index.is_unique else ''}({', '.join(index.columns)})" for index in node.indexes or ())
     grants = (f"{privilege} to {', '.join(roles) or 'nobody'}" for privilege, roles in node.grants.items())
     keys |= {"indexes": tuple(indexes), "grants": "; ".join(grants), "after_sql": "\n".join(node.after_sql)}
-    return Item(node.id, f"{node.write_mode} target", _given({"input": node.input, **place, **keys}))
+    arguments = _given({"input": node.input, **place, **keys, "tags": node.tags})
+    return Item(
+        node.id, f"{node.write_mode} target", arguments, node.description, tuple(node.column_descriptions.items())
+    )
 
 
 def _check_item(check: TargetCheck) -> Item:

@@ -65,6 +65,8 @@ class Backend(NamedTuple):
     definitions: str = ""
     # Those of a target's `indexes`, `grants` and `after_sql` that it can apply in the load's transaction.
     finishing_keys: tuple[str, ...] = ()
+    # The location of its Comments, if it keeps descriptions of tables and columns.
+    comments: str = ""
     # The location of its StandIns. Without one, a preview loads copies of its targets in DuckDB.
     stand_ins: str = ""
     # The location of its Pipe, if its rows can go into PostgreSQL undecoded.

@@ -15,7 +15,7 @@ FORMAT_VERSION = 4
 # How far a source's rows are counted, for its size.
 SIZED_ROWS = 101
 REFRESH = "rebuild the target with --full-refresh"
-_OPTIONAL = ("changes", "refreshed", "last_load", "rows_written")
+_OPTIONAL = ("changes", "refreshed", "last_load", "rows_written", "comments")
 
 
 class Hold(TypedDict):
@@ -136,6 +136,8 @@ class State:
     # For a target that keeps dropped rows: how many current rows the loads have left in it, if they wrote them all.
     # By that `verify` finds rows that someone else has added. Formats 1 to 3 lack it.
     rows_written: int | None = None
+    # By pipeline: a digest of each comment that its descriptions have given the table. Formats 1 to 3 lack it.
+    comments: dict[str, dict[str, str]] | None = None
 
     @property
     def is_format_1(self) -> bool:

@@ -26,6 +26,7 @@ from tidegate.plan.placement import unrunnable
 from tidegate.plan.write_mode import End
 
 if TYPE_CHECKING:
+    from tidegate.loads.commenting import Commenting
     from tidegate.loads.finishing import Finishing
     from tidegate.loads.refresh.recomputing import GroupRecomputation
     from tidegate.loads.refresh.recording import Recorder
@@ -56,6 +57,8 @@ class Load:
         self.added = 0
         # From then on, a failure may leave the new rows in the target.
         self.has_begun_commit = False
+        # As in the state that the load has found.
+        self.comments: dict[str, dict[str, str]] = {}
         self._may_pass_through = plan.may_pass_through(task)
         # What to assume of a target with no rows, if its state does not say whether a trigger routes them.
         self._was_emptied = True
@@ -84,6 +87,7 @@ class Load:
         self.destination.keeps_stamp = feeds_refresh or self.target.mode.follows_groups
         finishing = self._finishing()
         start = starting_point(self.plan, self.task, self.destination, self.dialect, self._was_emptied)
+        self.comments = dict(start.stored.comments or {})
         edits = Edits(self.plan, self.task, start.record)
         edits.refuse_mixed_logic()
         start = edits.told(start)
@@ -190,8 +194,23 @@ class Load:
         self.scope.at(self.target)
         now, destination = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), self.destination
         last_load = LastLoad(loaded_at=now, added=self.added, changed=destination.changed, removed=destination.removed)
+        commenting = self._commenting()
+        if commenting and commenting.digests:
+            self.comments[self.plan.pipeline] = commenting.digests
         self.has_begun_commit = True
-        destination.commit(replace(state, last_load=last_load).text())
+        destination.commit(replace(state, last_load=last_load, comments=self.comments or None).text())
+        if commenting:
+            commenting.apply(self.scope, destination)
+
+    def _commenting(self) -> "Commenting | None":
+        """What keeps the table's comments, if the target has descriptions or has had some."""
+        earlier = self.comments.pop(self.plan.pipeline, {})
+        if self.scope.is_preview or not (earlier or self.target.description or self.target.column_descriptions):
+            return None
+        from tidegate.loads.commenting import Commenting, comments_class
+
+        kind = comments_class(self.scope, self.target)
+        return Commenting(kind, self.target, earlier) if kind else None
 
     def in_doubt(self, mistake: Mistake) -> Mistake:
         """The mistake to report. No retry may follow a lost commit where a second load would double the rows."""

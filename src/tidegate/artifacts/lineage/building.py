@@ -6,6 +6,7 @@ from tidegate.artifacts.lineage.outline import OutlineEntry, outline
 from tidegate.plan import names
 from tidegate.plan.binding import OTHERS, Binding, Origin, Traced
 from tidegate.plan.graph import Plan
+from tidegate.plan.loads import Target
 from tidegate.plan.types import EMPTY
 
 
@@ -30,6 +31,8 @@ def lineage_of(plan: Plan, binding: Binding) -> dict[str, Any]:
             ]
         )
         nodes.append(_node(entry, columns[entry.id], filters))
+    described = {target.id: _descriptions(target) for target in plan.loads.targets} if plan.loads else {}
+    nodes = [node | described.get(node["id"], {}) for node in nodes]
     edges = [
         {"from": origin, "to": entry.id}
         for entry in entries.values()
@@ -37,6 +40,12 @@ def lineage_of(plan: Plan, binding: Binding) -> dict[str, Any]:
     ]
     content = {"nodes": nodes[::-1], "edges": edges, "columns": [link for group in links[::-1] for link in group]}
     return {key: plan.secrets.hide_within(value) for key, value in content.items()}
+
+
+def _descriptions(target: Target) -> dict[str, Any]:
+    """They stand apart from the columns, which are not always known."""
+    given = {"description": target.description, "column_descriptions": dict(target.column_descriptions)}
+    return {key: item for key, item in given.items() if item}
 
 
 class _Columns:

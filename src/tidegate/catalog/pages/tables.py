@@ -26,13 +26,15 @@ def table_page(request: Request, name: str = "", column: str | None = None, furt
     uses = sorted(facts["nodes"], key=lambda use: use["kind"] != "target")
     uses += [use for use in checks if use["kind"] == "check"]
     columns = [item for item in facts["columns"] if item["name"] != OTHERS]
+    own = next((item for item in columns if item["name"] == facts["column"]), {})
     return render(
         request,
         "table",
         around=around,
         facts=facts,
         further=further,
-        column_type=next((item["type"] for item in columns if item["name"] == facts["column"]), None),
+        column_type=own.get("type"),
+        description=own.get("description") if facts["column"] else facts["description"],
         is_partly_drawn=len(around.upstream) + len(around.downstream) >= MOST_NODES,
         upstream=paging.of_list(request, around.upstream, "upstream", 25),
         downstream=paging.of_list(request, around.downstream, "downstream", 25),

@@ -48,6 +48,8 @@ class _Node(BaseModel, extra="allow"):
     connection: str | None = None
     object: str | None = None
     columns: list[_DeclaredColumn] = []
+    description: str = ""
+    column_descriptions: dict[str, str] = {}
 
 
 class _Link(BaseModel):
@@ -128,7 +130,7 @@ def _lineage(plan: Plan, sent: object) -> dict[str, Any]:
         return {"columns": []} | lineage
     # A spec itself says what it reads and writes. Only its columns need the code.
     own, given = lineage_of(plan, _UNBOUND), {node["id"]: node for node in lineage["nodes"]}
-    facts = ("kind", "type", "connection", "object")
+    facts = ("kind", "type", "connection", "object", "description", "column_descriptions")
     nodes = [given.get(node["id"], node) | {key: node[key] for key in facts if key in node} for node in own["nodes"]]
     return {"nodes": nodes, "edges": own["edges"], "columns": lineage.get("columns", [])}
 

@@ -138,6 +138,7 @@ class Edge(BaseModel):
 
 
 class Lineage(Dataset):
+    description: str = Field(description="That of the target which writes the table.")
     columns: list[dict[str, str | None]]
     upstream: list[Dataset]
     downstream: list[Dataset]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from tidegate.catalog.store.datasets import usual_object
-from tidegate.catalog.store.tables import links, nodes, pipelines
+from tidegate.catalog.store.tables import links, nodes, pipelines, versions
 from tidegate.connectors.registry import all_backends
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.binding import OTHERS
@@ -94,8 +94,13 @@ def lineage(
         return {"dataset": point[0], "column": spelling(point), "distance": distance, **facts, "nodes": used}
 
     edges = dict.fromkeys([*((b, a, by) for a, b, by in up.edges), *down.edges])
+    columns = {folded(item["name"]): item for row in users[dataset] for item in row.columns}
+    writer = _writer(connection, users[dataset][0])
+    for name, description in writer.get("column_descriptions", {}).items():
+        columns[folded(name)] = columns.get(folded(name), {"name": name, "type": None}) | {"description": description}
     return described(start, 0) | {
-        "columns": list({folded(item["name"]): item for row in users[dataset] for item in row.columns}.values()),
+        "description": writer.get("description", ""),
+        "columns": list(columns.values()),
         "upstream": [described(*item) for item in up.distances.items()],
         "downstream": [described(*item) for item in down.distances.items()],
         "edges": [
@@ -104,6 +109,15 @@ def lineage(
         ],
         "truncated": up.truncated or down.truncated or is_crowded,
     }
+
+
+def _writer(connection: sa.Connection, node: sa.Row[Any]) -> dict[str, Any]:
+    """A target as its pipeline's latest lineage has it, with its descriptions. Nothing for another kind of node."""
+    if node.kind != "target":
+        return {}
+    latest = sa.select(pipelines.c.version).filter_by(id=node.pipeline_id).scalar_subquery()
+    content = connection.scalar(sa.select(versions.c.lineage).filter_by(pipeline_id=node.pipeline_id, version=latest))
+    return next((item for item in content["nodes"] if item["id"] == node.node_id), {}) if content else {}
 
 
 def _users(

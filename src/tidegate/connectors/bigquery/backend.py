@@ -8,6 +8,7 @@ BACKEND = Backend(
     "bigquery",
     title="BigQuery",
     definitions=f"{__package__}.definitions:BigQueryDefinitions",
+    comments=f"{__package__}.comments:BigQueryComments",
     reader=f"{__package__}.connector:BigQuery",
     keys=("project", "location", "api_endpoint", "maximum_bytes_billed"),
     needs_one_of=("project",),

@@ -120,6 +120,11 @@ class Service:
             found = self._client.get_table(_reference(name), **self._retrying)
         return found
 
+    def update(self, table: bigquery.Table, fields: Sequence[str]) -> None:
+        """It is refused if the table has changed since it was fetched."""
+        with self._reporting():
+            self._client.update_table(table, fields, **self._retrying)
+
     def datasets(self) -> list[str]:
         with self._reporting():
             return [item.dataset_id for item in self._client.list_datasets(**self._retrying)]

@@ -9,6 +9,7 @@ BACKEND = Backend(
     "duckdb",
     title="DuckDB",
     definitions=f"{__package__}.definitions:DuckDbDefinitions",
+    comments=f"{__package__}.comments:DuckDbComments",
     finishing_keys=("indexes", "after_sql"),
     reader=f"{__package__}.connector:DuckDb",
     stand_ins="tidegate.connectors.stand_ins:DatabaseFileCopy",

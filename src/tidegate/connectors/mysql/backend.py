@@ -8,6 +8,7 @@ BACKEND = Backend(
     "mysql",
     title="MySQL",
     definitions=f"{__package__}.definitions:MySqlDefinitions",
+    comments=f"{__package__}.comments:MySqlComments",
     finishing_keys=("after_sql",),
     reader=f"{__package__}.connector:MySql",
     keys=SERVER_KEYS,

@@ -60,10 +60,10 @@ def describe(link: "MySqlLink", name: Name) -> list[StoredColumn] | None:
     # MariaDB's JSON is text with a check.
     query = f"SELECT check_clause FROM information_schema.check_constraints {where_table(name, 'constraint_schema')}"
     checks = link.rows(query) if link.is_mariadb and found else []
-    return [_stored(_Listed(*row), (_json_check(row[0]),) in checks) for row in found] or None
+    return [_stored(_Listed(*row), (json_check(row[0]),) in checks) for row in found] or None
 
 
-def _json_check(name: str) -> str:
+def json_check(name: str) -> str:
     return f"json_valid({_DIALECT.quoted(name)})"
 
 
@@ -103,7 +103,7 @@ def redefined(link: "MySqlLink", table: str, column: StoredColumn) -> str:
     old_type = rf"\w+(?:\((?:{STRING}|[^')])*\))?(?: unsigned| zerofill| CHARACTER SET \w+| COLLATE \w+)*"
     found = re.search(rf"(?m)^  {re.escape(name)} {old_type}(.*?),?$", definition)
     assert found
-    rest = found[1].replace(f" CHECK ({_json_check(column.name)})", "")
+    rest = found[1].replace(f" CHECK ({json_check(column.name)})", "")
     old = next((part for part in re.finditer(rf" COMMENT ({STRING})|{STRING}", rest) if part[1]), None)
     comment = old[1][1:-1] if old else ""
     for mark in MARKS.values():

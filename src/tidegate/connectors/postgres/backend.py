@@ -9,6 +9,7 @@ BACKEND = Backend(
     "postgres",
     title="PostgreSQL",
     definitions=f"{__package__}.definitions:PostgresDefinitions",
+    comments=f"{__package__}.comments:PostgresComments",
     finishing_keys=("indexes", "grants", "after_sql"),
     reader=f"{__package__}.connector:Postgres",
     keys=(*SERVER_KEYS, "sslmode"),

@@ -12,6 +12,7 @@ from tidegate.loads.changes.edits import recorded_logic
 from tidegate.loads.checks.decimal_places import keeping_places
 from tidegate.loads.checks.deferred import run_deferred_checks
 from tidegate.loads.checks.queries import Table
+from tidegate.loads.commenting import comments_class
 from tidegate.loads.finishing import Finishing, definitions_of
 from tidegate.loads.scope import NodeLowering, named, without_rows
 from tidegate.loads.state import PipelineState, State, parse_state
@@ -32,8 +33,10 @@ class ViewLoad(Load):
         scope.at(target)
         with contextlib.closing(scope.connections.destination(target)) as self.destination:
             definitions = definitions_of(scope, target, self.destination)
-            if definitions.is_view() is False:
+            if (is_view := definitions.is_view()) is False:
                 self._refuse_losing_rows()
+            if is_view is not None and comments_class(scope, target):
+                self.comments = self._stored_comments()
             query, columns = _BoundQuery(scope, target, definitions).written()
             assert columns
             scope.at(target)
@@ -51,6 +54,13 @@ class ViewLoad(Load):
         self.notes = tuple(definitions.notes)
         self.checks.results += run_deferred_checks(scope, self.plan, self.task)
         return 0
+
+    def _stored_comments(self) -> dict[str, dict[str, str]]:
+        """A view needs nothing else of its state, so it does without one that is damaged."""
+        text = self.destination.state()
+        with contextlib.suppress(Mistake):
+            return parse_state(text).comments or {}
+        return {}
 
     def _refuse_losing_rows(self) -> None:
         """A table makes way only in a rebuild, and not even then if no load could bring its rows back."""
