@@ -33,6 +33,7 @@ SLOW = (
     "loads/test_changed_columns.py",
     "loads/test_changes_together.py",
     "loads/test_deletes.py",
+    "loads/test_descriptions.py",
     "loads/test_drift.py",
     "loads/test_file_sources.py",
     "loads/test_late_rows.py",
