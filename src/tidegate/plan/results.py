@@ -157,6 +157,8 @@ OldRows = Literal["keep", "replace"]
 
 
 class RunOptions(NamedTuple):
+    """How to run a pipeline. Most of these are flags of `pipeline run`."""
+
     # Such as "1GB". Beyond it the engine spills to TMPDIR. Default: half of a container's limit, or 80% of the machine.
     memory_limit: str | None = None
     # At most this many, and no more than one for each 200 MB of the limit.

@@ -26,7 +26,7 @@ def table_page(request: Request, name: str = "", column: str | None = None, furt
     uses = sorted(facts["nodes"], key=lambda use: use["kind"] != "target")
     uses += [use for use in checks if use["kind"] == "check"]
     columns = [item for item in facts["columns"] if item["name"] != OTHERS]
-    own = next((item for item in columns if item["name"] == facts["column"]), {})
+    own: dict[str, str] = next((item for item in columns if item["name"] == facts["column"]), {})
     return render(
         request,
         "table",
