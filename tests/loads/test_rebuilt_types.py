@@ -250,3 +250,28 @@ def test_a_domain_that_takes_no_null_is_not_copied_to_the_outer_side_of_a_join(n
     sync = Sync(pg, pg, "overwrite", watermark=None, sql=query)
     sync.run()
     assert sync.rows("id", "p") == [(1, None)]
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres", "parquet"])
+def test_an_overwrite_and_what_reads_it_follow_an_edited_number_or_time(new_store, kind):
+    store = new_store(kind)
+
+    def load(columns):
+        file = spec(
+            connections=[connection("db", store)],
+            sources=[node("raw", "db", store, "src", load_mode="full")],
+            transforms=[
+                {"id": "t", "type": "sql", "code_ref": write("t.sql", f"SELECT {columns} FROM raw"), "inputs": ["raw"]}
+            ],
+            targets=[
+                node(name, "db", store, name, input=reads, write_mode="overwrite")
+                for name, reads in [("first", "t"), ("second", "first")]
+            ],
+        )
+        assert (result := tidegate.run(file)).ok, said(result)
+
+    store.put("src", {"id": "int"}, [(1,)])
+    load("id * 0.5::double AS price, id::decimal(9,2) AS n, TIMESTAMP '2026-01-05' AS day")
+    load("(id * 0.5)::decimal(9,1) AS price, id AS n, DATE '2026-01-05' AS day")
+    expected = [{"price": Decimal("0.5"), "n": 1, "day": date(2026, 1, 5)}]
+    assert repr(store.rows("first")) == repr(store.rows("second")) == repr(expected)

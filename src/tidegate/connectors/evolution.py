@@ -41,6 +41,8 @@ class SchemaEvolution:
     rebuilds: bool
     # Whether the target's old rows go.
     clears: bool
+    # Whether another type than the last load's is meant, and no guess from one day's values.
+    means_types: bool = False
 
     def columns(self, held: Mapping[str, StoredColumn]) -> tuple[list[StoredColumn], list[StoredColumn]]:
         """A stored column for each of the batch's, and those of the table's columns whose type changes."""
@@ -162,6 +164,11 @@ class SchemaEvolution:
         source = self.history.declared.get(column.name)
         if source and source.native != stored.native and self._declared(column, stored.name):
             return True
+        if self.means_types and self.dialect.can_narrow_columns and not column.is_guessed_number:
+            # A decimal that stayed in a float column would make every sum downstream inexact.
+            kinds = {_scalar_kind(stored.type), _scalar_kind(self._renewed(column, stored).type)}
+            if len(kinds) == 2 and None not in kinds:
+                return True
         # Other types may be guessed from a file's cells, and be others tomorrow. These two would change a value.
         if column.type == types.TEXT:
             return stored.type not in (types.TEXT, types.JSON) and not (column.is_guessed_text or column.text)
@@ -238,6 +245,12 @@ class SchemaEvolution:
             return {}
         [cells] = executor.rows(executor.query(rows._replace(order=()), list(examples.values())))
         return {index: cell for index, cell in zip(examples, cells, strict=True) if cell is not None}
+
+
+def _scalar_kind(type_name: str) -> str | None:
+    """The kind of a number or a time, whatever its digits. None for other types."""
+    kind = "decimal" if type_name.startswith("DECIMAL") and not types.is_nested(type_name) else types.kind_of(type_name)
+    return kind if kind in ("integer", "decimal", "float", "date", "timestamp") else None
 
 
 def _is_plain_decimal(column: StoredColumn) -> bool:

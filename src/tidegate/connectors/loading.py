@@ -33,6 +33,7 @@ def prepare_change(
     declared: Mapping[str, StoredColumn] | None = None,
     rebuilds: bool = False,
     is_whole: bool = False,
+    means_types: bool = False,
 ) -> Change:
     """Fits the rows and the destination's columns to each other, and gives the change that loads them.
 
@@ -41,7 +42,7 @@ def prepare_change(
     Of rows with one key, the one with the greatest `latest` goes in. `loaded` are the columns that the last load
     filled, `untyped` those that have never had a value, and `own` those whose type a load chose and nobody has changed.
     `declared` describes the columns that come unchanged from a table in the same kind of database, by their names
-    in `rows`.
+    in `rows`. With `means_types`, a table whose rows are replaced takes the kinds of their numbers and times.
     """
     refuse_unloadable(rows, mode)
     key = key_columns(rows, key) if mode.needs_key else ()
@@ -49,7 +50,7 @@ def prepare_change(
     held = {column.name: column for column in existing or ()}
     clears = existing is not None and mode.clears(rebuilds)
     history = ColumnHistory(loaded, untyped, own, declared or {})
-    evolution = SchemaEvolution(executor, dialect, destination, rows, key, history, rebuilds, clears)
+    evolution = SchemaEvolution(executor, dialect, destination, rows, key, history, rebuilds, clears, means_types)
     stored, retyped = evolution.columns(held)
     _refuse_one_place_for_two(rows, stored)
     # The database fills a generated or an identity column itself.

@@ -8,6 +8,7 @@ from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.keys import one_row_per_key, refuse_dropped_zeros
 from tidegate.connectors.loading import key_columns, prepare_change
 from tidegate.connectors.local_tables import copied
+from tidegate.connectors.registry import FILES
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats.key_spelling import may_be_code
 from tidegate.loads.batch import Batch, Batches
@@ -177,6 +178,7 @@ class Preparation:
                 declared=self._declared(batch),
                 rebuilds=start.rebuilds,
                 is_whole=start.rebuilds or not self.sources,
+                means_types=start.is_edited or not self._guesses_types(),
             )
         except Mistake as mistake:
             if mistake.rule == "repeated-key" and self.could_carry(batch):
@@ -251,6 +253,16 @@ class Preparation:
         """Whether moving the load out of its database would give the rows the versions that they lack there."""
         is_movable = self.executor.is_remote and not (self.is_bound or self.counts_rows)
         return is_movable and bool(self.sources) and not batch.version
+
+    def _guesses_types(self) -> bool:
+        """Whether the batch's types may follow from the values of a file or of Python."""
+        loads = self.scope.loads
+        for node in loads.feeding(self.target):
+            if isinstance(node, Transform) and node.type == "python":
+                return True
+            if isinstance(node, Source) and loads.connections[node.connection].type == FILES:
+                return True
+        return False
 
     def _declared(self, batch: Batch) -> dict[str, StoredColumn]:
         """Describes the columns that come unchanged from tables in the target's kind of database."""
