@@ -286,3 +286,19 @@ def test_a_project_with_a_replicated_table_and_a_model(new_store):
     app.sql("UPDATE items SET n = 7 WHERE id = 2")
     result, _ = previewed_and_run(None, store, keys)
     assert list(map(counts, result.targets)) == [(0, 1, 0), (1, 0, 1)]
+
+
+def test_rows_that_a_trigger_would_mend_are_no_sure_failure(new_store):
+    sync, _ = made_by_hand(
+        new_store,
+        "CREATE TABLE dst (id bigint, v text NOT NULL, at timestamp)",
+        "CREATE FUNCTION fill() RETURNS trigger LANGUAGE plpgsql"
+        " AS $$ BEGIN NEW.v = coalesce(NEW.v, '-'); RETURN NEW; END $$",
+        "CREATE TRIGGER fill BEFORE INSERT ON dst FOR EACH ROW EXECUTE FUNCTION fill()",
+    )
+    sync.mode, sync.content = "overwrite", [(3, None, at(3))]
+    sync.add()
+    result = tidegate.preview(sync.file())
+    assert (result.ok, result.would_fail) == (False, False)
+    assert (result.targets[0].status, result.targets[0].caveats) == ("unknown", ("its triggers were not run",))
+    assert sync.run() == 1

@@ -27,6 +27,14 @@ class TableImage(NamedTuple):
     rows: Relation | None
 
 
+class Caveat(NamedTuple):
+    """Something that the run does and a preview does not."""
+
+    text: str
+    # Whether it may give other rows, so that what fails in the preview may pass in the run.
+    may_mend_rows: bool = True
+
+
 class NoStandIns(Exception):
     """Why a database cannot hold stand-ins itself. It reads on from "because"."""
 
@@ -93,7 +101,7 @@ class StandIns(ABC):
         self._before: dict[str, TableImage | None] = {}
 
     @abstractmethod
-    def add(self, name: str, mode: WriteMode) -> list[str]:
+    def add(self, name: str, mode: WriteMode) -> list[Caveat]:
         """Copies a target with its state, if it exists. Says what of the target the copy lacks, if that may matter."""
 
     @abstractmethod
@@ -150,7 +158,7 @@ class DatabaseFileCopy(StandIns):
     def _path(self) -> str:
         return os.path.realpath(self.settings["path"])
 
-    def add(self, name: str, mode: WriteMode) -> list[str]:
+    def add(self, name: str, mode: WriteMode) -> list[Caveat]:
         if self._path not in self.copies.paths:
             copy = self.copies.reserve(self._path)
             copy_together({self._path + suffix: copy + suffix for suffix in ("", *self.log_suffixes)})

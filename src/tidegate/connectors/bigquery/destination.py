@@ -7,7 +7,7 @@ from tidegate.connectors import deleting, state_rows, statements
 from tidegate.connectors.bigquery.commits import Commits
 from tidegate.connectors.bigquery.copy_out import copy_out
 from tidegate.connectors.bigquery.dialect import GOOGLE_SQL
-from tidegate.connectors.bigquery.preview import Preview, is_replaced
+from tidegate.connectors.bigquery.preview import TableAfterChange, is_replaced
 from tidegate.connectors.bigquery.reshaping import Reshaping
 from tidegate.connectors.bigquery.schema import column_of
 from tidegate.connectors.bigquery.service import Name
@@ -89,7 +89,7 @@ class BigQueryDestination(Warehouse):
         has_old_rows = not (change.created or change.clears)
         deleted = change.deleted and self.stage(change.deleted)
         groups = self._staged_groups(change) if has_old_rows else []
-        preview = Preview(self._table, stage, change, shape.columns, shape.kept, deleted, groups)
+        preview = TableAfterChange(self._table, stage, change, shape.columns, shape.kept, deleted, groups)
         self._preview = preview.table()
         removed_keys = 0
         if preview.compares or deleted:

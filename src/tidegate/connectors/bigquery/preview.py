@@ -21,7 +21,7 @@ def is_replaced(change: Change, groups: Sequence[RowMatch], table: str) -> str:
     return " OR ".join(tests)
 
 
-class Preview:
+class TableAfterChange:
     """Does the actions of a write mode in a SELECT, as `statements` does them in DML."""
 
     def __init__(

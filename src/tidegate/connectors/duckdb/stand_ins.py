@@ -8,7 +8,7 @@ from tidegate.connectors.dialect import Dialect, StoredColumn
 from tidegate.connectors.duckdb.connector import DuckDb, DuckDbDestination, is_named
 from tidegate.connectors.sql_database import Name
 from tidegate.connectors.sql_destination import SqlDestination
-from tidegate.connectors.stand_ins import FileCopies, StandIns, TableImage, image_of
+from tidegate.connectors.stand_ins import Caveat, FileCopies, StandIns, TableImage, image_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan import types
@@ -111,7 +111,7 @@ class EngineStandIns(StandIns):
         # By a column's comment: how the real database describes it.
         self.described: dict[str, StoredColumn] = {}
 
-    def add(self, name: str, mode: WriteMode) -> list[str]:
+    def add(self, name: str, mode: WriteMode) -> list[Caveat]:
         with closing(self.kind(self.name, self.settings, self.workspace)) as real:
             # A load commits its rows with its state, so a state that has stayed the same belongs to the rows.
             state = _state_of(real, name)

@@ -9,7 +9,7 @@ from tidegate.connectors.files.backend import path_in
 from tidegate.connectors.files.connector import Files
 from tidegate.connectors.files.destination import explained
 from tidegate.connectors.files.journal import journal_of
-from tidegate.connectors.stand_ins import FileCopies, StandIns, copy_together
+from tidegate.connectors.stand_ins import Caveat, FileCopies, StandIns, copy_together
 from tidegate.connectors.storage.s3 import S3
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.paths import is_remote
@@ -33,7 +33,7 @@ class _RedirectedFiles(Files):
 class FileStandIns(StandIns):
     """Copies only the targets. Every other file is read where it is."""
 
-    def add(self, name: str, mode: WriteMode) -> list[str]:
+    def add(self, name: str, mode: WriteMode) -> list[Caveat]:
         path = _real_path(self.settings, name)
         if path in self.copies.paths:
             return []

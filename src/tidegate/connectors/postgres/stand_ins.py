@@ -17,7 +17,7 @@ from tidegate.connectors.postgres.warehouse import PostgresWarehouse
 from tidegate.connectors.references import ForeignKey
 from tidegate.connectors.selection import has_users_sql
 from tidegate.connectors.sql_database import Name
-from tidegate.connectors.stand_ins import FileCopies, NoStandIns, StandIns, TableImage
+from tidegate.connectors.stand_ins import Caveat, FileCopies, NoStandIns, StandIns, TableImage
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan.preview import CANNOT_PREVIEW
@@ -76,7 +76,7 @@ class _StandInViews(Views):
         """It would find the real database's too."""
 
 
-class _Session(Postgres):
+class _StandInSession(Postgres):
     """The connection that has the stand-ins. To it, the name of a target means its stand-in."""
 
     driver: _GuardedDriver
@@ -130,9 +130,9 @@ class _Session(Postgres):
 class _StandInTable(PostgresWarehouse):
     """A stand-in as a destination. No foreign key can join it to a real table, so it looks those up itself."""
 
-    connector: _Session
+    connector: _StandInSession
 
-    def __init__(self, connector: _Session, found: FoundTable, real: FoundTable) -> None:
+    def __init__(self, connector: _StandInSession, found: FoundTable, real: FoundTable) -> None:
         super().__init__(connector, found)
         self.real = real
 
@@ -189,7 +189,7 @@ class PostgresStandIns(StandIns):
         super().__init__(kind, name, settings, workspace, copies)
         with contextlib.closing(Postgres(name, settings, workspace)) as real:
             _refuse_unfit(real)
-        self._session = session = _Session(real)
+        self._session = session = _StandInSession(real)
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.close)
             # It cannot be set once the session has used a temporary table.
@@ -200,7 +200,7 @@ class PostgresStandIns(StandIns):
             on_failure.pop_all()
         self._kept: dict[Name, _Kept] = {}
 
-    def add(self, name: str, mode: WriteMode) -> list[str]:
+    def add(self, name: str, mode: WriteMode) -> list[Caveat]:
         session = self._session
         real = session.real_table(self.dialect.name_parts(name))
         if real.name in session.stand_ins:

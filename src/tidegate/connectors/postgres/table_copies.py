@@ -13,6 +13,7 @@ from tidegate.connectors.postgres import catalog
 from tidegate.connectors.postgres.column_types import oid_of
 from tidegate.connectors.postgres.edit_trigger import TRIGGER
 from tidegate.connectors.sql_database import Name
+from tidegate.connectors.stand_ins import Caveat
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.sql import fresh_name, quoted, string
 
@@ -162,7 +163,7 @@ def refuse_orphans(server: "Postgres", real: Name, copies: Mapping[Name, Name]) 
             raise errors.refused(server.name, cause)
 
 
-def shortcomings(server: "Postgres", real: Name, facts: catalog.Facts) -> list[str]:
+def shortcomings(server: "Postgres", real: Name, facts: catalog.Facts) -> list[Caveat]:
     """What a real table does to a load, and its copy does not."""
     [(is_partitioned, has_triggers)] = server.rows(_BEHAVIOUR.format(table=oid_of(server, real), ours=string(TRIGGER)))
     table = facts.table
@@ -173,7 +174,8 @@ def shortcomings(server: "Postgres", real: Name, facts: catalog.Facts) -> list[s
         "it was taken for one plain table, without its partitions or children": is_partitioned or table.has_children,
         "it is a view, and was taken for a table": table.is_view,
     }
-    shortfalls = [text for text, holds in found.items() if holds]
+    shortfalls = [Caveat(text) for text, holds in found.items() if holds]
     if table.lacking_rights:
-        shortfalls.append(f"this user lacks {', '.join(table.lacking_rights)} on it, which the run may need")
+        text = f"this user lacks {', '.join(table.lacking_rights)} on it, which the run may need"
+        shortfalls.append(Caveat(text, may_mend_rows=False))
     return shortfalls

@@ -1,6 +1,7 @@
 """Runs a spec with the real scheduler, against stand-ins of its targets, and tells what that did to each."""
 
 import contextlib
+import graphlib
 import pkgutil
 from collections.abc import Iterator, Mapping
 
@@ -8,7 +9,7 @@ from tidegate.connectors.dialect import Dialect
 from tidegate.connectors.duckdb.stand_ins import EngineStandIns
 from tidegate.connectors.reader import Reader, Workspace
 from tidegate.connectors.registry import backend_of
-from tidegate.connectors.stand_ins import FileCopies, NoStandIns, StandIns
+from tidegate.connectors.stand_ins import Caveat, FileCopies, NoStandIns, StandIns
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import shown
 from tidegate.engine.failures import failure_mistake
@@ -81,7 +82,7 @@ class _Previewer:
         self.stand_ins: dict[str, StandIns] = {}
         # By the id of each connection whose targets are copied into the engine: why they are.
         self.moved: dict[str, str] = {}
-        self.caveats: dict[str, list[str]] = {target.id: [] for target in self.real.targets}
+        self.caveats: dict[str, list[Caveat]] = {target.id: [] for target in self.real.targets}
 
     def run(self) -> Preview:
         if unset := self.scope.connections.unset_variables(used_for(self.loads, self.real.targets)):
@@ -106,9 +107,8 @@ class _Previewer:
         for stand_ins in self.stand_ins.values():
             stand_ins.confirm()
         self.session.clear()
-        targets = tuple(self._previewed(run_plan, outcomes))
-        diagnostics += [item for target in run_plan.targets for item in outcomes[target.id].diagnostics]
-        return Preview((*diagnostics, *self.scope.diagnostics), targets)
+        result = self._outcome(scheduler.plan, outcomes)
+        return result._replace(diagnostics=(*diagnostics, *result.diagnostics))
 
     def _with_stand_ins(self) -> RunPlan:
         """Makes the stand-ins, and plans the run that loads them."""
@@ -167,13 +167,14 @@ class _Previewer:
         mode = target.mode.as_table or target.write_mode
         return target._replace(connection=_local_id(target.connection), write_mode=mode, indexes=None)
 
-    def _left_out(self, target: Target) -> Iterator[str]:
+    def _left_out(self, target: Target) -> Iterator[Caveat]:
         if target.after_sql:
-            yield "its after_sql was not run"
+            yield Caveat("its after_sql was not run")
         if target.grants:
-            yield "its grants were not tried"
+            yield Caveat("its grants were not tried", may_mend_rows=False)
         if reason := self.moved.get(target.connection):
-            yield f"it was loaded in DuckDB, without its own constraints, indexes and triggers, because {reason}"
+            text = f"it was loaded in DuckDB, without its own constraints, indexes and triggers, because {reason}"
+            yield Caveat(text, may_mend_rows=False)
 
     def _unrunnable_here(self, refusal: Diagnostic) -> Diagnostic:
         reason = "; ".join(dict.fromkeys(self.moved.values()))
@@ -187,7 +188,7 @@ class _Previewer:
                 for name in wait.sources:
                     node = run_plan.loads.nodes[name]
                     assert isinstance(node, Source | Target)
-                    self.caveats[task.target.id] += self._misread(node, wait.target)
+                    self.caveats[task.target.id] += map(Caveat, self._misread(node, wait.target))
 
     def _misread(self, node: Source | Target, writer: str) -> Iterator[str]:
         stand_ins = self.stand_ins.get(node.connection)
@@ -196,23 +197,29 @@ class _Previewer:
         elif isinstance(node, Source) and (node.filename_column or self.scope.keeps_ledger(node)):
             yield f"{shown(node.id)} was read from a copy of the file that {shown(writer)} writes, under another path"
 
-    def _previewed(self, run_plan: RunPlan, outcomes: Mapping[str, Outcome]) -> Iterator[Previewed]:
-        """Gives the targets in the spec's order, which has each after those that it reads."""
+    def _outcome(self, run_plan: RunPlan, outcomes: Mapping[str, Outcome]) -> Preview:
+        """Compares the targets. Each inherits the caveats of those that it reads."""
+        reads = {t.target.id: [wait.target for wait in t.after if wait.needs_rows] for t in run_plan.tasks}
+        targets = {target.id: target for target in run_plan.targets}
         found: dict[str, Previewed] = {}
-        for task in run_plan.tasks:
-            target = task.target
-            loaded, diagnostics = outcomes[target.id]
-            inputs = [found[wait.target] for wait in task.after if wait.needs_rows and wait.target in found]
-            item = Previewed(target.id, loaded.status)
-            is_stopped = any(each.rule == CANNOT_PREVIEW for each in diagnostics)
-            if is_stopped or (loaded.status == "skipped" and any(each.status == "unknown" for each in inputs)):
-                item = Previewed(target.id, "unknown", None, None, None)
-            elif loaded.status == "loaded":
-                item = self._compared(target)
-            inherited = [f"it reads {shown(each.target)}, which has caveats" for each in inputs if each.caveats]
-            caveats = tuple(dict.fromkeys([*self.caveats[target.id], *item.caveats, *inherited]))
-            found[target.id] = item._replace(checks=loaded.checks, message=loaded.message, caveats=caveats)
-            yield found[target.id]
+        reported: dict[str, list[Diagnostic]] = {}
+        for name in graphlib.TopologicalSorter(reads).static_order():
+            loaded, caveats = outcomes[name].loaded, self.caveats[name]
+            for other in (other for other in reads[name] if self.caveats[other]):
+                may_mend_rows = any(caveat.may_mend_rows for caveat in self.caveats[other])
+                caveats.append(Caveat(f"it reads {shown(other)}, which has caveats", may_mend_rows))
+            reported[name] = [_doubted(item, caveats) for item in outcomes[name].diagnostics]
+            item = Previewed(name, loaded.status)
+            if loaded.status == "loaded":
+                item = self._compared(targets[name])
+            elif any(each.rule == CANNOT_PREVIEW for each in reported[name]) or (
+                loaded.status == "skipped" and any(found[other].status == "unknown" for other in reads[name])
+            ):
+                item = Previewed(name, "unknown", None, None, None)
+            texts = tuple(dict.fromkeys([*(caveat.text for caveat in caveats), *item.caveats]))
+            found[name] = item._replace(checks=loaded.checks, message=loaded.message, caveats=texts)
+        diagnostics = (*(item for name in targets for item in reported[name]), *self.scope.diagnostics)
+        return Preview(diagnostics, tuple(found[name] for name in targets))
 
     def _compared(self, target: Target) -> Previewed:
         stand_ins = self.stand_ins[target.connection]
@@ -233,6 +240,14 @@ class _Previewer:
 def _local_id(connection: str) -> str:
     """No spec can give a connection this id."""
     return f"the copy of {connection}"
+
+
+def _doubted(item: Diagnostic, caveats: list[Caveat]) -> Diagnostic:
+    """Rows that a check or a constraint refuses may pass in the run, if a trigger or a statement mends them."""
+    mending = next((caveat for caveat in caveats if caveat.may_mend_rows), None)
+    if not (mending and item.severity == "error" and item.rule in ("check-failed", "database-error")):
+        return item
+    return item._replace(rule=CANNOT_PREVIEW, hint=f"the run may not fail here, because {mending.text}")
 
 
 def _as_ours(mistake: Mistake) -> Mistake:
