@@ -24,6 +24,7 @@ from tidegate.commands.shared_arguments import READER
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.render import as_text
 from tidegate.formats.extras import require_extra
+from tidegate.plan.graph import Header
 from tidegate.plan.loads import Connection
 from tidegate.spec.column_types import engine_type
 from tidegate.spec.schema import spec_schema
@@ -72,7 +73,7 @@ def test_silent_specs_pass_here_and_in_an_editor(file):
 def test_each_rule_has_a_fixture_and_an_entry():
     package = ROOT / "src" / "tidegate"
     files = [*(package / "spec").rglob("*.py"), package / "plan" / "header.py", package / "plan" / "schedule.py"]
-    pattern = r'(?:Mistake\(|checker\.error\(.*?, )\s*"([a-z-]+)"'
+    pattern = r'(?:Mistake\(|checker\.error\(.*?, )\s*"([a-z-]+)"(?!\))'
     found = {rule for file in files for rule in re.findall(pattern, file.read_text())}
     assert found - set(FIXTURES) == {"too-large"}
     page = (ROOT / "docs" / "rules.md").read_text()
@@ -105,7 +106,7 @@ def test_the_schema_is_one_and_follows_the_code():
 def test_the_plan_keeps_what_was_typed():
     plan, _ = compiled(EVERYTHING, {"most": "7"})
     nodes, checks = plan.loads.nodes, {check.id: check for check in plan.loads.checks}
-    assert plan.header == (
+    assert plan.header == Header(
         "team@example.com",
         "production",
         "0 6 * * MON-FRI",
