@@ -72,6 +72,16 @@ steps:
       by: city
       output: out.csv
 """
+SCHEMAS = """\
+format: 1
+connections:
+  app:
+    default_schema: public
+    tables:
+      public.users:
+        primary_key: [id]
+        columns: {id: BIGINT, email: VARCHAR, Plan: VARCHAR}
+"""
 CSV = "id,city,cents\n1,Cork,250\n"
 DAILY, MODEL, YML = "shop/models/daily.sql", "shop/models/orders.sql", "shop/tidegate.yml"
 PASSWORD = "hunter2_very_secret"
@@ -230,6 +240,7 @@ WITH = "WITH a AS (SELECT id AS n, euros(cents) AS e FROM raw_orders), b AS (SEL
         ("/* tidegate\nprimary_key: [city, ‸\n*/ SELECT", ["city", "revenue"]),
         ("/* tidegate\nchecks:\n  - unique: ‸\n*/ SELECT", ["city", "revenue"]),
         ("/* tidegate\nchecks:\n  - {column: city, to: orders, to_column: ‸}\n*/ SELECT", COLUMNS),
+        ("/* tidegate\ncolumns:\n  city:\n    checks: ‸\n*/ SELECT", ["unique", "not_null", "freshness"]),
         ("/* tidegate\ndeletes: ‸\n*/ SELECT", ["keep", "remove", "mark"]),
         ("/* tidegate\nconnection_ref: ‸", ["files", "wh"]),
     ],
@@ -280,6 +291,31 @@ def test_a_completion_is_written_as_it_must_be(editor, path, old, new, label, wr
     editor.edit(path)
     good = editor.texts[path]
     assert editor.completed(path, marked(good, old, new), label) == marked(good, old, written)
+
+
+def test_completion_in_sql_that_stands_in_yaml(editor):
+    write("data/people.csv", "Full Name\nx\n")
+    step = "  - name: third\n    command: sql\n    args:\n      input: [$first, data/people.csv]\n      query: "
+    editor.edit("steps.yml", STEPS + step + "FROM first, people")
+    assert editor.offers("steps.yml", STEPS + step + "|\n        SELECT f.‸\n        FROM first f, people") == RAW
+    assert editor.offers("steps.yml", STEPS + step + "SELECT * FROM ‸") == ["first", "people"]
+    completed = editor.completed("steps.yml", STEPS + step + '"SELECT F‸ FROM people"', "Full Name")
+    assert completed.endswith('"SELECT \\"Full Name\\" FROM people"')
+
+
+def test_discovered_columns_are_known_in_postgresqls_dialect(editor):
+    write("shop/schemas.yml", SCHEMAS)
+    servers = "".join(f"  - {{id: {name}, type: postgres, config: {{url: ${name}_url}}}}\n" for name in ("app", "pg"))
+    copies = "replicate: {from: app, to: pg, schema: raw, tables: [public.users]}\n"
+    write(YML, f"{HEADER}connections:\n{servers}{copies}models: {{path: own, connection_ref: pg}}\n")
+    Path("shop/tests/daily.yml").unlink()
+    model = "shop/own/mails.sql"
+    assert editor.edit(model, "SELECT emal FROM raw.users") == [("unknown-column", "emal")]
+    assert editor.offers(model, "SELECT u.‸ FROM raw.users u") == ["id", "email", "Plan"]
+    assert editor.completed(model, "SELECT P‸ FROM users", "Plan") == 'SELECT "Plan" FROM users'
+    assert editor.hover(model, "SELECT em‸ail FROM users").endswith("(public.users)")
+    keyed = Path(YML).read_text().replace("schema: raw", "overrides: {public.users: {primary_key: ‸}}")
+    assert editor.offers(YML, keyed) == ["id", "email", "Plan"]
 
 
 def test_keys_are_those_of_the_command_and_not_given_yet(editor):

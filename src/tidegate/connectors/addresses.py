@@ -22,26 +22,41 @@ class ObjectAddress(NamedTuple):
 
 def address_of(connection: Connection, settings: Mapping[str, str], name: str, folder: str) -> ObjectAddress:
     """`settings` are the connection's, with the variables that are known. Relative paths start from `folder`."""
-    settings = {key: value for key, value in settings.items() if key not in _ACCESS_KEYS}
-    path = settings.get("path")
-    if path is None and connection.type == FILES:
-        path = f"${{{settings.get('path_secret', connection.id)}}}"
-    if path and (path + name).isprintable():
-        if not paths.is_remote(path):
-            path = os.path.join(folder, paths.with_home(path))
-        if connection.type == FILES:
-            return ObjectAddress(FILES, paths.identity(f"{path.rstrip('/')}/{name.removeprefix('./')}"))
-        settings["path"] = paths.identity(path)
-    backend = backend_of(connection.type)
-    name = re.sub(r'["`]', "", name if backend.has_case_sensitive_names else name.lower())
-    home = (connection.type, *sorted(settings.items())) if settings else connection.id
-    if backend.default_prefix:
-        name = name.removeprefix(backend.default_prefix)
-    elif "database" in settings:
-        name = name.removeprefix(f"{settings['database']}.")
-    elif "project" in settings and name.count(".") == 2:
-        name = name.removeprefix(f"{settings['project']}.")
-    return ObjectAddress(home, name)
+    return AddressBook(connection, settings, folder).of(name)
+
+
+class AddressBook:
+    """Gives the addresses of many objects on one connection. A database file's path is resolved only once."""
+
+    def __init__(self, connection: Connection, settings: Mapping[str, str], folder: str) -> None:
+        self._backend = backend_of(connection.type)
+        self._settings = {key: value for key, value in settings.items() if key not in _ACCESS_KEYS}
+        # Where the objects are, if they are files.
+        self._folder: str | None = None
+        path = self._settings.get("path")
+        if path is None and connection.type == FILES:
+            path = f"${{{self._settings.get('path_secret', connection.id)}}}"
+        if path and path.isprintable():
+            if not paths.is_remote(path):
+                path = os.path.join(folder, paths.with_home(path))
+            if connection.type == FILES:
+                self._folder = path.rstrip("/")
+            else:
+                self._settings["path"] = paths.identity(path)
+        self._home = (connection.type, *sorted(self._settings.items())) if self._settings else connection.id
+
+    def of(self, name: str) -> ObjectAddress:
+        if self._folder is not None and name.isprintable():
+            return ObjectAddress(FILES, paths.identity(f"{self._folder}/{name.removeprefix('./')}"))
+        backend, settings = self._backend, self._settings
+        name = re.sub(r'["`]', "", name if backend.has_case_sensitive_names else name.lower())
+        if backend.default_prefix:
+            name = name.removeprefix(backend.default_prefix)
+        elif "database" in settings:
+            name = name.removeprefix(f"{settings['database']}.")
+        elif "project" in settings and name.count(".") == 2:
+            name = name.removeprefix(f"{settings['project']}.")
+        return ObjectAddress(self._home, name)
 
 
 class Writers:

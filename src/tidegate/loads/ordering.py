@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from tidegate.connectors.addresses import ObjectAddress, Writers, address_of
+from tidegate.connectors.addresses import AddressBook, ObjectAddress, Writers
 from tidegate.connectors.links import TableLinks
 from tidegate.connectors.registry import backend_of
 from tidegate.connectors.selection import has_users_sql, is_query, tables_read
@@ -218,8 +218,8 @@ class _OrderFinder:
         for name, nodes in grouped((node.connection, node) for node in self.stored.values()).items():
             if connection := self.loads.connections.get(name):
                 own = _by_parts(settings.get(name) or self._written_settings(connection))
-                tables = [(node.id, table) for node in nodes for table in tables_read(node.object)]
-                addresses += [(node, address_of(connection, own, table, self.loads.folder)) for node, table in tables]
+                book = AddressBook(connection, own, self.loads.folder)
+                addresses += [(node.id, book.of(table)) for node in nodes for table in tables_read(node.object)]
         by_node = dict(addresses)
         writers = Writers({name: by_node[name] for name in self.positions if name in by_node})
         for name, address in addresses:

@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Iterator
 
 from tidegate.commands.registry import ALIASES, top_level_names
@@ -14,6 +15,8 @@ from tidegate.project.finding import is_project_file
 MAX_SEARCHED = 20_000
 
 _MAX_REPAIRS = 3
+# A text with none of these keys is not worth parsing on each keystroke.
+_OUR_KEY = re.compile(r"""(?:steps|pipeline|connection_ref)["']?\s*:""")
 _FOREIGN_FOLDERS = ("node_modules", "site-packages", "__pycache__", "venv")
 # Larger YAML and JSON files are taken for data, and are not searched.
 _MAX_SEARCHED_BYTES = 1_000_000
@@ -26,7 +29,7 @@ def is_pipeline(path: str, text: str) -> bool:
     """
     if is_project_file(path):
         return True
-    if not (is_yaml(path) and isinstance(root := _readable_start(text), Mapping)):
+    if not (is_yaml(path) and _OUR_KEY.search(text) and isinstance(root := _readable_start(text), Mapping)):
         return False
     if any(map(_is_step, _records(root, "steps"))):
         return True

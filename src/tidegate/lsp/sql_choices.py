@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from lsprotocol.types import CompletionItemKind
 
@@ -11,7 +11,15 @@ from tidegate.document.diagnostic import Span
 from tidegate.formats.registry import stem_of
 from tidegate.lsp.pipelines import OpenPipeline
 from tidegate.lsp.sql_cursor import SqlCursor, TableUse
-from tidegate.lsp.symbols import Choices, Symbol, column_symbols, explain_table, node_symbol, spelled_in_sql
+from tidegate.lsp.symbols import (
+    Choices,
+    Symbol,
+    column_symbols,
+    explain_table,
+    node_symbol,
+    spelled_in_sql,
+    table_columns,
+)
 from tidegate.plan.binding import file_key
 from tidegate.plan.graph import Step
 from tidegate.plan.loads import Target, TargetCheck, Transform
@@ -35,9 +43,9 @@ def in_sql_file(pipeline: OpenPipeline, path: str, text: str, offset: int) -> Ch
         if use.is_with_query:
             found += _columns_of_query(pipeline, path, cursor, use)
         elif table := tables.get(".".join(use.name.names).lower()):
-            found += column_symbols(pipeline.knowing(table), table)
+            found += table_columns(pipeline, [table])
     if not cursor.qualifier:
-        results = [symbol._replace(is_offered=False) for symbol in _columns(pipeline, own[:1])]
+        results = [symbol._replace(is_offered=False) for symbol in table_columns(pipeline, own[:1])]
         found = results if cursor.is_on_alias else [*found, *_macros(pipeline), *results]
     return _choices(cursor, found)
 
@@ -69,7 +77,7 @@ def in_expression(pipeline: OpenPipeline, tables: Mapping[str, str], text: str, 
         return _choices(cursor, symbols)
     known |= _ids_by_name(pipeline)
     read = [known[name] for use in cursor.tables() if (name := ".".join(use.name.names).lower()) in known]
-    found = _columns(pipeline, read or tables.values())
+    found = table_columns(pipeline, read or tables.values())
     return _choices(cursor, found if cursor.qualifier else [*found, *_macros(pipeline)])
 
 
@@ -81,10 +89,6 @@ def _choices(cursor: SqlCursor, symbols: list[Symbol]) -> Choices:
         return ".".join(spelled_in_sql(part, cursor.dialect) for part in parts)
 
     return Choices(symbols, cursor.typed, spell)
-
-
-def _columns(pipeline: OpenPipeline, tables: Iterable[str]) -> list[Symbol]:
-    return [symbol for table in dict.fromkeys(tables) for symbol in column_symbols(pipeline.knowing(table), table)]
 
 
 def _own_tables(pipeline: OpenPipeline, owner: Transform | TargetCheck | None) -> list[str]:

@@ -57,10 +57,15 @@ def symbol_at(text: str, offset: int, symbols: Iterable[Symbol]) -> tuple[Symbol
     return None
 
 
-def column_symbols(snapshot: Snapshot | None, table: str, title: str = "") -> list[Symbol]:
-    if not snapshot:
-        return []
-    title = title or snapshot.title(table)
+def table_columns(pipeline: OpenPipeline, tables: Iterable[str]) -> list[Symbol]:
+    found = []
+    for table in dict.fromkeys(tables):
+        if snapshot := pipeline.knowing(table):
+            found += column_symbols(snapshot, table, snapshot.title(table))
+    return found
+
+
+def column_symbols(snapshot: Snapshot, table: str, title: str) -> list[Symbol]:
     return [
         Symbol(name, CompletionItemKind.Field, kind, functools.partial(_explain_column, snapshot, table, name, title))
         for name, kind in snapshot.columns(table).items()

@@ -3,7 +3,6 @@
 import functools
 import os
 import re
-from collections.abc import Iterable
 
 from lsprotocol.types import CompletionItemKind
 
@@ -15,7 +14,7 @@ from tidegate.lsp.pipelines import OpenPipeline
 from tidegate.lsp.recognition import value_of
 from tidegate.lsp.schema_walk import key_symbols, value_symbols
 from tidegate.lsp.sql_choices import in_expression, in_step_sql
-from tidegate.lsp.symbols import Choices, Symbol, column_symbols, explain_table, node_symbol, span_of, spelled_in_yaml
+from tidegate.lsp.symbols import Choices, Symbol, explain_table, node_symbol, span_of, spelled_in_yaml, table_columns
 from tidegate.lsp.yaml_cursor import YamlCursor, find_cursor
 from tidegate.plan.binding import file_key
 from tidegate.plan.graph import Step
@@ -70,7 +69,7 @@ def in_yaml(pipeline: OpenPipeline, path: str, text: str, offset: int, model: st
         found = _SpecChoices(pipeline, path, cursor, model, kind == "tests").find(may_be_key)
     if not isinstance(found, Choices):
         found = Choices(found, typed, spelled_in_yaml if cursor.is_unquoted else str)
-    elif not cursor.is_unquoted or "\n" not in cursor.text:
+    elif not cursor.is_unquoted:
         found = _within_scalar(found, cursor, line_before)
     symbols = [*found.symbols]
     if not cursor.is_key:
@@ -84,7 +83,7 @@ def in_yaml(pipeline: OpenPipeline, path: str, text: str, offset: int, model: st
 
 def _within_scalar(choices: Choices, cursor: YamlCursor, line_before: str) -> Choices:
     """Escapes the double quotes of SQL that itself stands in them."""
-    if not line_before.endswith('"' + cursor.text[: cursor.offset].replace('"', '\\"')) or cursor.is_unquoted:
+    if not line_before.endswith('"' + cursor.text[: cursor.offset].replace('"', '\\"')):
         return choices
     return choices._replace(spell=lambda name: choices.spell(name).replace('"', '\\"'))
 
@@ -98,16 +97,11 @@ def _kind_of(pipeline: OpenPipeline, cursor: YamlCursor, model: str) -> str:
     return "tests" if cursor.path and isinstance(cursor.path[0], int) else "project"
 
 
-def _columns(pipeline: OpenPipeline, tables: Iterable[str]) -> list[Symbol]:
-    return [symbol for table in tables for symbol in column_symbols(pipeline.knowing(table), table)]
-
-
 def _in_step_file(pipeline: OpenPipeline, cursor: YamlCursor, may_be_key: bool) -> Choices | list[Symbol]:
-    if len(cursor.keys) < 3 or cursor.keys[:2] != ["steps", "args"] or len(cursor.parents) < 3:
+    if len(cursor.keys) < 3 or cursor.keys[:2] != ["steps", "args"]:
         return []
-    record = cursor._replace(parents=cursor.parents[:3])
-    step = pipeline.steps.get(record.nearest("name") or "")
-    command = find_command(step.command if step else record.nearest("command") or "")
+    step = pipeline.steps.get(cursor.given("name") or "")
+    command = find_command(step.command if step else cursor.given("command") or "")
     if not (command and (parameter := command.parameter(cursor.keys[2]))):
         return []
     if parameter.is_input:
@@ -120,7 +114,7 @@ def _in_step_file(pipeline: OpenPipeline, cursor: YamlCursor, may_be_key: bool) 
         return in_step_sql(pipeline, step, cursor.text, cursor.offset)
     is_list = parameter.kind is Kind.FIELDS and parameter.name not in _OTHER_LISTS
     if is_list or parameter.name == "field" or (parameter.kind is Kind.PAIRS and may_be_key):
-        return _columns(pipeline, (item.step or file_key(item.path or "") for item in step.inputs))
+        return table_columns(pipeline, (item.step or file_key(item.path or "") for item in step.inputs))
     return []
 
 
@@ -148,7 +142,7 @@ class _SpecChoices:
         if section in ("connections", "pipeline", "variables"):
             return []
         if self.cursor.is_key:
-            return _columns(self.pipeline, self._subjects()) if key in ("columns", "types") else []
+            return table_columns(self.pipeline, self._subjects()) if key in ("columns", "types") else []
         return self._values(section, key)
 
     def _values(self, section: str, key: str) -> Choices | list[Symbol]:
@@ -156,6 +150,8 @@ class _SpecChoices:
         if len(self.keys) > 1 and self.keys[-2] == "columns":
             # A type or a description, under a column's name.
             return []
+        if key == "checks" and self.keys[-3:-2] == ["columns"]:
+            return [Symbol(kind, CompletionItemKind.EnumMember) for kind in COLUMN_TYPES]
         if key in _CONNECTION_KEYS or (section, key) == ("replicate", "to"):
             return [
                 Symbol(name, CompletionItemKind.Module, f"{connection.type} connection", str, span_of(connection.site))
@@ -166,9 +162,9 @@ class _SpecChoices:
         if key in _NODE_KEYS:
             return self._ids()
         if key in _COLUMN_KEYS:
-            return _columns(pipeline, self._subjects())
+            return table_columns(pipeline, self._subjects())
         if key == "to_column":
-            return _columns(pipeline, [cursor.nearest("to") or ""])
+            return table_columns(pipeline, [cursor.given("to") or ""])
         if key in _SQL_KEYS and (subjects := self._subjects()):
             return in_expression(pipeline, {name: name for name in subjects}, cursor.text, cursor.offset)
         return self._file() if key in _FILE_KEYS else []
@@ -179,7 +175,7 @@ class _SpecChoices:
 
     def _subjects(self) -> list[str]:
         """The table that the record at the cursor is about, or else the one that feeds it."""
-        names = [self.cursor.nearest("target"), self.model, self.cursor.nearest("id"), self.cursor.nearest("input")]
+        names = [self.model, self.cursor.given("target"), self.cursor.given("id"), self.cursor.given("input")]
         if "overrides" in self.keys[:-1]:
             table = self.keys[self.keys.index("overrides") + 1]
             names = [name for name, node in self.nodes.items() if getattr(node, "object", "") == table]
@@ -193,15 +189,15 @@ class _SpecChoices:
     def _in_rows(self) -> list[Symbol]:
         """In a unit test's `given` or `expect`."""
         if self.keys[1] == "expect":
-            return _columns(self.pipeline, [self.cursor.nearest("transform") or ""])
+            return table_columns(self.pipeline, [self.cursor.given("transform") or ""])
         if len(self.keys) == 2:
             return self._ids()
         table = self.keys[2]
         names = [name for name, node in self.nodes.items() if table in (name, getattr(node, "object", ""))]
-        return _columns(self.pipeline, names)
+        return table_columns(self.pipeline, names)
 
     def _settings(self) -> list[Symbol]:
-        backend = find_backend(self.cursor.nearest("type") or "")
+        backend = find_backend(self.cursor.given("type") or "")
         keys = backend.keys if backend else ()
         return [Symbol(key + ending, CompletionItemKind.Property) for key in keys for ending in ("", SECRET_SUFFIX)]
 

@@ -31,9 +31,9 @@ class YamlCursor(NamedTuple):
         """The path without its indexes."""
         return [step for step in self.path if isinstance(step, str)]
 
-    def nearest(self, key: str) -> str | None:
-        """The text under a key, in the innermost mapping around the cursor that has it."""
-        for parent in reversed(self.parents):
+    def given(self, key: str) -> str | None:
+        """The text under a key, in the outermost mapping around the cursor that has it. Within, it may be a column."""
+        for parent in self.parents:
             if isinstance(parent, Mapping) and key in parent.entries:
                 value = parent.entries[key][1]
                 return value.text.replace(_MARK, "") if isinstance(value, Scalar) else None

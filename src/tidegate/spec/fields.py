@@ -27,7 +27,7 @@ class Fields:
 
     @property
     def id(self) -> str:
-        return self.written("id") or ""
+        return self.values.get("id") or ""
 
     @property
     def site(self) -> Site:
@@ -44,7 +44,7 @@ class Fields:
         return self.values.get(key)
 
     def text(self, key: str) -> str | None:
-        return None if key in self.unresolved else self.written(key)
+        return None if key in self.unresolved else self.values.get(key)
 
     def texts(self, key: str) -> tuple[str, ...]:
         value = self.values.get(key)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tidegate.connectors.addresses import ObjectAddress, Writers, address_of
+from tidegate.connectors.addresses import AddressBook, ObjectAddress, Writers
 from tidegate.connectors.selection import tables_read
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.wording import shown
@@ -12,7 +12,8 @@ from tidegate.spec.source_sql import object_of
 
 
 def shared_objects(spec: Spec) -> Iterator[Diagnostic]:
-    addresses = {name: _addresses(spec, item) for name, item in spec.nodes.items()}
+    books: dict[str, AddressBook] = {}
+    addresses = {name: _addresses(spec, item, books) for name, item in spec.nodes.items()}
     written = {name: addresses[name][0] for name in spec.target_ids if addresses.get(name)}
     writers = Writers(written)
     for name, address in written.items():
@@ -37,9 +38,12 @@ def shared_objects(spec: Spec) -> Iterator[Diagnostic]:
             sources[name] = found
 
 
-def _addresses(spec: Spec, item: Fields) -> list[ObjectAddress]:
+def _addresses(spec: Spec, item: Fields, books: dict[str, AddressBook]) -> list[ObjectAddress]:
+    """`books` are by the connections' ids, and are added to."""
     connection, name = spec.connection_of(item), object_of(item)
     if not (connection and name):
         return []
-    settings = {key: spec.setting(value) for key, value in connection.config.items()}
-    return [address_of(connection, settings, table, spec.folder) for table in tables_read(name)]
+    if connection.id not in books:
+        settings = {key: spec.setting(value) for key, value in connection.config.items()}
+        books[connection.id] = AddressBook(connection, settings, spec.folder)
+    return [books[connection.id].of(table) for table in tables_read(name)]
