@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -201,6 +201,10 @@ class Connector(Reader):
     def list_tables(self, is_wanted: SchemaTest) -> TableListing | None:
         """Names the tables and views of the wanted schemas. None if this kind of connection cannot."""
         return None
+
+    def kept_open(self) -> AbstractContextManager[object]:
+        """Stands around many small reads, for each of which a database's file would be opened anew."""
+        return nullcontext()
 
     def searched_schemas(self) -> Sequence[str]:
         """The schemas in which a name without one is looked for, whether they exist or not."""

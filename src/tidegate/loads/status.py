@@ -1,7 +1,7 @@
 """Tells from each target's own state how it stands. It writes nothing, and takes no lock."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.engine.inputs import Inputs
@@ -29,7 +29,7 @@ def changed_targets(plan: Plan) -> set[str]:
     """
     assert plan.loads
     found = set()
-    with looking_at(plan.loads) as scope:
+    with looking_at(plan.loads, plan.loads.targets) as scope:
         for target in plan.loads.targets:
             scope.at(target)
             record = None
@@ -43,11 +43,13 @@ def changed_targets(plan: Plan) -> set[str]:
 
 
 @contextlib.contextmanager
-def looking_at(loads: Loads) -> Iterator[Batches]:
-    """Lends connections with which to look at targets outside a run."""
+def looking_at(loads: Loads, kept_open: Iterable[Target] = ()) -> Iterator[Batches]:
+    """Lends connections with which to look at targets outside a run. Those of `kept_open` are opened first."""
     with contextlib.closing(Session(None, None)) as session:
         scope = Batches(session, Inputs(session, None, will_run=False), loads)
-        with contextlib.closing(scope.connections):
+        with contextlib.closing(scope.connections), contextlib.ExitStack() as stack:
+            for target in {target.connection: target for target in kept_open}.values():
+                stack.enter_context(scope.connections.connector(target).kept_open())
             yield scope
 
 

@@ -46,6 +46,9 @@ class DuckDb(SqlDatabase):
     def _attached(self, to_write: bool = False) -> contextlib.AbstractContextManager[str]:
         return self.file.using(self, to_write)
 
+    def kept_open(self) -> contextlib.AbstractContextManager[object]:
+        return self._attached() if os.path.exists(self.path) else contextlib.nullcontext()
+
     @contextlib.contextmanager
     def lock(self, name: Name) -> Iterator[None]:
         with self._attached(to_write=True), self.file.table_lock(name):

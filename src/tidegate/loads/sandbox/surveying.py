@@ -37,7 +37,7 @@ def surveyed(plan: Plan, options: RunOptions) -> tuple[RunOptions, list[Diagnost
     missing: list[str] = []
     opaque: list[str] = []
     if inputs or options.sandbox_schema:
-        with looking_at(run_plan.loads) as scope:
+        with looking_at(run_plan.loads, run_plan.targets) as scope:
             survey = _Survey(scope, real, run_plan)
             if options.sandbox_schema:
                 survey.refuse_production(selected)
