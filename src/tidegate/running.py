@@ -83,6 +83,7 @@ def bind_offline(plan: Plan, traces: bool = False) -> Binding:
 
 def _with_tests(plan: Plan, binding: Binding, checker: "SpecValidator | None", remembers: bool) -> Binding:
     """Adds the mistakes of the unit tests, which never run on Spark."""
+    binding = binding._replace(diagnostics=(*binding.diagnostics, *plan.test_diagnostics))
     if not (plan.tests and checker) or checker.session.is_translated:
         return binding
     from tidegate.loads.unit_tests.runner import mistakes_in_tests

@@ -164,7 +164,7 @@ def test_the_hint_for_a_value_of_the_wrong_type_works():
     "sql",
     [
         "WITH x AS (SELECT * FROM raw.a), y AS (SELECT *, unused FROM raw.b) SELECT id, y.v FROM x JOIN y USING (id)",
-        "SELECT a.id, coalesce(v, w) AS v FROM raw.a a LEFT JOIN raw.b b ON a.k = b.k",
+        "SELECT a.id, coalesce(v, w) AS v FROM raw.a a LEFT JOIN raw.b b ON a.k = b.id",
         "SELECT id, date_trunc('day', seen) + INTERVAL 1 DAY AS v FROM raw.a WHERE id IN (SELECT id FROM raw.b)",
         "SELECT id, sum(amount * 2) AS v FROM raw.a LEFT JOIN raw.b USING (id, k) GROUP BY 1 ORDER BY min(z)",
     ],
@@ -183,16 +183,103 @@ def test_the_hint_for_a_union_of_unknown_columns_works():
     passes()
 
 
-def test_a_misspelt_column_of_an_unknown_table_is_named_with_the_failure():
+def test_a_column_that_was_taken_as_null_is_named_with_the_failure():
     project(m="SELECT sum(amount) AS total FROM raw.t")
-    one_test("{raw.t: [{amout: 1}]}", "[{total: 1}]")
+    one_test("{raw.t: [{}]}", "[{total: 1}]")
     assert outcome().diagnostics[0].hint.endswith("left out, and so null: raw.t.amount")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT id FROM raw.t WHERE status <> 'open'",
+        "SELECT * FROM raw.t WHERE status <> 'open'",
+        "WITH source AS (SELECT * FROM raw.t) SELECT id FROM source WHERE status <> 'open'",
+    ],
+)
+def test_a_misspelt_column_of_an_unknown_table_cannot_make_a_test_pass(sql):
+    project(m=sql)
+    one_test("{raw.t: [{id: 1, status: paid}, {id: 2, stauts: cancelled}]}", "[{id: 1}]")
+    assert findings() == [("unknown-column", FILE, 4, "stauts: cancelled")]
+    assert outcome().diagnostics[0].hint.startswith("did you mean 'status'?")
+    one_test("{raw.t: [{id: 1, status: paid}, {id: 2, stauts: cancelled, status: null}]}", "[{id: 1}]")
+    passes()
+
+
+@pytest.mark.parametrize(
+    ("sql", "expect"),
+    [
+        ("SELECT * FROM raw.t WHERE gone IS NULL", "[{a: 1}, {a: 2}]"),
+        ("SELECT count(*) AS n FROM (SELECT DISTINCT * FROM raw.t WHERE gone IS NULL)", "[{n: 2}]"),
+        ("SELECT to_json(t) AS j FROM raw.t t", "[{j: {a: 1}}, {j: {a: 2}}]"),
+    ],
+)
+def test_sql_can_use_a_column_that_it_does_not_name(sql, expect):
+    project(m=sql)
+    one_test("{raw.t: [{a: 1}, {a: 2}]}", expect)
+    passes()
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        (FILE, "tests: [{name: it"),
+        (FILE, "version: 2"),
+        (FILE, "- {name: it, transform: m, expekt: []}"),
+        (FILE, "- 5"),
+        ("tidegate.yml", "tests: [{name: it, transform: m, expekt: []}, 5]"),
+        ("tidegate.yml", "tests: [{name: it, transform: m, expect: [], expect: []}]"),
+    ],
+)
+def test_a_malformed_test_stops_no_load(file, text):
+    project(text if file == "tidegate.yml" else "", m="SELECT 1 AS n")
+    if file == FILE:
+        write(FILE, text)
+    done = tidegate.run()
+    assert done.ok, said(done)
+    assert [(item.severity, item.span.file) for item in done.diagnostics] == [("warning", file)]
+    assert query("FROM marts.m") == [(1,)]
+    assert tidegate.generate(output=None).ok
+    assert {found[1] for found in findings()} == {file}
+    assert not tidegate.test().ok
+
+
+def test_sql_with_no_translation_fails_its_test_but_not_validate():
+    connections = [{"id": "wh", "type": "postgres", "config": {"url_secret": "NOT_SET"}}]
+    write("tidegate.yml", f"{PIPELINE}connections: {json.dumps(connections)}\n{MODELS}")
+    write("models/m.sql", "SELECT our_own(n) AS n FROM raw.t")
+    one_test("{raw.t: []}", "[]")
+    checked = tidegate.validate()
+    assert checked.valid, said(checked)
+    assert ("warning", "untranslatable") in [(item.severity, item.rule) for item in checked.diagnostics]
+    assert outcome().status == "error"
+
+
+def test_only_takes_selectors():
+    project(a="SELECT 1 AS n", b="/* tidegate\ntags: [money]\n*/ SELECT n FROM a", c="SELECT n FROM b", d="FROM c")
+    given = {"a": "", "b": "a: []", "c": "b: []"}
+    write(FILE, "".join(f"- {{name: {n}1, transform: {n}, given: {{{g}}}, expect: []}}\n" for n, g in given.items()))
+    for only, tested in {"b+": "bc", "+b": "ab", "tag:money": "b", "b.sql": "b", "d+": "", "changed+": ""}.items():
+        done = tidegate.test(only=only)
+        assert "".join(test.transform for test in done.tests) == tested
+        assert bool(done.diagnostics) == (not tested)
+
+
+def test_a_report_replaces_only_a_report():
+    project(m="SELECT 1 AS n")
+    one_test("{}", "[{n: 1}]")
+    before = Path("tidegate.yml").read_text()
+    cli("pipeline", "test", "--junit", "tidegate.yml", status=1)
+    assert Path("tidegate.yml").read_text() == before
+    for name in ("report.xml", "report.xml", "report", "report"):
+        assert tidegate.test(junit=name).ok
 
 
 @pytest.mark.parametrize(
     ("value", "same", "others"),
     [
         ("2", ["2", "2.0", "'2'"], ["2.4", "1.5", "null", "two"]),
+        ("1", ["1"], ["true"]),
         ("4.50", ["4.5", "4.500"], ["4.504", "4"]),
         ("0.1::double + 0.2::double", ["0.3"], ["0.30000001", "null", "x"]),
         ("DATE '2026-01-05'", ["2026-01-05", "2026-01-05 00:00:00"], ["2026-01-05 10:00:00", "5"]),
@@ -315,6 +402,7 @@ def test_a_specs_python_and_sql_transforms_are_tested_and_its_artifacts_hold_no_
         ("{src: [{amount: 1.5}]}", "[]", "m", ("type-mismatch", 4, "amount: 1.5")),
         ("{src: [{id: 1, ID: 2}]}", "[]", "m", ("repeated-key", 4, "ID")),
         ("{src: {id: 1}}", "[]", "m", ("wrong-type", 4, "{id: 1}")),
+        ("{src: [{amount: 1,000}]}", "[]", "m", ("syntax", 4, "000")),
         ("{src: [1]}", "[]", "m", ("wrong-type", 4, "1")),
         ("{src: gone.csv}", "[]", "m", ("missing-input", 4, "gone.csv")),
         ("{src: []}", "[{totl: 1}]", "m", ("unknown-column", 5, "totl")),

@@ -38,6 +38,9 @@ def run(
     if not (chosen := settled(plan, diagnostics, options)):
         return RunResult(presentable(plan, diagnostics), seconds=time.perf_counter() - started)
     options = chosen
+    if broken := next((item for item in plan.test_diagnostics if item.severity == "error"), None):
+        hint = "this unit test stops no load; pipeline validate shows all such mistakes"
+        diagnostics.append(broken._replace(severity="warning", hint=hint))
     run_plan = functools.partial(_reported_run, plan, diagnostics, options, remote, started)
     # A DAG's task notifies by itself, as only it knows whether Airflow will try again.
     if plan.header and plan.header.notify and not options.has_sandbox and options.origin != "airflow":

@@ -7,9 +7,8 @@ from collections.abc import Iterable
 from tidegate.compiling import File, Variables, catalog_at, compile_file, presentable
 from tidegate.document.diagnostic import Mistake, has_errors
 from tidegate.document.nodes import Place
-from tidegate.document.wording import shown, suggestion
 from tidegate.plan.graph import Plan
-from tidegate.plan.unit_tests import UnitTest, UnitTestResult, UnitTestRun
+from tidegate.plan.unit_tests import UnitTestResult, UnitTestRun
 
 
 def test(
@@ -21,16 +20,24 @@ def test(
 ) -> UnitTestRun:
     """Run the unit tests of a spec or a project, with no connection. A failure is in the result, not an exception.
 
-    `only` picks tests by their `transform`, or by a part of their name. `junit` is a file to write a report to.
+    `only` picks tests by their transform, by a selector such as `orders+`, or by a part of their name.
+    `junit` is a file to write a report to.
     """
+    from tidegate.loads.unit_tests.choosing import chosen_tests
     from tidegate.loads.unit_tests.runner import run_tests
 
     started = time.perf_counter()
     plan, diagnostics = compile_file(file, variables, os.environ, "warning", catalog_at(catalog))
+    diagnostics += plan.test_diagnostics
     results: list[UnitTestResult] = []
     try:
+        if junit is not None:
+            _refuse_replacing(os.fspath(junit))
+    except Mistake as mistake:
+        return UnitTestRun((Place().report(mistake),))
+    try:
         if not has_errors(diagnostics):
-            chosen = _chosen(plan, [only] if isinstance(only, str) else list(only))
+            chosen = chosen_tests(plan, [only] if isinstance(only, str) else list(only))
             assert plan.loads
             results = run_tests(plan.loads, chosen)
     except Mistake as mistake:
@@ -43,22 +50,10 @@ def test(
     return run if junit is None else _reported(plan, run, os.fspath(junit))
 
 
-def _chosen(plan: Plan, only: list[str]) -> list[UnitTest]:
-    """Raises a Mistake rather than pass with nothing tested."""
-    if not plan.tests:
-        hint = "write them in a project's tests/*.yml, or under a spec's 'tests:'"
-        raise Mistake("no-tests", "the pipeline has no unit tests", hint)
-    transforms = dict.fromkeys(item.transform for item in plan.tests)
-    folded = {name.lower() for name in transforms}
-
-    def is_picked(item: UnitTest, word: str) -> bool:
-        return word.lower() == item.transform.lower() if word.lower() in folded else word.lower() in item.name.lower()
-
-    for word in only:
-        if not any(is_picked(item, word) for item in plan.tests):
-            hint = suggestion(word, transforms, "tested transforms")
-            raise Mistake("no-tests", f"no test has {shown(word)} as its transform or in its name", hint)
-    return [item for item in plan.tests if not only or any(is_picked(item, word) for word in only)]
+def _refuse_replacing(path: str) -> None:
+    """In `test --junit shop.yml` the report's name was forgotten, which must not cost the user that file."""
+    if os.path.isfile(path) and os.path.splitext(path)[1].lower() not in ("", ".xml"):
+        raise Mistake("bad-output", f"the report would replace {path}", "give --junit a name that ends in .xml")
 
 
 def _reported(plan: Plan, run: UnitTestRun, path: str) -> UnitTestRun:

@@ -17,7 +17,10 @@ _OUTCOMES = {"passed": "passed", "failed": "failed", "error": "could not run"}
 @file_argument
 @variables_option
 @click.option(
-    "--only", multiple=True, metavar="TEXT", help="Run the tests of this transform, or with this in their name."
+    "--only",
+    multiple=True,
+    metavar="TEXT",
+    help="Run the tests of this transform or selector (id+, +id, tag:NAME), or with this in their name.",
 )
 @click.option("--junit", type=click.Path(readable=False), help="Also write a JUnit XML report to this file.")
 @format_option

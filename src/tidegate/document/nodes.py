@@ -116,3 +116,5 @@ class Document(NamedTuple):
     finish: Callable[[Any, list[Diagnostic]], tuple[Any, list[Diagnostic]]] | None = None
     # The files that a project was assembled from.
     files: tuple[str, ...] = ()
+    # What is wrong with the files of a project's unit tests.
+    test_diagnostics: tuple[Diagnostic, ...] = ()

@@ -98,3 +98,5 @@ class Plan(NamedTuple):
     header: Header | None = None
     loads: Loads | None = None
     tests: tuple[UnitTest, ...] = ()
+    # The mistakes in how the tests are written. They are apart from the pipeline's own, as they stop no load.
+    test_diagnostics: tuple[Diagnostic, ...] = ()

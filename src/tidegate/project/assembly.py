@@ -59,7 +59,7 @@ def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Doc
     replicator = Replicator(draft)
     replicator.add_copies()
     add_checks(draft)
-    add_tests(draft)
+    of_tests = add_tests(draft)
     _add_defaults(draft)
     add_inputs(draft, _macros(draft, macros_file))
     _add_types(draft)
@@ -72,7 +72,8 @@ def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Doc
         hint = "add 'models: {path: models}' and an SQL file in that folder, or 'replicate:' or 'targets:'"
         draft.checker.error(document.place, "missing-key", "the project has nothing to load", hint)
         return Document(None, document.place, draft.checker.diagnostics)
-    return Document(draft.root.entry().node, document.place, draft.checker.diagnostics, draft.code, replicator.finish)
+    spec = Document(draft.root.entry().node, document.place, draft.checker.diagnostics, draft.code, replicator.finish)
+    return spec._replace(test_diagnostics=of_tests)
 
 
 def _reusable_models(draft: Draft) -> Iterator[AssembledModel]:

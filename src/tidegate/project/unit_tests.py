@@ -3,8 +3,9 @@
 import glob
 import os
 
-from tidegate.document.checker import Entry, key_place
-from tidegate.document.nodes import Mapping, Sequence, is_empty
+from tidegate.document.checker import Checker, Entry, key_place
+from tidegate.document.diagnostic import Diagnostic
+from tidegate.document.nodes import Document, Mapping, Sequence, is_empty
 from tidegate.document.wording import shown
 from tidegate.project.draft import Draft
 from tidegate.project.records import Record
@@ -12,23 +13,24 @@ from tidegate.project.records import Record
 TESTS_FOLDER = "tests"
 
 
-def add_tests(draft: Draft) -> None:
-    """Reads each YAML file in and below that folder, unless an `include` has brought its tests already."""
+def add_tests(draft: Draft) -> tuple[Diagnostic, ...]:
+    """Reads each YAML file in and below that folder that no `include` has brought. Gives the mistakes in them."""
+    checker = Checker()
     folder, tests = os.path.join(draft.folder, TESTS_FOLDER), draft.section("tests")
-    seen = {os.path.realpath(test.file) for test in tests}
+    seen = {os.path.realpath(path) for path in draft.files.yaml_texts}
     for name in sorted(glob.glob("**/*", root_dir=folder, recursive=True)):
         path = os.path.join(folder, name)
         if name.lower().endswith((".yml", ".yaml")) and (real := os.path.realpath(path)) not in seen:
             seen.add(real)
-            for item in _tests_in(draft, path):
-                record = Record.read(item, draft.checker)
+            for item in _tests_in(draft.files.yaml(path), checker):
+                record = Record.read(item, checker)
                 if isinstance(item.node, Mapping):
                     tests.append(record)
+    return tuple(checker.diagnostics)
 
 
-def _tests_in(draft: Draft, path: str) -> list[Entry]:
+def _tests_in(document: Document, checker: Checker) -> list[Entry]:
     """A file holds `tests:` with a list, or only the list."""
-    document, checker = draft.files.yaml(path), draft.checker
     checker.diagnostics += [item for item in document.diagnostics if item.rule != "empty-file"]
     if not document.root:
         return []

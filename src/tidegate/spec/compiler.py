@@ -40,10 +40,11 @@ def compile_spec(
     Without `reads_files`, only the document is checked: no code is read, and no driver need be installed.
     """
     document = without_passwords(document)
-    assert document.root
     checker = Checker()
-    tests = read_tests(Checker().mapping(Entry(document.root, document.place)).get("tests"), checker)
-    root = Entry(without_tests(document.root), document.place)
+    tests, of_tests = read_tests(document)
+    document = without_tests(document)
+    assert document.root
+    root = Entry(document.root, document.place)
     block = checker.mapping(root).get("variables")
     substitution = Substitution(checker, block, overrides, environment, missing)
     data_folder = environment.get(DATA_FOLDER) if CODE_KEY in checker.mapping(root) else None
@@ -66,4 +67,6 @@ def compile_spec(
     name, description = spec.header.written("name") or name_from(file), spec.header.written("description") or ""
     plan = Plan(name, description, (), substitution.secrets(passwords), file, build_header(spec.header), loads, tests)
     found = document.diagnostics + checker.diagnostics
-    return plan, sorted(found, key=lambda item: bool(item.span and item.span.file != file))
+    return plan._replace(test_diagnostics=of_tests), sorted(
+        found, key=lambda item: bool(item.span and item.span.file != file)
+    )

@@ -1,21 +1,48 @@
 """Reads a spec's `tests`. Their values take no variables, and their names are looked up only when they are run."""
 
 import os
+import re
 from dataclasses import replace
 
 from tidegate.document.checker import Checker, Entry, key_place
-from tidegate.document.diagnostic import Mistake
-from tidegate.document.nodes import Mapping, Node, Place, Scalar, Sequence, is_empty
+from tidegate.document.diagnostic import Diagnostic, Mistake, Span
+from tidegate.document.nodes import Document, Mapping, Place, Scalar, Sequence, is_empty
 from tidegate.document.wording import shown
 from tidegate.plan import names
 from tidegate.plan.unit_tests import Fixture, FixtureRow, UnitTest
 from tidegate.spec.column_types import engine_type
 
+_ITEM = re.compile(r"tests\[\d")
 _FORMS = "write a list such as [{id: 1}, {id: 2}], [] for no rows, or the path of a CSV file"
 
 
-def read_tests(section: Entry | None, checker: Checker) -> tuple[UnitTest, ...]:
-    """The tests that have no mistake of form."""
+def read_tests(document: Document) -> tuple[tuple[UnitTest, ...], tuple[Diagnostic, ...]]:
+    """The tests that have no mistake of form, and all the document's mistakes that lie in its tests."""
+    checker = Checker()
+    tests = _tests(_section(document), checker)
+    return tests, (*_diagnostics_in_tests(document), *document.test_diagnostics, *checker.diagnostics)
+
+
+def _section(document: Document) -> Entry | None:
+    assert document.root
+    return Checker().mapping(Entry(document.root, document.place)).get("tests")
+
+
+def _diagnostics_in_tests(document: Document) -> list[Diagnostic]:
+    spans = [item.place.span for item in Checker().sequence(_section(document)) if item.place.span]
+    # What the YAML loader reports has no path.
+    return [item for item in document.diagnostics if _ITEM.match(item.path) or _is_within(item.span, spans)]
+
+
+def _is_within(span: Span | None, others: list[Span]) -> bool:
+    return span is not None and any(
+        span.file == other.file
+        and (other.line, other.column) <= (span.line, span.column) < (other.end_line, other.end_column)
+        for other in others
+    )
+
+
+def _tests(section: Entry | None, checker: Checker) -> tuple[UnitTest, ...]:
     if not section or is_empty(section.node):
         return ()
     tests: dict[tuple[str, str], UnitTest] = {}
@@ -31,11 +58,14 @@ def read_tests(section: Entry | None, checker: Checker) -> tuple[UnitTest, ...]:
     return tuple(tests.values())
 
 
-def without_tests(root: Node) -> Node:
+def without_tests(document: Document) -> Document:
     """The rest of a spec, which is all that a run needs."""
-    if not (isinstance(root, Mapping) and "tests" in root.entries):
-        return root
-    return replace(root, entries={key: entry for key, entry in root.entries.items() if key != "tests"})
+    root = document.root
+    if isinstance(root, Mapping) and "tests" in root.entries:
+        root = replace(root, entries={key: entry for key, entry in root.entries.items() if key != "tests"})
+    of_tests = _diagnostics_in_tests(document)
+    others = [item for item in document.diagnostics if item not in of_tests]
+    return document._replace(root=root, diagnostics=others, test_diagnostics=())
 
 
 def _test(item: Entry, checker: Checker) -> UnitTest | None:
@@ -86,7 +116,18 @@ def _row(entry: Entry, checker: Checker) -> FixtureRow:
             message = f"the row has the column {shown(name)} twice"
             checker.error(key_place(entry, name), "repeated-key", message, "keep one of them")
         seen.add(names.folded(name))
+        if is_empty(cells[name].node) and _lacks_colon(place := key_place(entry, name)):
+            hint = "write 'column: value' with a space, and quote a value that has a comma"
+            checker.error(place, "syntax", f"{shown(name)} is neither a column with its value, nor part of one", hint)
     return FixtureRow(cells, entry.place)
+
+
+def _lacks_colon(key: Place) -> bool:
+    """To YAML, `{amount: 1,000}` has a second key, whose value is null."""
+    span = key.span
+    if not span or span.end_line > len(key.lines):
+        return False
+    return not key.lines[span.end_line - 1][span.end_column - 1 :].lstrip().startswith(":")
 
 
 def _types(entry: Entry | None, checker: Checker) -> dict[str, str]:

@@ -95,7 +95,7 @@ def compiled_for_sharing(path: str, overrides: Mapping[str, str], compiler: Comp
     warnings = []
     if isinstance(document.root, nodes.Mapping):
         # The files of their rows stay behind.
-        document = document if child(document.root, "steps") else document._replace(root=without_tests(document.root))
+        document = document if child(document.root, "steps") else without_tests(document)
         redaction = Redaction(without_passwords(document), overrides)
         document, overrides, warnings = redaction.document, redaction.overrides, redaction.warnings
     # A step file's plan would hold this machine's home folder for a ~.

@@ -1,7 +1,7 @@
 """Tells the columns of a test's inputs, as far as the spec, local data and the SQL show them."""
 
 import contextlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from tidegate.connectors.registry import FILES
@@ -65,6 +65,28 @@ def columns_left_out(
         if name in given and column != OTHERS and column.lower() not in shapes[name].named:
             found.setdefault(name, {}).setdefault(column.lower(), column)
     return {name: list(columns.values()) for name, columns in found.items()}
+
+
+def columns_read(
+    database: Database, wired: WiredTest, given: Mapping[str, Relation], compared: Collection[str]
+) -> dict[str, set[str]]:
+    """By input: its columns that the SQL names, or that bear on the result's rows or its `compared` columns.
+
+    Code that cannot be traced may read any column.
+    """
+    shapes = {name: input_shape(name, rows.names) for name, rows in given.items()}
+    read: set[Origin] = set()
+    for node in wired.computed:
+        inputs = {name: shapes[name] for name in inputs_of(node)}
+        shapes[node.id], named = _result(database, node, inputs)
+        read |= named | shapes[node.id].rows.origins
+        if shapes[node.id].open:
+            read.update(
+                origin for shape in inputs.values() for field in shape.fields for origin in field.traced.origins
+            )
+    result = shapes[wired.computed[-1].id]
+    read.update(origin for name in compared for field in result.candidates(name) for origin in field.traced.origins)
+    return {name: {column for key, column in read if key == name} for name in given}
 
 
 def _shape(name: str, columns: Iterable[str], is_open: bool) -> Shape:

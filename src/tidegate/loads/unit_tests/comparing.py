@@ -1,5 +1,6 @@
 """Compares a transform's result with the rows that a test expects, in any order."""
 
+import contextlib
 import json
 import re
 from collections import Counter, deque
@@ -80,6 +81,9 @@ def _own_cells(column: Column) -> list[Sql]:
 def _cells_as(column: Column, wanted: str) -> list[Sql]:
     """A value that the result's type cannot hold differs from all of the result's. It is never rounded to one."""
     text = as_text(column)
+    if column.type == types.BOOLEAN and types.is_number(wanted):
+        # The engine would take true for 1.
+        column = Column(column.name, types.TEXT, text)
     if types.kind_of(wanted) == "float":
         value = sql("TRY_CAST({} AS {})", cast(column.value, types.TEXT), Sql(wanted))
         return [cast(value, types.TEXT), sql("{} IS NULL AND {} IS NOT NULL", value, text), text]
@@ -111,7 +115,9 @@ def _cell(kind: types.Kind, value: str | None, is_misfit: bool | None, text: str
     if kind == "float":
         return _ComparedCell(f"{float(value) + 0.0:.{FLOAT_DIGITS}g}", spelt)
     if kind == "mixed":
-        return _ComparedCell(_frozen(json.loads(value, parse_float=Decimal, parse_int=Decimal)), spelt)
+        # The engine's JSON may hold nan, which is none. That is compared as text.
+        with contextlib.suppress(ValueError):
+            return _ComparedCell(_frozen(json.loads(value, parse_float=Decimal, parse_int=Decimal)), spelt)
     return _ComparedCell(value, spelt)
 
 

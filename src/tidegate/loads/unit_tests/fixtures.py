@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from tidegate.connectors.dialect import StoredColumn
@@ -14,7 +14,7 @@ from tidegate.document.checker import Checker
 from tidegate.document.diagnostic import Mistake, Span
 from tidegate.document.loader import load_text
 from tidegate.document.nodes import Place
-from tidegate.document.wording import shown
+from tidegate.document.wording import listed, nearest, shown
 from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.formats.cell_reading import TEXT, Reading
 from tidegate.formats.cells import as_text
@@ -177,6 +177,27 @@ def given_rows(
             _report_misfits(database, table, column, misfits, wanted, checker)
         columns.append(Column(name, wanted, value, doubt=doubt))
     return table.rows.with_columns(columns)._replace(origin=f"the rows given for {shown(node)}")
+
+
+def report_misspelt(
+    node: str, table: FixtureTable, known: Collection[str], read: Collection[str], checker: Checker
+) -> None:
+    """Reports each column that is neither `known` nor `read`, in a row that leaves out one which is read.
+
+    In a row that has all of those, it cannot have been meant for one of them.
+    """
+    unread = {name for name in table.rows.names if not (names.match(name, known) or names.match(name, read))}
+    for cells in table.cell_places if unread else ():
+        lacking = sorted(name for name in read if not names.match(name, cells))
+        if not lacking:
+            continue
+        for name in sorted(unread & cells.keys()):
+            unread.remove(name)
+            hint = f"remove it, or give the row {listed(lacking)} too, if only as null"
+            if meant := nearest(name, lacking):
+                hint = f"did you mean {shown(meant)}? If not, {hint}"
+            message = f"the SQL has no use for a column {shown(name)} of {shown(node)}"
+            checker.error(cells[name], "unknown-column", message, hint)
 
 
 def _type_for(database: Database, column: Column, known: str, may_widen: bool) -> str:

@@ -16,9 +16,9 @@ from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
 from tidegate.loads.executors.local import Executor
 from tidegate.loads.scope import NodeLowering, named, with_null_columns
-from tidegate.loads.unit_tests.columns import columns_left_out, known_columns
+from tidegate.loads.unit_tests.columns import columns_left_out, columns_read, known_columns
 from tidegate.loads.unit_tests.comparing import differences
-from tidegate.loads.unit_tests.fixtures import FixtureTable, given_rows, read_fixture
+from tidegate.loads.unit_tests.fixtures import FixtureTable, given_rows, read_fixture, report_misspelt
 from tidegate.loads.unit_tests.wiring import UnitTestWiring, WiredTest
 from tidegate.loads.validation import SpecValidator
 from tidegate.plan import names
@@ -30,6 +30,7 @@ from tidegate.plan.unit_tests import Fixture, UnitTest, UnitTestResult
 
 # The keys of the tests that have bound with no mistake in this process.
 _SOUND: set[bytes] = set()
+_CHECK_ROWS = "check its rows against the code"
 
 
 def run_tests(loads: Loads, tests: Sequence[UnitTest]) -> list[UnitTestResult]:
@@ -64,6 +65,8 @@ def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest], remem
             found += (mistakes := tester.result_of(test).diagnostics)
             if key and not mistakes:
                 _SOUND.add(key)
+    # Such a test is sound, and so is the SQL. Only `pipeline test` cannot do its job.
+    found = [item._replace(severity="warning") if item.rule == "untranslatable" else item for item in found]
     # A mistake in a transform's SQL is shown once, and not again for each of its tests.
     return [item for item in found if not (item.span and item.span.file in broken - own)]
 
@@ -108,7 +111,10 @@ class _UnitTester(NodeLowering):
             self.report(_of_test(test, mistake, [name for name in wired.given if self.known[name].is_open]))
         except QueryFailed as failure:
             subject = f"the test {shown(test.name)}"
-            checker.report(test.place, failure_mistake(failure, subject, "check its rows against the code"))
+            problem = failure_mistake(failure, subject, _CHECK_ROWS)
+            if problem.rule == "run-failed":
+                problem.hint = _CHECK_ROWS
+            checker.report(test.place, problem)
         except Unchecked:
             if self.is_running and not has_errors(checker.diagnostics):
                 checker.error(test.place, "unchecked", "the test's code is not known", "give each variable a value")
@@ -123,14 +129,21 @@ class _UnitTester(NodeLowering):
     def _try(self, wired: WiredTest, checker: Checker) -> None:
         """Reports the rows that differ. Raises Unchecked after any other mistake, or if it cannot go on."""
         test = wired.test
-        given = {}
+        given, tables = {}, {}
         for name, fixture in wired.given.items():
-            table = self._read(fixture, checker)
-            given[name] = given_rows(self.session, name, fixture, table, self.known[name], checker)
+            tables[name] = self._read(fixture, checker)
+            given[name] = given_rows(self.session, name, fixture, tables[name], self.known[name], checker)
         expected = self._read(test.expect, checker)
         self._stop_on_errors()
         left_out = columns_left_out(self.session, wired, self.known, given)
-        result = self._computed(wired, {n: with_null_columns(rows, left_out.get(n, ())) for n, rows in given.items()})
+        given = {name: with_null_columns(rows, left_out.get(name, ())) for name, rows in given.items()}
+        if unknown := [name for name in given if self.known[name].is_open]:
+            read = columns_read(self.session, wired, given, expected.rows.names)
+            for name in unknown:
+                known = [*self.known[name].types, *wired.given[name].types]
+                report_misspelt(name, tables[name], known, read[name], checker)
+            self._stop_on_errors()
+        result = self._computed(wired, given)
         compared = self._compared_columns(test, result, expected, checker)
         if not self.is_running:
             return
@@ -146,6 +159,9 @@ class _UnitTester(NodeLowering):
         try:
             return read_fixture(self.inputs, fixture)
         except Mistake as mistake:
+            if mistake.rule == "bad-data":
+                # A test has none of the settings that a reader's hints name.
+                mistake.hint = "mend the file"
             checker.report(fixture.place, mistake)
             raise Unchecked from None
 

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from tidegate.plan.binding import Origin, Traced
 from tidegate.plan.database import Database
 from tidegate.sql import tree
+from tidegate.sql.analysis.digests import combined
 from tidegate.sql.analysis.expressions import Names
 from tidegate.sql.analysis.queries import Tracer
 from tidegate.sql.analysis.shapes import Field, Shape, Untraceable
@@ -41,6 +42,13 @@ class _NotingNames(Names):
     """Takes the first of a name's candidates, and notes it."""
 
     named: set[Origin]
+
+    def resolve(self, parts: list[str]) -> Traced:
+        """A table's own name stands for its whole row, as in `to_json(t)`, and so names no column."""
+        name = parts[0].lower()
+        if len(parts) == 1 and name in self.tables and name not in self.shape.named and name not in self.aliases:
+            return combined(field.traced for field in self.tables[name].fields)
+        return super().resolve(parts)
 
     def _only(self, found: list[Field]) -> Traced:
         self.named |= found[0].traced.origins
