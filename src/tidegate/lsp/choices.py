@@ -9,7 +9,7 @@ from tidegate.document.diagnostic import Diagnostic
 from tidegate.document.wording import nearest
 from tidegate.lsp.pipelines import OpenPipeline
 from tidegate.lsp.sql_choices import in_sql_file
-from tidegate.lsp.symbols import Choices
+from tidegate.lsp.symbols import Completions
 from tidegate.lsp.texts import is_sql, is_yaml
 from tidegate.lsp.yaml_choices import in_yaml
 from tidegate.project.headers import header_offsets
@@ -29,11 +29,11 @@ class QuickFix(NamedTuple):
     text: str
 
 
-def choices_at(pipeline: OpenPipeline, path: str, text: str, offset: int) -> Choices:
+def choices_at(pipeline: OpenPipeline, path: str, text: str, offset: int) -> Completions:
     if is_yaml(path) and os.path.basename(path) != SCHEMAS_FILE:
         return in_yaml(pipeline, path, text, offset)
     if not is_sql(path):
-        return Choices([])
+        return Completions([])
     if pipeline.is_project and (header := header_offsets(text)) and header[0] < offset <= header[1]:
         start, end = header
         model = os.path.splitext(os.path.basename(path))[0]

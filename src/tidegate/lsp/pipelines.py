@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from tidegate.compiling import compile_document, presentable, read_pipeline
 from tidegate.document.diagnostic import Diagnostic, has_errors
 from tidegate.document.nodes import Scalar
-from tidegate.lsp.snapshots import Snapshot
+from tidegate.lsp.snapshots import PlanSnapshot
 from tidegate.plan.binding import Binding
 from tidegate.plan.graph import Plan, Step
 from tidegate.plan.loads import Connection, Node, TargetCheck, Transform
@@ -31,12 +31,12 @@ class OpenPipeline:
         # The real paths of the files that it is made of.
         self.files = {real_path(path)}
         # The present one, and then the last good one if that is another.
-        self.snapshots: list[Snapshot] = []
+        self.snapshots: list[PlanSnapshot] = []
         # The working directory, from which a step file's paths start.
         self._folder = folder
         # The editor's texts by their real paths, which the workspace keeps current.
         self._unsaved = unsaved
-        self._last_good: Snapshot | None = None
+        self._last_good: PlanSnapshot | None = None
         self._is_valid_so_far = False
 
     def validate(self) -> None:
@@ -59,11 +59,11 @@ class OpenPipeline:
         if self._last_good and self._last_good is not snapshot:
             self.snapshots.append(self._last_good)
 
-    def tried(self, path: str, text: str) -> Snapshot:
+    def tried(self, path: str, text: str) -> PlanSnapshot:
         """What the pipeline would be if a file had this text."""
         return self._validated({**self._unsaved, path: text})[0]
 
-    def knowing(self, table: str) -> Snapshot | None:
+    def knowing(self, table: str) -> PlanSnapshot | None:
         """The latest snapshot that has a table's columns."""
         return next((snapshot for snapshot in self.snapshots if snapshot.columns(table)), None)
 
@@ -100,7 +100,7 @@ class OpenPipeline:
                     return item
         return None
 
-    def _validated(self, unsaved: Mapping[str, str]) -> tuple[Snapshot, tuple[Diagnostic, ...], set[str]]:
+    def _validated(self, unsaved: Mapping[str, str]) -> tuple[PlanSnapshot, tuple[Diagnostic, ...], set[str]]:
         """Neither a catalog nor a database is asked."""
         os.chdir(self._folder)
         environment = dict(os.environ)
@@ -111,14 +111,14 @@ class OpenPipeline:
         files = {path, *document.files, *(item.span.file for item in diagnostics if item.span)}
         files.update(item.code.path for item in _with_code(plan) if item.code)
         files.update(os.path.abspath(file) for step in plan.steps for file in step.other_files if file.endswith(".sql"))
-        return Snapshot(plan, binding), diagnostics, set(map(real_path, files))
+        return PlanSnapshot(plan, binding), diagnostics, set(map(real_path, files))
 
-    def _is_fuller(self, snapshot: Snapshot) -> bool:
+    def _is_fuller(self, snapshot: PlanSnapshot) -> bool:
         """Of a pipeline that has had errors all along, the best plan is the one that knows the most tables."""
         return not self._last_good or _known_tables(snapshot) >= _known_tables(self._last_good)
 
 
-def _known_tables(snapshot: Snapshot) -> int:
+def _known_tables(snapshot: PlanSnapshot) -> int:
     tables = [*snapshot.nodes, *(step.name for step in snapshot.plan.steps)]
     return sum(1 for table in tables if snapshot.columns(table))
 

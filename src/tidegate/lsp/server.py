@@ -18,7 +18,7 @@ from tidegate.document.diagnostic import Diagnostic, Span
 from tidegate.lsp.choices import choices_at, quick_fix
 from tidegate.lsp.open_files import OpenFiles
 from tidegate.lsp.pipelines import OpenPipeline, real_path
-from tidegate.lsp.symbols import Choices, Symbol, symbol_at
+from tidegate.lsp.symbols import Completions, Symbol, symbol_at
 from tidegate.lsp.texts import EditorText
 
 # How long a change waits for another. Once one has come, they are a burst, which is validated when it has ended.
@@ -40,7 +40,7 @@ class _Request(NamedTuple):
     pipeline: OpenPipeline
     file: EditorText
     offset: int
-    choices: Choices
+    choices: Completions
 
 
 class EditorServer:

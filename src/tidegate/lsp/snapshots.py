@@ -11,7 +11,7 @@ from tidegate.running import bind_offline
 _FILE_MARK = file_key("")
 
 
-class Snapshot:
+class PlanSnapshot:
     """One validation's result. A table is named by a node's id, a step's name or a `file_key`."""
 
     def __init__(self, plan: Plan, binding: Binding) -> None:

@@ -12,7 +12,7 @@ from tidegate.formats.registry import stem_of
 from tidegate.lsp.pipelines import OpenPipeline
 from tidegate.lsp.sql_cursor import SqlCursor, TableUse
 from tidegate.lsp.symbols import (
-    Choices,
+    Completions,
     Symbol,
     column_symbols,
     explain_table,
@@ -26,14 +26,14 @@ from tidegate.plan.loads import Target, TargetCheck, Transform
 from tidegate.project.models import TRANSFORM_SUFFIX
 
 
-def in_sql_file(pipeline: OpenPipeline, path: str, text: str, offset: int) -> Choices:
+def in_sql_file(pipeline: OpenPipeline, path: str, text: str, offset: int) -> Completions:
     for step in pipeline.steps.values():
         if path in map(os.path.realpath, step.other_files):
             return in_step_sql(pipeline, step, text, offset)
     owner = pipeline.owner_of(path)
     cursor = SqlCursor(text, offset, owner.code.dialect if owner and owner.code else "duckdb")
     if not cursor.is_in_code:
-        return Choices([])
+        return Completions([])
     own = _own_tables(pipeline, owner)
     if cursor.is_on_table:
         return _choices(cursor, [*_with_queries(cursor, path, text), *_tables(pipeline, own)])
@@ -50,7 +50,7 @@ def in_sql_file(pipeline: OpenPipeline, path: str, text: str, offset: int) -> Ch
     return _choices(cursor, found)
 
 
-def in_step_sql(pipeline: OpenPipeline, step: Step, text: str, offset: int) -> Choices:
+def in_step_sql(pipeline: OpenPipeline, step: Step, text: str, offset: int) -> Completions:
     """In a step's query, filter or expression."""
     tables = {}
     for item in step.inputs:
@@ -61,11 +61,11 @@ def in_step_sql(pipeline: OpenPipeline, step: Step, text: str, offset: int) -> C
     return in_expression(pipeline, tables, text, offset)
 
 
-def in_expression(pipeline: OpenPipeline, tables: Mapping[str, str], text: str, offset: int) -> Choices:
+def in_expression(pipeline: OpenPipeline, tables: Mapping[str, str], text: str, offset: int) -> Completions:
     """In SQL that stands in YAML. `tables` are those that it reads, by the names that it has for them."""
     cursor = SqlCursor(text, offset, "duckdb")
     if not cursor.is_in_code:
-        return Choices([])
+        return Completions([])
     known = {name.lower(): table for name, table in tables.items()}
     if cursor.is_on_table:
         nodes, steps = pipeline.nodes, pipeline.steps
@@ -81,14 +81,14 @@ def in_expression(pipeline: OpenPipeline, tables: Mapping[str, str], text: str, 
     return _choices(cursor, found if cursor.qualifier else [*found, *_macros(pipeline)])
 
 
-def _choices(cursor: SqlCursor, symbols: list[Symbol]) -> Choices:
+def _choices(cursor: SqlCursor, symbols: list[Symbol]) -> Completions:
     def spell(name: str) -> str:
         if cursor.is_quoted:
             return name
         parts = name.split(".") if cursor.is_on_table else [name]
         return ".".join(spelled_in_sql(part, cursor.dialect) for part in parts)
 
-    return Choices(symbols, cursor.typed, spell)
+    return Completions(symbols, cursor.typed, spell)
 
 
 def _own_tables(pipeline: OpenPipeline, owner: Transform | TargetCheck | None) -> list[str]:

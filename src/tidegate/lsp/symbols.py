@@ -13,7 +13,7 @@ from tidegate.document.diagnostic import Span
 from tidegate.document.wording import listed
 from tidegate.engine.session import Session
 from tidegate.lsp.pipelines import OpenPipeline
-from tidegate.lsp.snapshots import Snapshot
+from tidegate.lsp.snapshots import PlanSnapshot
 from tidegate.plan.binding import OTHERS
 from tidegate.plan.loads import Node, Site, Transform
 from tidegate.project.table_names import quoted_name
@@ -35,7 +35,7 @@ class Symbol(NamedTuple):
     is_offered: bool = True
 
 
-class Choices(NamedTuple):
+class Completions(NamedTuple):
     """What can stand at a cursor, and how it is written there."""
 
     symbols: list[Symbol]
@@ -65,7 +65,7 @@ def table_columns(pipeline: OpenPipeline, tables: Iterable[str]) -> list[Symbol]
     return found
 
 
-def column_symbols(snapshot: Snapshot, table: str, title: str) -> list[Symbol]:
+def column_symbols(snapshot: PlanSnapshot, table: str, title: str) -> list[Symbol]:
     return [
         Symbol(name, CompletionItemKind.Field, kind, functools.partial(_explain_column, snapshot, table, name, title))
         for name, kind in snapshot.columns(table).items()
@@ -90,7 +90,7 @@ def explain_table(pipeline: OpenPipeline, table: str, description: str) -> str:
     return "\n".join(filter(None, [description, *(f"  {name}: {kind}" for name, kind in columns.items())]))
 
 
-def _explain_column(snapshot: Snapshot, table: str, column: str, title: str) -> str:
+def _explain_column(snapshot: PlanSnapshot, table: str, column: str, title: str) -> str:
     lines = [snapshot.description(table, column), f"In {title}"]
     if origins := [(name, own) for name, own in snapshot.origins(table, column) if own != OTHERS]:
         lines.append("From " + listed(f"{own} of {snapshot.title(name)}" for name, own in origins))

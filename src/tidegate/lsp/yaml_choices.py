@@ -14,7 +14,15 @@ from tidegate.lsp.pipelines import OpenPipeline
 from tidegate.lsp.recognition import value_of
 from tidegate.lsp.schema_walk import key_symbols, value_symbols
 from tidegate.lsp.sql_choices import in_expression, in_step_sql
-from tidegate.lsp.symbols import Choices, Symbol, explain_table, node_symbol, span_of, spelled_in_yaml, table_columns
+from tidegate.lsp.symbols import (
+    Completions,
+    Symbol,
+    explain_table,
+    node_symbol,
+    span_of,
+    spelled_in_yaml,
+    table_columns,
+)
 from tidegate.lsp.yaml_cursor import YamlCursor, find_cursor
 from tidegate.plan.binding import file_key
 from tidegate.plan.graph import Step
@@ -52,10 +60,10 @@ def _schema(kind: str) -> Schema:
     return project
 
 
-def in_yaml(pipeline: OpenPipeline, path: str, text: str, offset: int, model: str = "") -> Choices:
+def in_yaml(pipeline: OpenPipeline, path: str, text: str, offset: int, model: str = "") -> Completions:
     """With `model`, the text is the header of the model of that name."""
     if not (cursor := find_cursor(text, offset)):
-        return Choices([])
+        return Completions([])
     line_before = text[:offset].rpartition("\n")[2]
     start = _TYPED.search(line_before[-200:])
     typed = len(start[0]) if start else 0
@@ -66,9 +74,9 @@ def in_yaml(pipeline: OpenPipeline, path: str, text: str, offset: int, model: st
         kind, found = "steps", _in_step_file(pipeline, cursor, may_be_key)
     else:
         kind = _kind_of(pipeline, cursor, model)
-        found = _SpecChoices(pipeline, path, cursor, model, kind == "tests").find(may_be_key)
-    if not isinstance(found, Choices):
-        found = Choices(found, typed, spelled_in_yaml if cursor.is_unquoted else str)
+        found = _SpecCompletions(pipeline, path, cursor, model, kind == "tests").find(may_be_key)
+    if not isinstance(found, Completions):
+        found = Completions(found, typed, spelled_in_yaml if cursor.is_unquoted else str)
     elif not cursor.is_unquoted:
         found = _within_scalar(found, cursor, line_before)
     symbols = [*found.symbols]
@@ -81,7 +89,7 @@ def in_yaml(pipeline: OpenPipeline, path: str, text: str, offset: int, model: st
     return found._replace(symbols=symbols)
 
 
-def _within_scalar(choices: Choices, cursor: YamlCursor, line_before: str) -> Choices:
+def _within_scalar(choices: Completions, cursor: YamlCursor, line_before: str) -> Completions:
     """Escapes the double quotes of SQL that itself stands in them."""
     if not line_before.endswith('"' + cursor.text[: cursor.offset].replace('"', '\\"')):
         return choices
@@ -97,7 +105,7 @@ def _kind_of(pipeline: OpenPipeline, cursor: YamlCursor, model: str) -> str:
     return "tests" if cursor.path and isinstance(cursor.path[0], int) else "project"
 
 
-def _in_step_file(pipeline: OpenPipeline, cursor: YamlCursor, may_be_key: bool) -> Choices | list[Symbol]:
+def _in_step_file(pipeline: OpenPipeline, cursor: YamlCursor, may_be_key: bool) -> Completions | list[Symbol]:
     if len(cursor.keys) < 3 or cursor.keys[:2] != ["steps", "args"]:
         return []
     step = pipeline.steps.get(cursor.given("name") or "")
@@ -123,7 +131,7 @@ def _step_symbol(pipeline: OpenPipeline, step: Step) -> Symbol:
     return Symbol(f"${step.name}", CompletionItemKind.Class, step.command, explain, step.place.span)
 
 
-class _SpecChoices:
+class _SpecCompletions:
     """The ids and columns at a cursor in a spec, a project's file or a model's header."""
 
     def __init__(self, pipeline: OpenPipeline, path: str, cursor: YamlCursor, model: str, is_tests: bool) -> None:
@@ -131,7 +139,7 @@ class _SpecChoices:
         self.nodes = pipeline.nodes
         self.keys = ["tests", *cursor.keys] if is_tests else cursor.keys
 
-    def find(self, may_be_key: bool) -> Choices | list[Symbol]:
+    def find(self, may_be_key: bool) -> Completions | list[Symbol]:
         if not self.keys:
             return []
         section, key = self.keys[0], self.keys[-1]
@@ -145,7 +153,7 @@ class _SpecChoices:
             return table_columns(self.pipeline, self._subjects()) if key in ("columns", "types") else []
         return self._values(section, key)
 
-    def _values(self, section: str, key: str) -> Choices | list[Symbol]:
+    def _values(self, section: str, key: str) -> Completions | list[Symbol]:
         pipeline, cursor = self.pipeline, self.cursor
         if len(self.keys) > 1 and self.keys[-2] == "columns":
             # A type or a description, under a column's name.
