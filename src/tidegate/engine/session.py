@@ -10,6 +10,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from tidegate.engine.analyses import Analyses
 from tidegate.engine.copying import copy
 from tidegate.engine.instance import Instance
 from tidegate.engine.queries import Fill, Program, Query
@@ -17,7 +18,7 @@ from tidegate.engine.resources import Resources
 from tidegate.engine.sliced_sort import SlicedSort
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import Slot, Sql, fresh_name, quoted, string
+from tidegate.plan.sql import Slot, Sql, fresh_name, quoted
 from tidegate.plan.stages import Stored
 from tidegate.plan.transfers import FileTable, ParquetOutput, TextOutput
 
@@ -27,7 +28,6 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 _ARROW_BATCH_ROWS = 122_880
-_REMEMBERED_CHARACTERS = 16_000_000
 _SHARED = "_shared"
 
 
@@ -61,16 +61,14 @@ class Session:
         self._filled: dict[Stored, frozenset[Slot]] = {}
         self._kept: set[Stored] = set()
         self._described: dict[str, list[tuple[str, str]]] = {}
-        self._prepared: set[str] = set()
-        self._analyses: dict[tuple[str, str], str] = {}
-        self._analysed_characters = 0
+        self.analyses = Analyses(self._at_once)
         self._may_have_tables = False
 
     def another(self) -> "Session":
         """Makes a session for another thread, within the same memory limit."""
         other = Session(instance=self.instance)
         # What a text means is the same on every connection.
-        other._described, other._analyses = self._described, self._analyses
+        other._described, other.analyses.answers = self._described, self.analyses.answers
         return other
 
     @property
@@ -181,20 +179,7 @@ class Session:
         return self._described[query]
 
     def analysis(self, function: str, text: str) -> str:
-        """A step is bound in the check and again in the run, mostly with the same text, which names no real table."""
-        if (found := self._analyses.get((function, text))) is None:
-            if self._analysed_characters > _REMEMBERED_CHARACTERS:
-                self._analyses.clear()
-                self._analysed_characters = 0
-            found = self._analyses[function, text] = self.fresh_analysis(function, text)
-            self._analysed_characters += len(text) + len(found)
-        return found
-
-    def fresh_analysis(self, function: str, text: str) -> str:
-        if function not in self._prepared:
-            self._at_once(f"PREPARE _tg_{function} AS SELECT {function}($1::VARCHAR)")
-            self._prepared.add(function)
-        return str(self._at_once(f"EXECUTE _tg_{function}({string(text)})")[0][0])
+        return self.analyses.answer(function, text)
 
     def _at_once(self, query: str) -> list[tuple[Any, ...]]:
         """For a query that reads no rows, where the thread of `call` would take as long as the query."""

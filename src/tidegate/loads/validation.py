@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-import graphlib
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from tidegate.commands.scope import Unchecked
@@ -16,6 +15,7 @@ from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.rehearsal import rehearse
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
+from tidegate.loads.binding_order import levels, writers_first
 from tidegate.loads.changes.lost_columns import may_lose_columns
 from tidegate.loads.checks.queries import Table, check_queries
 from tidegate.loads.connections import Connections
@@ -69,12 +69,12 @@ class SpecValidator(NodeLowering):
         wanted = self.loads.nodes.keys() if targets is None else self.loads.needed_for(targets)
         loaded = {target.id for target in (self.loads.targets if targets is None else targets)}
         nodes = [node for node in self.loads.nodes.values() if node.id in wanted]
-        nodes = self._writers_first(nodes)
+        nodes = writers_first(nodes, self._awaited)
         checks = [check for check in self.loads.checks if check.task in loaded]
         while True:
             self.diagnostics, self.errors = [], {}
             self.relations.clear()
-            unchecked = [item for item in (*nodes, *checks) if not self._is_bound(item, loaded)]
+            unchecked = self._unchecked(nodes, checks, loaded)
             if not (self.may_be_wrong_guess() and self.infer_types()):
                 break
         # Nothing may be generated from types that are not sure.
@@ -88,16 +88,29 @@ class SpecValidator(NodeLowering):
             self.diagnostics.append(unchecked[0].site.report(Mistake("unchecked", message, hint), "note"))
         return self.diagnostics
 
-    def _writers_first(self, nodes: list[Node]) -> list[Node]:
-        """Puts each awaited source after the targets that write it, which may give it new columns."""
-        if not self._awaited:
-            return nodes
-        by_id = {node.id: node for node in nodes}
-        graph = {node.id: [*inputs_of(node), *self._awaited.get(node.id, ())] for node in nodes}
-        try:
-            return [by_id[name] for name in graphlib.TopologicalSorter(graph).static_order() if name in by_id]
-        except graphlib.CycleError:
-            return nodes
+    def _unchecked(
+        self, nodes: list[Node], checks: list[TargetCheck], loaded: Collection[str]
+    ) -> list[Node | TargetCheck]:
+        """Binds all of them, and gives those that could not be."""
+        items: list[Node | TargetCheck] = [*nodes, *checks]
+        if self.connects or self.session.is_translated:
+            # To start over would be to ask a server again.
+            return [item for item in items if not self._is_bound(item, loaded)]
+
+        def attempt(item: Node | TargetCheck) -> tuple[bool, list[Diagnostic]]:
+            # One that is broken off must leave no diagnostics.
+            self.diagnostics = []
+            return self._is_bound(item, loaded), self.diagnostics
+
+        outcomes: dict[int, tuple[bool, list[Diagnostic]]] = {}
+        groups: list[Sequence[Node | TargetCheck]] = [*levels(nodes, self._awaited), checks]
+        for level in groups:
+            # Only SQL may be broken off: a source opens files.
+            outcomes |= {id(item): attempt(item) for item in level if isinstance(item, Source | Target)}
+            with_sql = [item for item in level if id(item) not in outcomes]
+            outcomes.update(zip(map(id, with_sql), self.session.analyses.batched(attempt, with_sql), strict=True))
+        self.diagnostics = [found for item in items for found in outcomes[id(item)][1]]
+        return [item for item in items if not outcomes[id(item)][0]]
 
     def _is_bound(self, item: Node | TargetCheck, loaded: Collection[str]) -> bool:
         self.at(item)

@@ -1,5 +1,6 @@
 """Column types, under their DuckDB names."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -92,6 +93,7 @@ def replacing(type_name: str, pattern: str, replacement: str) -> str:
     )
 
 
+@functools.lru_cache(maxsize=1000)
 def widest(type_name: str, places: int = 0) -> str:
     """The type in which arithmetic cannot overflow for want of digits, and that leaves room for this many places."""
     for scale in map(int, set(re.findall(r"DECIMAL\(\d+,(\d+)\)", type_name))):

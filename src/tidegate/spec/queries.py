@@ -4,7 +4,7 @@ import contextlib
 import functools
 import re
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, Span
@@ -35,11 +35,20 @@ def _parser() -> Iterator[Session]:
 
 def parsed(text: str) -> tree.Tree:
     """All that the parser says of a text: its `statements`, or an `error`."""
-    try:
-        with _parser() as parser:
+    return all_parsed([text])[0]
+
+
+def all_parsed(texts: Sequence[str]) -> list[tree.Tree]:
+    """The same for many texts, in a fraction of the time."""
+
+    def document(text: str) -> tree.Tree:
+        try:
             return tree.shared_document(parser, embeddable(text))
-    except Mistake as mistake:
-        return {"error": True, "error_type": "parser", "error_message": mistake.message}
+        except Mistake as mistake:
+            return {"error": True, "error_type": "parser", "error_message": mistake.message}
+
+    with _parser() as parser:
+        return parser.analyses.batched(document, texts)
 
 
 def facts_of(code: Code, inputs: Mapping[str, Shape]) -> QueryFacts | None:

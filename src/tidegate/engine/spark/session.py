@@ -134,7 +134,7 @@ class SparkBacked(Session):
         return super().rows(query)
 
     def plan(self, query: str) -> values.Node:
-        found = json.loads(self.fresh_analysis("json_serialize_plan", query))
+        found = json.loads(self.analyses.fresh_answer("json_serialize_plan", query))
         if found["error"]:
             # A query that does not bind fails in its own words.
             super().describe(query)

@@ -17,12 +17,12 @@ _WRITES = ("INSERT_QUERY_NODE", "UPDATE_QUERY_NODE", "DELETE_QUERY_NODE", "MERGE
 
 
 def one_select(spec: Spec, loads: Loads) -> Iterator[Diagnostic]:
-    for item, code in spec.code.items():
-        if item.text("type") != "sql":
-            continue
-        from tidegate.spec.queries import Spot, parsed
+    codes = {item: code for item, code in spec.code.items() if item.text("type") == "sql"}
+    if not codes:
+        return
+    from tidegate.spec.queries import Spot, all_parsed
 
-        document = parsed(code.text)
+    for (item, code), document in zip(codes.items(), all_parsed([code.text for code in codes.values()]), strict=True):
         roots = [statement["node"] for statement in document.get("statements", ())]
         if len(roots) == 1 and _is_select(roots[0]):
             spec.queries[item] = roots[0]
