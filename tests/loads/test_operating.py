@@ -9,7 +9,7 @@ from spec_support import HEADER
 from support import cli, said, write
 from syncing import COLUMNS, Sync, at, connection, node, spec
 
-from tidegate import RunOptions, api
+from tidegate import RunOptions, airflow, api
 from tidegate.loads import retrying
 from tidegate.plan.summary import summary_of
 
@@ -158,8 +158,17 @@ def test_retries_end_and_are_not_for_bad_rows(new_store, monkeypatch, action, wa
     assert (result.ok, flaky.sizes(), flaky.waits) == (False, [0, 0, 1], waits)
 
 
-def test_an_append_whose_commit_is_in_doubt_is_not_repeated(new_store, monkeypatch):
-    flaky = Flaky(new_store("postgres"), monkeypatch, LOSE, at_commit=True)
+def test_a_task_that_has_appended_is_not_for_airflow_to_repeat(new_store, monkeypatch):
+    file = Flaky(new_store("postgres"), monkeypatch, DEADLOCK).file
+    task = airflow._Task(file, "first", None)
+    task._plan = api.load(file)
+    options = RunOptions(targets=("first",), origin="airflow")
+    assert [task.has_appended(api.run(file, options=options)) for _ in range(2)] == [False, True]
+
+
+@pytest.mark.parametrize("action", [LOSE, "RAISE 'terminating connection, as a pooler says'"])
+def test_an_append_whose_commit_is_in_doubt_is_not_repeated(new_store, monkeypatch, action):
+    flaky = Flaky(new_store("postgres"), monkeypatch, action, at_commit=True)
     result = api.run(flaky.file)
     assert ("commit-in-doubt" in [item.rule for item in result.diagnostics], flaky.waits) == (True, [])
 

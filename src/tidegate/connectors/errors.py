@@ -48,6 +48,10 @@ _TRANSIENT = re.compile(
     "|database is locked|rate ?limit|concurrent update|SlowDown|Throttl|ServiceUnavailable|InternalError"
     "|could not connect to the endpoint|(read|connect) timeout|connection was closed"
 )
+# After these, what was asked for may have been done.
+_UNANSWERED = re.compile(
+    "(?i)terminating connection|ServiceUnavailable|InternalError|could not connect|(read|connect) timeout|was closed"
+)
 # Trying these again could lock the account.
 _REFUSED_LOGIN = re.compile(
     "(?i)authentication failed|no password|access denied|pg_hba|does not exist|unknown database"
@@ -59,6 +63,13 @@ def is_transient(error: Diagnostic) -> bool:
     if error.rule in ("connection-failed", "connection-lost", "target-busy"):
         return not _REFUSED_LOGIN.search(error.message)
     return error.rule in ("database-error", "s3-error") and bool(_TRANSIENT.search(error.message))
+
+
+def is_unanswered(error: Mistake) -> bool:
+    """Whether a failure leaves open if the server did what it was asked to."""
+    if error.rule in ("connection-failed", "connection-lost"):
+        return True
+    return error.rule in ("database-error", "s3-error") and bool(_UNANSWERED.search(error.message))
 
 
 def cannot_connect(connection: str, cause: str) -> Mistake:

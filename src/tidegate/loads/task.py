@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, cast
 
 from tidegate.commands.columns import note_doubtful_text
 from tidegate.connectors.connector import Change
+from tidegate.connectors.errors import is_unanswered
 from tidegate.connectors.statements import is_current
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
@@ -215,7 +216,7 @@ class Load:
     def in_doubt(self, mistake: Mistake) -> Mistake:
         """The mistake to report. No retry may follow a lost commit where a second load would double the rows."""
         would_double = self.target.mode.doubles_rows and not self.task.incremental_sources
-        if not (mistake.rule == "connection-lost" and self.has_begun_commit and would_double):
+        if not (self.has_begun_commit and would_double and is_unanswered(mistake)):
             return mistake
         message = f"the connection was lost during the commit, so {shown(self.target.id)} may have the new rows"
         hint = "run it again only if pipeline status does not show this load, as it would append them twice"
