@@ -65,6 +65,7 @@ def read_pipeline(
     remote: "Catalog | None",
     connects: bool = False,
     unsaved: Unsaved = None,
+    is_for_generating: bool = False,
 ) -> tuple[str, Document]:
     """A pipeline's file, and its document. That of a project is the spec that its files make."""
     from tidegate.document.loader import load_document
@@ -76,7 +77,8 @@ def read_pipeline(
     if is_project_file(path):
         from tidegate.project.assembly import assemble
 
-        return path, assemble(path, overrides, environment, remote.connection if remote else None, connects, unsaved)
+        find = remote.connection if remote else None
+        return path, assemble(path, overrides, environment, find, connects, unsaved, is_for_generating)
     if unsaved:
         from tidegate.project.files import ProjectFiles
 

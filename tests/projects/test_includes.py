@@ -90,3 +90,23 @@ def test_the_schema_takes_what_the_compiler_does():
     assert validator.is_valid(content | {"models": [yaml.safe_load(header)]})
     assert not validator.is_valid(content | {"models": {"write_mode": "veiw"}})
     assert not validator.is_valid(content | {"models": {"checks": [{"uniqe": "a"}]}})
+
+
+def test_variables_choose_the_includes_and_the_models(monkeypatch):
+    write("tidegate.yml", PIPELINE + "include: ${STAGE:-dev}.yml\nmodels:\n  path: ${shop}\nvariables: {shop: eu}")
+    for number, (stage, shop) in enumerate([("dev", "eu"), ("prod", "us")]):
+        write(f"{stage}.yml", f"connections: [{{id: wh, type: duckdb, config: {{path: {stage}.duckdb}}}}]")
+        write(f"{shop}/m.sql", f"SELECT {number}")
+    run(".")
+    run(".", STAGE="prod", shop="us")
+    assert [query("FROM m", f"{stage}.duckdb") for stage in ("dev", "prod")] == [[(0,)], [(1,)]]
+    monkeypatch.setenv("STAGE", "prod")
+    assert "--var STAGE=" in said(tidegate.generate())
+    assert tidegate.generate(variables={"STAGE": "prod"}).ok
+    assert "prod.duckdb" in read("generated/sync/metadata/pipeline.json")
+
+
+def test_a_variable_of_an_include_cannot_come_from_an_included_file():
+    write("more.yml", "variables: {name: other}")
+    assert findings(project("include: ${name}.yml", m="SELECT 1"))[0][0] == "unset-variable"
+    assert findings(project("include: ${name:-more}.yml")) == [("bad-variable", "tidegate.yml", 5, "${name:-more}.yml")]

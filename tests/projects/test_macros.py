@@ -18,6 +18,7 @@ CREATE MACRO net(x, b) AS minus(twice(x), b := b) * 2;
 CREATE MACRO label(x) AS 'x;(' || x::VARCHAR;
 CREATE MACRO part(day, date) AS extract(day FROM date + INTERVAL 1 day) + day + year(date '2020-01-01');
 CREATE MACRO pair(x) AS {x: x, y: -x};
+CREATE MACRO one() AS 1;
 CREATE MACRO total(x) AS sum(x);
 CREATE MACRO rate(id) AS (SELECT max(r.b) FROM t AS r WHERE r.a = id);
 CREATE MACRO above(n) AS TABLE SELECT a FROM t WHERE a > n;
@@ -50,6 +51,7 @@ def same_rows():
         "SELECT total(a) OVER (ORDER BY a) FROM t ORDER BY a",
         "SELECT rate(o.a), rate(1) FROM t AS o ORDER BY o.a",
         "SELECT * FROM above(0) AS x",
+        "SELECT a, round(b, one()) FROM t ORDER BY one() DESC, a IS NULL, one() DESC, a",
     ],
 )
 def test_calls(same_rows, query):
@@ -115,3 +117,8 @@ def test_a_bad_definition_is_an_error_on_its_line(text, message):
     assert message in diagnostics[0].message
     assert diagnostics[0].span[:2] == ("macros.sql", 2)
     assert macros.expand("SELECT ok(1)", "duckdb") == "SELECT 1"
+
+
+def test_a_variable_is_no_parameter():
+    macros, _ = read_macros("macros.sql", "CREATE MACRO scaled(x) AS x * $x * ${x}")
+    assert macros.expand("scaled(a)", "duckdb") == "(a * $x * ${x})"

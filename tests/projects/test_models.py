@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import catalogs
 import pytest
+from listening import closed_port
 from project_support import DECLARED, PIPELINE, WAREHOUSE, findings, project, query, with_orders
 from support import cli, read, run, said, write
 
@@ -66,10 +67,68 @@ def test_a_table_that_another_database_gets_is_read_unless_there_are_two():
     header = "/* tidegate connection_ref: wh */"
     run(project("include: more.yml", sent=sent, m=f"{header} SELECT max(id) FROM raw.orders"))
     assert query("FROM marts.m") == [(7,)]
+    assert tidegate.generate().diagnostics[-1].rule == "ambiguous-table"
+    assert tidegate.generate(project("include: more.yml", m=f"{header} SELECT max(id) FROM sent")).ok
+    project("include: more.yml", m=f"{header} SELECT max(id) FROM raw.orders")
     with_orders()
     assert [item.rule for item in tidegate.run().diagnostics] == ["ambiguous-table"]
     run(project(f"include: more.yml\n{DECLARED}", m=f"{header} SELECT max(id) FROM (FROM src)"))
     assert query("FROM marts.m") == [(3,)]
+
+
+def test_tables_of_one_name_in_two_schemas_stay_apart():
+    with_orders()
+    query('CREATE SCHEMA old; CREATE TABLE old.orders AS SELECT 1 AS id; CREATE TABLE raw."order" AS SELECT 5 AS id')
+    text = "SELECT {} FROM raw.orders WHERE EXISTS (FROM old.orders{} WHERE {}.id = raw.orders.id)"
+    assert findings(project(m=text.format("orders.id", "", "old.orders"))) == [
+        ("ambiguous-table", "models/m.sql", 1, "raw.orders")
+    ]
+    models = {
+        "m": text.format("id", "", "old.orders"),
+        "hinted": text.format("orders.id", " o", "o"),
+        "aliased": "SELECT id FROM raw.orders WHERE EXISTS (FROM (SELECT 1 k) orders WHERE orders.k = raw.orders.id)",
+        "joined": "SELECT old.orders.id FROM (raw.orders JOIN old.orders ON raw.orders.id = old.orders.id)",
+        "keyword": "SELECT raw.order.id - 4 FROM raw.order",
+    }
+    run(project(**models))
+    assert [query(f"FROM marts.{name}") for name in models] == [[(1,)]] * 5
+
+
+def test_a_condition_that_yaml_cuts_is_refused_until_it_is_quoted(new_store):
+    store = new_store("postgres")
+    connections = [{"id": "wh", "type": "postgres", "config": store.config}]
+    write("tidegate.yml", f"{PIPELINE}connections: {json.dumps(connections)}\nmodels: {{schema: {store.name}}}")
+    for check, rules in [("a = 4 # 1", ["cut-value"]), ("'a = 4 # 1'", ["check-failed"]), ("a = 4 # it must be", [])]:
+        write("models/m.sql", f"/* tidegate\nchecks:\n  - {check}\n*/ SELECT 4 AS a")
+        assert [item.rule for item in tidegate.run().diagnostics if item.severity == "error"] == rules
+
+
+def test_the_checks_of_a_default_column_add_to_the_header_s():
+    write("tidegate.yml", PIPELINE + WAREHOUSE + "models: {columns: {a: {checks: [unique]}, b: {checks: b > 0}}}")
+    write("models/m.sql", "/* tidegate\ncolumns: {a: The key, c: {checks: not_null}}\n*/ SELECT 1 a, 2 b, 3 c")
+    assert {check.id for check in run(".").loads[0].checks} == {"m_unique_a", "m_b_0", "m_not_null_c"}
+    assert tidegate.load().loads.nodes["m"].column_descriptions["a"] == "The key"
+
+
+def test_a_generated_folder_follows_a_schema_that_its_environment_gives(folder, monkeypatch):
+    with_orders()
+    project(orders="SELECT 9 AS id", m="SELECT max(id) FROM ${FROM_SCHEMA:-marts}.orders")
+    assert tidegate.generate().ok
+    monkeypatch.setenv("TIDEGATE_DATA_DIR", str(folder))
+    for schema, expected in [("", 9), ("raw", 3)]:
+        monkeypatch.setenv("FROM_SCHEMA", schema)
+        run("generated/sync/metadata/pipeline.json")
+        assert query("FROM marts.m") == [(expected,)]
+
+
+def test_a_server_that_is_down_is_not_taken_to_lack_a_table():
+    with closed_port() as server:
+        url = server.url.replace("http://", "postgresql://u@") + "/db"
+        write("more.yml", f"connections: [{{id: pg, type: postgres, config: {{url: '{url}'}}}}]")
+        sent = "/* tidegate {connection_ref: wh, object: raw.orders} */ SELECT 7 AS id"
+        project("include: more.yml", sent=sent, m="/* tidegate connection_ref: pg */\nSELECT id FROM raw.orders")
+        [error] = tidegate.run().diagnostics
+    assert (error.rule, error.span.file, error.span.line) == ("connection-failed", "models/m.sql", 2)
 
 
 def test_a_bare_table_is_told_to_take_its_schema():
@@ -168,6 +227,17 @@ def test_a_short_check_keeps_bad_rows_out(passing, failing):
         ("SELECT 1;\nSELECT 2", "not-one-select", 2, "2"),
         ("\nFROM marts.m", "cycle", 2, "marts.m"),
         ("/* tidgate\nwrite_mode: append\n*/ SELECT 1", "bad-header", 1, "/* tidgate"),
+        ("/* tidegate config\nchecks: [a > 1]\n*/ SELECT 1 AS a", "bad-header", 1, "/* "),
+        ("/**\n * tidegate\n * checks: [a > 1]\n */ SELECT 1 AS a", "bad-header", 1, "/**"),
+        ("/*\nwrite_mode: append\n*/ SELECT 1 AS a", "bad-header", 1, "/*"),
+        ("/* tidegate\nchecks: [not_null: id, amount]\n*/ FROM src", "bad-value", 2, "amount"),
+        ("/* tidegate\nchecks:\n - id #>> '{a}' = 'b'\n*/ FROM src", "cut-value", 3, "id"),
+        (
+            """/* tidegate dialect: postgres */\nWITH "Src" AS (SELECT 1) SELECT * FROM src""",
+            "ambiguous-table",
+            2,
+            "src",
+        ),
         ("-- tidegate\n-- write_mode: append\nSELECT 1", "bad-header", 1, "-- tidegate"),
         ("/* tidegate tags: a */\n/* tidegate tags: b */ SELECT 1", "bad-header", 2, "/* tidegate"),
     ],
@@ -184,6 +254,7 @@ def test_a_mistake_shows_once_at_its_own_line(text, rule, line, word):
     [
         "\ufeff/* tidegate\r\nwrite_mode: view\r\n*/\r\nSELECT 1 AS a\r\n",
         "-- It's a view.\n/*tidegate\n    write_mode: view\n    description: public/* and more\n*/ SELECT 1 AS a",
+        "/* a /* b */ it's */\n/* tidegate write_mode: view */ SELECT 'x' AS a",
         "/**\nTidegate:\n  write_mode: view */ SELECT 1 AS a",
         "/* Tidegate builds this */ SELECT '/* tidegate\nx: y */' AS a /* tidegate write_mode: view */",
     ],
@@ -191,6 +262,16 @@ def test_a_mistake_shows_once_at_its_own_line(text, rule, line, word):
 def test_a_header_is_found_as_people_type_it(text):
     write("models/m.sql", text)
     assert tidegate.load(project()).loads.nodes["m"].write_mode == "view"
+
+
+def test_models_that_are_bound_together_each_get_their_own_findings():
+    selects = ["id", "nope, nor", "id,, id", "amount", "'é\\\\' AS a", "status + 1"] * 2
+    models = {f"m{n:02}": f"SELECT {select}, {n} AS n FROM src" for n, select in enumerate(selects)}
+    readers = {f"r{name}": f"SELECT n, {'lost' if name == 'm03' else 1} FROM {name}" for name in models}
+    wrong = [("unknown-column", 1), ("unknown-column", 1), ("sql-syntax", 2), ("type-mismatch", 5)]
+    expected = [(rule, f"models/m{n + more:02}.sql") for more in (0, 6) for rule, n in wrong]
+    found = findings(project(DECLARED, **models, **readers))
+    assert sorted(item[:2] for item in found) == sorted([*expected, ("unknown-column", "models/rm03.sql")])
 
 
 def test_two_models_of_one_name_name_both_files():
@@ -233,6 +314,11 @@ def test_a_generated_folder_runs_without_the_project(folder, monkeypatch):
     assert run("generated/sync/metadata/pipeline.json").loads[0].checks
     assert query("FROM marts.total") == [(1000,)]
     assert "total" in read("generated/sync/dags/sync.py")
+
+
+def test_the_status_of_a_broken_project_is_json_too():
+    found = json.loads(cli("pipeline", "status", project(m="FROM nope"), "--format", "json", status=1).stdout)
+    assert (found["ok"], [item["rule"] for item in found["diagnostics"]]) == (False, ["unknown-input"])
 
 
 def test_a_verb_finds_the_project_above_it():

@@ -130,12 +130,11 @@ def _paths(files: File | Iterable[File] | None) -> list[str]:
     return list({os.fspath(file): None for file in ([files] if isinstance(files, str | os.PathLike) else files)})
 
 
-def _compiler(remote: "Catalog | None") -> "CompileSteps":
+def _compiler(remote: "Catalog | None", is_for_generating: bool = False) -> "CompileSteps":
     from tidegate.artifacts.generation.building import CompileSteps
 
-    return CompileSteps(
-        functools.partial(read_pipeline, remote=remote), functools.partial(compile_document, remote=remote)
-    )
+    read = functools.partial(read_pipeline, remote=remote, is_for_generating=is_for_generating)
+    return CompileSteps(read, functools.partial(compile_document, remote=remote))
 
 
 def _generate(
@@ -151,4 +150,5 @@ def _generate(
     folder = None if output is None else os.fspath(output)
     # Each process would ask the catalog anew.
     may_fork = may_fork and not remote
-    return publishing.generate(paths, overrides_of(variables), folder, _compiler(remote), may_fork, connect)
+    compiler = _compiler(remote, is_for_generating=True)
+    return publishing.generate(paths, overrides_of(variables), folder, compiler, may_fork, connect)

@@ -28,7 +28,12 @@ _SLOT_NOTES = {
 def status(file: str, variables: dict[str, str], format_name: str, catalog: str | None) -> None:
     """Show each target's last load, rows and watermark, and the WAL that each slot holds."""
     with exit_if_invalid():
-        found = api.status(file, variables, catalog)
+        try:
+            found = api.status(file, variables, catalog)
+        except api.PipelineError as error:
+            if format_name != "json":
+                raise
+            found = Status(error.diagnostics)
     click.echo(as_text(found.diagnostics), err=True, nl=False)
     click.echo(_as_json(found) if format_name == "json" else _as_text(found), nl=False)
     raise click.exceptions.Exit(0 if found.ok else 1)

@@ -118,3 +118,5 @@ class Document(NamedTuple):
     files: tuple[str, ...] = ()
     # What is wrong with the files of a project's unit tests.
     test_diagnostics: tuple[Diagnostic, ...] = ()
+    # The variables that chose those files.
+    path_variables: tuple[str, ...] = ()

@@ -98,7 +98,7 @@ class Substitution:
         mistake = Mistake("unset-variable", f"the variable {shown(name)} has no value", hint, word=reference.written)
         self.checker.report(place, mistake, self.missing)
 
-    def report_unused(self, place: Place) -> None:
+    def report_unused(self, place: Place, used_before: Collection[str] = ()) -> None:
         """Check the variables that nothing has used, and report an override that nothing names.
 
         That one is probably misspelt, so a run stops rather than go on with the default of the variable that was meant.
@@ -110,7 +110,7 @@ class Substitution:
             except Mistake as mistake:
                 self.checker.report(entry.place, mistake)
         for name in self.variables.overrides:
-            if name not in self.variables.named:
+            if name not in self.variables.named and name not in used_before:
                 hint = suggestion(name, sorted(self.variables.named), "variables")
                 unused = Mistake("unused-variable", f"nothing uses the variable {shown(name)}", hint)
                 self.checker.report(place, unused, severity)

@@ -29,6 +29,7 @@ def assemble(
     find_connection: FindConnection | None = None,
     connects: bool = False,
     unsaved: Mapping[str, str] | None = None,
+    is_for_generating: bool = False,
 ) -> Document:
     """The spec of the project whose `tidegate.yml` this is. It has no root if a YAML file cannot be read.
 
@@ -39,7 +40,9 @@ def assemble(
     document = files.yaml(file)
     if not document.root or "steps" in getattr(document.root, "entries", ()):
         return document
-    new_draft = functools.partial(Draft, document.place, files, overrides, environment, find_connection, connects)
+    new_draft = functools.partial(
+        Draft, document.place, files, overrides, environment, find_connection, connects, is_for_generating
+    )
     # What a catalog says can change with no file changing.
     kept = _KEPT_FOR_EDITORS if unsaved is not None and not find_connection else None
     try:
@@ -73,7 +76,7 @@ def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Doc
         draft.checker.error(document.place, "missing-key", "the project has nothing to load", hint)
         return Document(None, document.place, draft.checker.diagnostics)
     spec = Document(draft.root.entry().node, document.place, draft.checker.diagnostics, draft.code, replicator.finish)
-    return spec._replace(test_diagnostics=of_tests)
+    return spec._replace(test_diagnostics=of_tests, path_variables=tuple(sorted(draft.path_variables)))
 
 
 def _reusable_models(draft: Draft) -> Iterator[AssembledModel]:

@@ -3,13 +3,14 @@
 import itertools
 import re
 
-from tidegate.document.checker import Entry
+from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Document, Mapping, Scalar, Sequence, is_empty
 from tidegate.document.wording import nearest, shown, suggestion
 from tidegate.project.draft import Draft
 from tidegate.project.records import Record, file_of
 from tidegate.project.table_names import quoted_name
+from tidegate.spec.rules.cut_values import cut_value, is_cut_sql
 from tidegate.spec.schema import expanded_schema
 from tidegate.sql.tokens import plain_tokens
 
@@ -39,6 +40,34 @@ def checks_in(entry: Entry | None) -> list[Entry]:
     if not isinstance(node, Sequence):
         return [entry]
     return [Entry(item, place.item(index, item)) for index, item in enumerate(node.items) if not is_empty(item)]
+
+
+def joined_columns(default: Record, own: Record) -> Entry | None:
+    """The `columns` of both, in which the checks add up. None unless both have such a mapping."""
+    if not all(
+        record.has("columns") and isinstance(record.entries["columns"].node, Mapping) for record in (default, own)
+    ):
+        return None
+    joined, later = (Record.read(record.entries["columns"], Checker()) for record in (default, own))
+    earlier = dict(joined.entries)
+    joined.update(later)
+    for name in filter(later.has, earlier):
+        column, added = _column(earlier[name]), _column(later.entries[name])
+        checks = [*checks_in(column.pop("checks")), *checks_in(added.pop("checks"))]
+        if checks:
+            column.update(added)
+            column.put_items("checks", checks)
+            joined.entries[name] = column.entry()
+    return joined.entry()
+
+
+def _column(entry: Entry) -> Record:
+    """What `columns` says of one column, whose short form is its description."""
+    if isinstance(entry.node, Mapping):
+        return Record.read(entry, Checker())
+    column = Record(entry.place)
+    column.entries["description"] = entry
+    return column
 
 
 def add_checks(draft: Draft) -> None:
@@ -93,13 +122,26 @@ def _carried_by(draft: Draft, target: Record) -> list[Record]:
                 continue
             column = Record.read(entry, draft.checker)
             for item in checks_in(column.pop("checks")):
-                check = _read(draft, item, "type")
+                is_type = isinstance(item.node, Scalar) and item.node.text.isidentifier()
+                check = _read(draft, item, "type" if is_type else "condition")
                 if not any(map(check.has, ("column", "code_ref", *INLINE_KEYS))):
                     check.put("column", [name.replace("$", "$$")], columns.key_place(name))
                 found.append(check)
             columns.entries[name] = column.entry()
         target.entries["columns"] = columns.entry()
-    return found + [_read(draft, item, "condition") for item in checks_in(target.pop("checks"))]
+    own = [_read(draft, item, "condition") for item in checks_in(target.pop("checks"))]
+    for before, check in itertools.pairwise(own):
+        _refuse_stray_column(draft, before, check)
+    return found + own
+
+
+def _refuse_stray_column(draft: Draft, before: Record, check: Record) -> None:
+    """In `[not_null: a, b]`, YAML makes b a check of its own, which would pass for a condition."""
+    kind = next((kind for kind in COLUMN_TYPES if before.text(kind)), None)
+    name, first, second = check.text("condition") or "", before.place.span, check.place.span
+    if kind and name.isidentifier() and first and second and (first.file, first.line) == (second.file, second.line):
+        hint = f"write {kind}: [{before.text(kind)}, {name}], or else the condition {name} = true"
+        draft.checker.error(check.place, "bad-value", f"{shown(name)} is not among the columns of '{kind}'", hint)
 
 
 def _read(draft: Draft, item: Entry, plain_key: str) -> Record:
@@ -166,6 +208,9 @@ def _add_inline_code(draft: Draft, check: Record, key: str) -> str:
     if not isinstance(node, Scalar):
         raise Mistake("wrong-type", f"'{key}' takes SQL as one text", "put it in quotes", argument=key)
     text, words = node.text, "sql"
+    dialect = draft.expanded(check.text("dialect")).strip().lower()
+    if is_cut_sql(text, place, "postgres" if dialect == "postgresql" else dialect):
+        raise cut_value(key)
     if key == "condition":
         if text in COLUMN_TYPES:
             raise Mistake("missing-key", f"'{text}' needs a column", f"write it as '{text}: id'", argument=key)

@@ -3,14 +3,16 @@
 import contextlib
 import functools
 import os
+import re
 from collections.abc import Mapping
 
 from tidegate.connectors.registry import find_backend
-from tidegate.document.checker import Checker
+from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Document, Place
 from tidegate.document.substitution import Substitution
 from tidegate.document.variables import Variables
+from tidegate.document.wording import shown
 from tidegate.plan.loads import Connection
 from tidegate.project.files import ProjectFiles
 from tidegate.project.records import Record
@@ -29,6 +31,7 @@ class Draft:
         environment: Mapping[str, str | None],
         find_connection: FindConnection | None,
         connects: bool,
+        is_for_generating: bool,
     ) -> None:
         # What is not a list of records: `pipeline`, `variables`, and keys that only the compiler knows.
         self.root = Record(place)
@@ -37,6 +40,8 @@ class Draft:
         self.files = files
         # Whether the databases may be asked, as they are for a run.
         self.connects = connects
+        # Whether the spec is to be written out, and run where neither the project nor this environment is.
+        self.is_for_generating = is_for_generating
         self.checker = Checker()
         self.sections: dict[str, list[Record]] = {}
         # By `code_ref`: the SQL of models and short checks as it is written, and all code as it is to be compiled.
@@ -45,6 +50,8 @@ class Draft:
         # The models by their targets' records, and each record's SQL.
         self.models: dict[Record, AssembledModel] = {}
         self.links: dict[Record, LinkedSql] = {}
+        # The variables that chose the files.
+        self.path_variables: set[str] = set()
         self._overrides, self._environment = overrides, environment
         self._find_connection = find_connection
         self._connections: dict[str, Connection | None] = {}
@@ -61,7 +68,9 @@ class Draft:
     @functools.cached_property
     def variables(self) -> Variables:
         """Known once the includes are read. The compiler reports their mistakes."""
-        block = self.root.entries.get("variables")
+        return self.variables_of(self.root.entries.get("variables"))
+
+    def variables_of(self, block: Entry | None) -> Variables:
         return Substitution(Checker(), block, self._overrides, self._environment, "note").variables
 
     def expanded(self, text: str | None) -> str:
@@ -72,6 +81,31 @@ class Draft:
             return self.variables.expand(text).text
         except Mistake:
             return text
+
+    def open_variables(self, text: str, variables: Variables | None = None) -> frozenset[str]:
+        """The variables in a text that a generated folder takes from its own environment. A run has none."""
+        if not (self.is_for_generating and "$" in text):
+            return frozenset()
+        variables = variables or self.variables
+        words = re.findall(r"\w+", " ".join([text, *variables.declared.values()]))
+        marked = Variables({word: f"\0{word}\0" for word in words}, variables.declared, variables.overrides)
+        try:
+            return frozenset(marked.expand(text).text.split("\0")[1::2])
+        except Mistake:
+            return frozenset()
+
+    def expanded_path(self, written: str, variables: Variables) -> str:
+        """The path of an include or of models. Raises a Mistake, as the project cannot be read without it."""
+        path, missing = variables.expand(written)
+        if missing:
+            name = missing[0].name
+            hint = f"set it with --var {name}=..., or under 'variables:' in {os.path.basename(self.file)}"
+            raise Mistake("unset-variable", f"the variable {shown(name)} has no value", hint)
+        if names := sorted(self.open_variables(written, variables)):
+            message = f"these files are read now, so a generated DAG would not follow {shown(names[0])}"
+            raise Mistake("unset-variable", message, f"choose them with --var {names[0]}=...")
+        self.path_variables |= variables.named
+        return path
 
     def id_of(self, record: Record) -> str:
         return self.expanded(record.text("id"))

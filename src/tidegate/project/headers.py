@@ -11,9 +11,19 @@ from tidegate.document.nodes import Document, Place, Scalar
 from tidegate.document.wording import nearest
 from tidegate.project.files import CACHED_FILES
 
-_QUOTE_OR_COMMENT = re.compile(r"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?(?:\*/|\Z)""", re.DOTALL)
+_QUOTE_OR_COMMENT = re.compile(
+    # A header at a line's start counts even after a lone quote, as in a nested comment or after a backslash.
+    r"""(['"])(?:(?!\1|\n/\* *tidegate\b).)*+\1|--[^\n]*|/\*.*?(?:\*/|\Z)""",
+    re.DOTALL,
+)
 # A comment whose first word stands alone, or before a key. Prose such as "Tidegate builds this" is no header.
 _OPENING = re.compile(r"(?:/\*+|--+)\s*(?P<word>[A-Za-z]+):?(?=[ \t]*(?:\n|\Z|\*/|\{|#|\w+:))")
+# One that holds a header's keys all the same, as with a star before each line.
+_LIKENESS = re.compile(
+    r"/\*[\s*]*(?P<word>)(?=(?:tidegate\b|(?=write_mode:))(?s:.*?)"
+    r"\b(?-i:write_mode|checks|primary_key|connection_ref|schema|object|columns) *[:=])",
+    re.IGNORECASE,
+)
 _FORM = "write /* tidegate on the first line, then 'key: value' lines, then */"
 
 
@@ -68,6 +78,9 @@ def _headers_in(text: str) -> Iterator[tuple[re.Match[str], re.Match[str]]]:
                 has_keys and word.startswith("ti") and nearest(word, ["tidegate"]) and "g" in word
             ):
                 yield comment, opening
+                continue
+        if likeness := _LIKENESS.match(text, *comment.span()):
+            yield comment, likeness
 
 
 def _misspelling(comment: str, word: str, is_first: bool) -> Mistake | None:

@@ -6,7 +6,7 @@ import re
 
 from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.nodes import Document, Mapping, Scalar, is_empty
+from tidegate.document.nodes import Document, Mapping, Place, Scalar, is_empty
 from tidegate.document.wording import shown, suggestion
 from tidegate.plan.paths import is_remote
 from tidegate.project.draft import Draft
@@ -29,6 +29,7 @@ def read_sections(draft: Draft, document: Document) -> bool:
     reader.read(draft.file, document)
     for name, record in reader.mappings.items():
         draft.root.entries[name] = record.entry()
+    reader.refuse_late_variables()
     return reader.is_complete
 
 
@@ -44,6 +45,10 @@ class _IncludeReader:
         self.open: dict[str, str] = {}
         # For each file that has been read, those that it includes at any depth.
         self.below: dict[str, set[str]] = {}
+        # Those of tidegate.yml alone, as the other files cannot be found without them.
+        self.variables = draft.variables_of(None)
+        # Each include that has variables: as it is written, as it was read, and its place.
+        self._expanded: list[tuple[str, str, Place]] = []
         self.known = {**expanded_schema()["properties"], "include": {}, **{name: {} for name in _OWN_SECTIONS}}
 
     def read(self, path: str, document: Document) -> None:
@@ -55,6 +60,8 @@ class _IncludeReader:
             self.checker.mapping(Entry(document.root, document.place) if document.root else None)
             return
         file = Record.read(Entry(document.root, document.place), self.checker)
+        if not self.open:
+            self.variables = self.draft.variables_of(file.entries.get("variables"))
         self.open[real] = path
         for entry in file.items("include"):
             try:
@@ -69,18 +76,28 @@ class _IncludeReader:
         for key in file.entries:
             self._add(file, key)
 
+    def refuse_late_variables(self) -> None:
+        """An included file's variable must not mean one thing in an include, and another in the rest."""
+        for written, path, place in self._expanded:
+            if self.draft.expanded(written) != path:
+                message = "an included file sets a variable of this path, which is needed before that file is read"
+                self.checker.error(place, "bad-variable", message, f"set it in {os.path.basename(self.draft.file)}")
+
     def _paths(self, holder: str, entry: Entry) -> list[str]:
         if not (written := self.checker.text(entry)):
             return []
-        if self.draft.files.exists(path := path_beside(holder, written)):
+        pattern = self.draft.expanded_path(written, self.variables)
+        if pattern != written:
+            self._expanded.append((written, pattern, entry.place))
+        if self.draft.files.exists(path := path_beside(holder, pattern)):
             return [path]
-        matches = sorted(glob.glob(os.path.expanduser(written), root_dir=os.path.dirname(holder) or None))
+        matches = sorted(glob.glob(os.path.expanduser(pattern), root_dir=os.path.dirname(holder) or None))
         paths = [path for match in matches if os.path.isfile(path := path_beside(holder, match))]
         # A pattern such as *.yml also matches the file that holds it.
         if paths := [path for path in paths if os.path.realpath(path) != os.path.realpath(holder)]:
             return paths
-        hint = "an include takes no variables" if "$" in written else "paths are relative to the file that holds them"
-        raise Mistake("missing-include", f"there is no file {shown(written)}", hint)
+        hint = "paths are relative to the file that holds them"
+        raise Mistake("missing-include", f"there is no file {shown(pattern)}", hint)
 
     def _include(self, path: str) -> None:
         real = os.path.realpath(path)

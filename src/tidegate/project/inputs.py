@@ -6,7 +6,8 @@ import os
 import re
 from typing import NamedTuple
 
-from tidegate.connectors.addresses import ObjectAddress, address_of
+from tidegate.connectors.addresses import address_of
+from tidegate.connectors.errors import is_transient
 from tidegate.connectors.registry import FILES, find_backend
 from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Mistake
@@ -19,20 +20,14 @@ from tidegate.project.files import path_beside
 from tidegate.project.headers import span_at
 from tidegate.project.macros import Macros
 from tidegate.project.records import Record, file_of
+from tidegate.project.renaming import folded_names, with_ids
 from tidegate.project.reuse import LinkedSql, OutdatedModel
-from tidegate.project.table_names import QueryNames, TableName, names_in, quoted_name
+from tidegate.project.table_names import TableName, names_in, quoted_name
 from tidegate.spec.code import find_code
 
 # A source with one of these does not give its table's rows as they are.
 _CHANGING_KEYS = ("where", "query", "null_values", "watermark_column")
-
-
-class _Rewrite(NamedTuple):
-    """A text that takes the place of a stretch of SQL."""
-
-    start: int
-    end: int
-    text: str
+_NAME_ONE = "name that target by its id, or declare the table under 'sources:' and name that"
 
 
 def add_inputs(draft: Draft, macros: Macros) -> None:
@@ -91,7 +86,10 @@ def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, tar
             inputs.append(Entry(Scalar(found), place))
     if inputs:
         record.put_items("inputs", inputs)
-    text = _edited(text, _edits(names, ids, dialect, text))
+    try:
+        text = text if problems else with_ids(text, names, ids, dialect)
+    except Mistake as mistake:
+        problems.append(file.place.report(mistake))
     code = Document(None if problems else Scalar(text, file.root.span), file.place, problems)
     if draft.code[ref].root not in (file.root, code.root):
         # Another record has the same file, and its tables are on another connection.
@@ -167,6 +165,15 @@ def _place_of(name: TableName, text: str, code: Place) -> Place:
     return code.narrowed_to(written, line)
 
 
+class _Table(NamedTuple):
+    """Two names stand for one table if they agree in all of this."""
+
+    home: object
+    name: str
+    # Those that may make it another table where a generated folder runs.
+    open_variables: frozenset[str]
+
+
 class _TableIds:
     """Tells the id that a name in SQL stands for, and adds a source for each table that no target writes."""
 
@@ -177,8 +184,8 @@ class _TableIds:
         self._declared = set(self.ids)
         self._found: dict[tuple[str, str], bool] = {}
         self._homes: dict[str, tuple[object, dict[str, str]]] = {}
-        self.written: dict[ObjectAddress, str] = {}
-        self.read: dict[ObjectAddress, str] = {}
+        self.written: dict[_Table, str] = {}
+        self.read: dict[_Table, str] = {}
         # The targets by their objects alone, each with its database.
         self.by_object: dict[str, list[tuple[str, object]]] = {}
         for target in draft.section("targets"):
@@ -213,8 +220,11 @@ class _TableIds:
                 message = (
                     f"{shown(dotted)} is in {shown(connection.id)}, and the target {shown(writers[0])} writes another"
                 )
-                hint = "name that target by its id, or declare the table under 'sources:' and name that"
-                raise Mistake("ambiguous-table", message, hint)
+                raise Mistake("ambiguous-table", message, _NAME_ONE)
+            if address and self.draft.is_for_generating:
+                # The copy would name the target by its id, and so no run of it could ask.
+                message = f"a generated DAG could not tell the target {shown(writers[0])} from a table of its name here"
+                raise Mistake("ambiguous-table", message, _NAME_ONE)
             return writers[0]
         if address in self.read:
             return self.read[address]
@@ -229,13 +239,18 @@ class _TableIds:
         return found
 
     def _has_table(self, connection: Connection, table: str) -> bool:
-        """False where the database may not be asked, or does not answer."""
-        draft = self.draft
-        if draft.connects and (key := (connection.id, table)) not in self._found:
-            self._found[key] = False
-            with contextlib.suppress(Mistake), opened(connection, draft.folder, draft.variables) as connector:
-                self._found[key] = bool(connector.columns(draft.expanded(table)))
-        return self._found.get((connection.id, table), False)
+        """False where the database may not be asked. Raises a Mistake if it may answer only later."""
+        draft, key = self.draft, (connection.id, table)
+        if draft.connects and key not in self._found:
+            try:
+                with opened(connection, draft.folder, draft.variables) as connector:
+                    self._found[key] = bool(connector.columns(draft.expanded(table)))
+            except Mistake as mistake:
+                if is_transient(Place().report(mistake)):
+                    raise
+                # Its file is yet to be made, or else the load meets the same mistake.
+                self._found[key] = False
+        return self._found.get(key, False)
 
     def _add_source(self, ref: str, table: str, dotted: str, dialect: str, place: Place) -> str:
         # BigQuery would split an id at its dots.
@@ -257,11 +272,11 @@ class _TableIds:
         refs = {target.text("connection_ref") for target in self.draft.section("targets")}
         return refs.pop() if len(refs) == 1 else None
 
-    def _address_of(self, record: Record) -> ObjectAddress | None:
+    def _address_of(self, record: Record) -> _Table | None:
         connection, name = self.draft.connection(record.text("connection_ref")), record.text("object")
         return self._address(connection, name) if connection and name and connection.type != FILES else None
 
-    def _address(self, connection: Connection, table: str) -> ObjectAddress:
+    def _address(self, connection: Connection, table: str) -> _Table:
         if connection.id not in self._homes:
             settings = {name: self.draft.expanded(value) for name, value in connection.config.items()}
             home = address_of(connection, settings, "", os.path.abspath(self.draft.folder)).home
@@ -269,56 +284,15 @@ class _TableIds:
             settings.pop("path", None)
             self._homes[connection.id] = (home, settings)
         home, settings = self._homes[connection.id]
-        table = self.draft.expanded(table)
+        open_variables, table = self.draft.open_variables(table), self.draft.expanded(table)
         name = address_of(connection, settings, table, "").name
         if connection.type == "postgres":
             # It may have both "Orders" and orders, which an address takes for one table.
             name = table.replace('"', "")[-len(name) :]
-        return ObjectAddress(home, name)
+        return _Table(home, name, open_variables)
 
 
 def _as_object(name: TableName, dialect: str) -> str:
     """A table's name as `object` takes it, which is letter for letter."""
-    parts = []
-    for written, plain in zip(name.parts, name.names, strict=True):
-        if written == plain and dialect == "postgres" and "$" not in plain:
-            plain = plain.lower()
-        parts.append(quoted_name(plain, "duckdb") if set(plain) & set('."`') else plain)
-    return ".".join(parts)
-
-
-def _edits(names: QueryNames, ids: dict[TableName, str], dialect: str, text: str) -> list[_Rewrite]:
-    """What makes each `schema.table` an id, and leaves the query's meaning as it is."""
-    edits, aliases, hidden = [], {}, set()
-    qualified = {name: found for name, found in ids.items() if len(name.parts) > 1}
-    for name, found in qualified.items():
-        table, own = quoted_name(found, dialect), name.parts[-1]
-        if not name.has_alias:
-            aliases[".".join(name.names).lower()] = own
-            table = own if own.lower() == found.lower() else f"{table} AS {own}"
-        edits.append(_Rewrite(name.start, name.end, table))
-        if found.lower() in name.visible:
-            hidden.add(found.lower())
-    for name in names.qualifiers:
-        if alias := aliases.get(".".join(name.names).lower()):
-            edits.append(_Rewrite(name.start, name.end, alias))
-    # A WITH query of the same name would be read in the table's place, so it gets another.
-    for word in hidden:
-        other = f"{word}_query"
-        while other in text.lower():
-            other += "_"
-        other = quoted_name(other, dialect)
-        edits += [_Rewrite(name.start, name.end, other) for name in names.definitions if name.names[0].lower() == word]
-        for name in names.uses:
-            if name.names[0].lower() == word:
-                edits.append(_Rewrite(name.start, name.end, other if name.has_alias else f"{other} AS {name.parts[0]}"))
-    return edits
-
-
-def _edited(text: str, edits: list[_Rewrite]) -> str:
-    """Each line stays where it is."""
-    pieces, position = [], 0
-    for start, end, new in sorted(edits):
-        pieces += [text[position:start], new, "\n" * text.count("\n", start, end)]
-        position = end
-    return "".join([*pieces, text[position:]])
+    parts = folded_names(name, dialect)
+    return ".".join(quoted_name(part, "duckdb") if set(part) & set('."`') else part for part in parts)

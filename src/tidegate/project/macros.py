@@ -81,6 +81,9 @@ class Macros:
         parts, position, added = [], 0, 0
         for first, last in self._calls(tokens):
             expansion = self._call(tokens[first : last + 1], ())
+            if len(expansion) == 1 and expansion[0].text.isdecimal() and _starts_sort_key(tokens, first):
+                # A bare number there would be a column's position.
+                expansion = _tokens(f"({expansion[0].text} + 0)", dialect)
             added += len(expansion)
             _refuse_size(added, tokens[first])
             line_ends = "\n" * (tokens[last].line - tokens[first].line)
@@ -243,8 +246,20 @@ def _is_value(tokens: Tokens, index: int) -> bool:
     if _word_at(tokens, index - 2) == "extract" or _named(tokens[index : index + 4])[0]:
         return False
     is_key = before in ("{", ",") and after == ":" and _word_at(tokens, index + 2) != ":"
-    is_variable = before == "{" and _word_at(tokens, index - 2) == "$"
+    is_variable = before == "$" or (before == "{" and _word_at(tokens, index - 2) == "$")
     return not (is_key or is_variable)
+
+
+def _starts_sort_key(tokens: Tokens, index: int) -> bool:
+    """Whether an item of ORDER BY or GROUP BY starts here."""
+    if _word_at(tokens, index - 1) not in ("by", ","):
+        return False
+    depth = 0
+    for position in reversed(range(index)):
+        depth += _nesting(tokens[position])
+        if depth > 0 or (not depth and tokens[position].word in ("by", "select", "limit")):
+            return tokens[position].word == "by"
+    return False
 
 
 def _follows_qualifier(tokens: Tokens, index: int) -> bool:

@@ -10,7 +10,7 @@ from tidegate.document.diagnostic import Mistake, Span
 from tidegate.document.nodes import Document, Place
 from tidegate.document.wording import shown, suggestion
 from tidegate.plan.header import SAFE_NAME, unsafe_name
-from tidegate.project.checks import checks_in
+from tidegate.project.checks import checks_in, joined_columns
 from tidegate.project.draft import Draft
 from tidegate.project.files import path_beside
 from tidegate.project.headers import split_model
@@ -44,8 +44,9 @@ def add_models(draft: Draft, kept: Mapping[str, AssembledModel]) -> None:
     for entry in draft.section("models"):
         _drop_unknown_keys(draft, entry, [*known, "path"])
         written = draft.checker.text(entry.entries.get("path")) or _DEFAULT_FOLDER
-        path = path_beside(entry.file, written)
         try:
+            written = draft.expanded_path(written, draft.variables)
+            path = path_beside(entry.file, written)
             if (first := entries_by_path.setdefault(os.path.abspath(path), entry)) is not entry:
                 message = f"these models are also listed in {first.file}, and each is built only once"
                 raise Mistake("repeated-key", message, "join the two entries")
@@ -81,7 +82,7 @@ def _files(draft: Draft, path: str, written: str) -> list[str]:
     except OSError as error:
         raise Mistake("unreadable", f"cannot read {error.filename}: {error.strerror}", "check its rights") from None
     if not (files or os.path.isdir(path)):
-        hint = "a path takes no variables" if "$" in written else "paths are relative to the file that holds them"
+        hint = "paths are relative to the file that holds them"
         raise Mistake("missing-code", f"there is no folder {shown(written)}", hint)
     macros = os.path.normpath(os.path.join(draft.folder, MACROS_FILE))
     return [file for file in files if file != macros]
@@ -116,7 +117,10 @@ def _model(draft: Draft, name: str, text: Document, defaults: list[Record], know
         tags = [*target.items("tags"), *layer.items("tags")]
         # A key with no value takes a default away.
         unset = [key for key in layer.entries if target.has(key) and not layer.has(key)]
+        columns = joined_columns(target, layer)
         target.update(layer, known)
+        if columns:
+            target.entries["columns"] = columns
         for key in unset:
             target.pop(key)
         if tags and "tags" not in unset:

@@ -37,6 +37,12 @@ class TableName(NamedTuple):
     has_alias: bool = False
     # The lower-cased names of the WITH queries that can be read where it stands.
     visible: frozenset[str] = frozenset()
+    # Tells the SELECT that it stands in, after those around that one.
+    scope: tuple[int, ...] = ()
+
+    def reaches(self, other: "TableName") -> bool:
+        """Whether the other stands in this one's SELECT, or in a query within that."""
+        return other.scope[: len(self.scope)] == self.scope
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -50,10 +56,12 @@ class QueryNames(NamedTuple):
     # Where each WITH query is defined, and where one is read.
     definitions: list[TableName]
     uses: list[TableName]
-    # What stands before the last dot of each name such as raw.orders.amount.
+    # What stands before the last dot of each name such as orders.amount or raw.orders.amount.
     qualifiers: list[TableName]
     # The {{ and {% of a template language.
     template_marks: list[TableName]
+    # Those of tables and of subqueries.
+    aliases: list[TableName]
 
 
 def unquoted(part: str) -> str:
@@ -86,6 +94,9 @@ class _Brackets:
     expects_definition: bool = False
     # The WITH query that is being defined. It can be read once its body has ended.
     defining: set[str] = field(default_factory=set)
+    # The scope around the brackets, and that of the SELECT in them.
+    outer: tuple[int, ...] = ()
+    scope: tuple[int, ...] = (0,)
 
 
 class _NameScanner:
@@ -101,7 +112,7 @@ class _NameScanner:
         # The ends spare each look ahead a test.
         self.words = [token[0].lower() for token in self.tokens] + ["", "", ""]
         self.stack = [_Brackets()]
-        self.found = QueryNames([], [], [], [], [])
+        self.found = QueryNames([], [], [], [], [], [])
         self.aliases: set[str] = set()
 
     def scan(self) -> QueryNames:
@@ -120,7 +131,10 @@ class _NameScanner:
             self.found.template_marks.append(TableName(("{",), start, start + 2))
         if word in ("(", "[", "{"):
             takes_from = self.words[index - 1] not in _FUNCTIONS_WITH_FROM
-            self.stack.append(_Brackets(here.visible, takes_from, expects_table, expects_table))
+            is_query = self.words[index + 1] in ("select", "with", "from")
+            scope = (*here.scope, index) if is_query else here.scope
+            inner = _Brackets(here.visible, takes_from, expects_table, expects_table, outer=here.scope, scope=scope)
+            self.stack.append(inner)
         elif word in (")", "]", "}"):
             if len(self.stack) > 1:
                 self.stack.pop()
@@ -139,6 +153,8 @@ class _NameScanner:
             return self._table(index)
         elif self.words[index + 1] == ".":
             return self._column(index)
+        elif here.is_in_from and self.words[index - (2 if self.words[index - 1] == "as" else 1)] == ")":
+            self.found.aliases.append(self._name(index, index + 1))
         if word == "(" and here.is_in_with and self.words[index - 1] == ")":
             # The main query, in brackets.
             self._end_with(here)
@@ -156,6 +172,8 @@ class _NameScanner:
             here.is_in_from = False
         elif word in _CLAUSES or (word == "using" and self.words[index + 1] == "sample"):
             self._end_with(here)
+            if word in _SET_OPERATORS and before != "*":
+                here.scope = (*here.outer, index)
             # BigQuery's WITH OFFSET and FOR SYSTEM_TIME belong to a table.
             here.is_in_from = here.is_in_from and (before == "with" or self.words[index + 1] == "system_time")
         elif word == "from":
@@ -219,15 +237,18 @@ class _NameScanner:
         # In BigQuery, `FROM orders o, o.items` reads an array.
         elif not (self.dialect == "bigquery" and len(name.parts) > 1 and first in self.aliases):
             self.found.tables.append(name)
-        alias = self.words[end + 1 if after == "as" else end] if has_alias else name.parts[-1]
-        if alias:
-            self.aliases.add(unquoted(alias).lower())
+        position = index - 2 if self.words[index - 1] == ":" else end + 1 if after == "as" else end
+        if not has_alias:
+            self.aliases.add(name.names[-1].lower())
+        elif self.words[position]:
+            self.found.aliases.append(self._name(position, position + 1))
+            self.aliases.add(unquoted(self.words[position]))
         return end
 
     def _column(self, index: int) -> int:
         end = self._end_of_name(index)
         last = end if self.words[end : end + 2] == [".", "*"] else end - 2
-        if last - index >= 3 and self.words[end] != "(":
+        if last > index and self.words[end] != "(":
             self.found.qualifiers.append(self._name(index, last))
         return end
 
@@ -241,4 +262,5 @@ class _NameScanner:
         if self.dialect == "bigquery":
             # One pair of backticks may hold a whole path.
             parts = [name for part in parts for name in unquoted(part).split(".") if name] or parts
-        return TableName(tuple(parts), self.tokens[first].start(), self.tokens[end - 1].end())
+        start, stop = self.tokens[first].start(), self.tokens[end - 1].end()
+        return TableName(tuple(parts), start, stop, scope=self.stack[-1].scope)

@@ -54,7 +54,7 @@ def compile_spec(
     checker.diagnostics += [*link_producers(spec), *link_order(spec)]
     if reads_files:
         link_code(spec, file, substitution, document.code or {}, read_code)
-        substitution.report_unused(block.place if block else document.place)
+        substitution.report_unused(block.place if block else document.place, document.path_variables)
     checker.diagnostics += check_document(spec)
     loads = with_deferred_checks(build_loads(spec, checker))
     if reads_files:
