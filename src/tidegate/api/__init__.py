@@ -2,13 +2,12 @@
 
 from tidegate.api.artifacts import doc, generate, lineage, register, register_connection
 from tidegate.api.checking import load, schema, validate, validate_all
+from tidegate.api.comparing import preview, verify
 from tidegate.api.discovering import discover
 from tidegate.api.operating import release, status
-from tidegate.api.previewing import preview
 from tidegate.api.runs import dry_run, run, run_command
 from tidegate.api.scaffolding import init_template
 from tidegate.api.testing import test
-from tidegate.api.verifying import verify
 from tidegate.compiling import PipelineError
 from tidegate.steps.scaffold import templates
 
