@@ -238,6 +238,53 @@ def test_a_function_that_would_write_stops_the_preview(new_store, place):
     assert dump(store) == before
 
 
+@pytest.mark.parametrize("route", ["passthrough", "engine", "same connection"])
+def test_a_source_view_that_would_write_stops_the_preview(new_store, route):
+    sync, store = made_by_hand(new_store, "CREATE SEQUENCE numbers")
+    store.sql("CREATE VIEW counted AS SELECT * FROM src WHERE nextval('numbers') > 0")
+    sync.table, store.is_apart = "counted", route != "same connection"
+    if route != "passthrough":
+        # Only the local engine has this function.
+        sync.sql, sync.may_give_way = "SELECT * FROM raw WHERE jaccard('ab', 'ab') = 1", True
+    before, result = dump(store), tidegate.preview(sync.file())
+    assert dump(store) == before
+    assert not result.ok and not result.would_fail, said(result)
+    sync.run()
+
+
+@pytest.mark.parametrize("holder", ["TYPE fresh AS ENUM ('a')", "MATERIALIZED VIEW fresh AS SELECT * FROM src"])
+def test_a_name_that_is_taken_fails_as_in_the_run(new_store, holder):
+    sync, store = made_by_hand(new_store)
+    store.sql(f"CREATE {holder}")
+    sync.target_table, sync.mode = "fresh", "overwrite"
+    result = tidegate.preview(sync.file())
+    assert result.would_fail, said(result)
+    assert not sync.attempt().ok
+
+
+def test_the_clock_a_function_and_a_missing_right_are_caveats(new_store):
+    sync, store = made_by_hand(new_store)
+    store.sql(f"CREATE FUNCTION most() RETURNS bigint LANGUAGE sql AS 'SELECT max(id) FROM {store.name}.dst'")
+    sync.sql = f"SELECT *, now() AS seen, {store.name}.most() AS most FROM raw"
+    sync.mode, sync.transform_keys = "overwrite", {"dialect": "postgres"}
+    clock, function = shown(sync).caveats
+    assert "the clock" in clock and "'most' may have read 'dst'" in function
+    user = f"{store.name}_reader"
+    store.sql(f"CREATE USER {user} PASSWORD '{servers.PASSWORD}' IN ROLE pg_read_all_data")
+    store.config = {"url": store.config["url"].replace("//tide:", f"//{user}:")}
+    sync.sql, sync.target_table = None, "fresh"
+    [caveat] = shown(sync).caveats
+    assert caveat.startswith("this user may not make it")
+    assert not sync.attempt().ok
+
+
+def test_a_database_file_that_cannot_be_copied_gives_status_2(new_store):
+    sync = Sync(new_store("sqlite"), store := new_store("duckdb"), "overwrite", None)
+    sync.put((1, "a", at(1)))
+    store.config = {"path": write("plain", "x") + "/a.duckdb"}
+    assert "Not a directory" in cli("pipeline", "preview", sync.file(), status=2).stderr
+
+
 @pytest.mark.parametrize(
     "obstacle",
     [

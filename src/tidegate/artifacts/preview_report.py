@@ -1,6 +1,7 @@
 """Prints a preview: as text, as JSON for scripts, or as Markdown for a pull request."""
 
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tidegate.document import render
@@ -137,7 +138,7 @@ def _value(text: str | None) -> str:
     if text is None:
         return "null"
     short = shortened(text, SHOWN_LENGTH)
-    return short if text.removeprefix("-").replace(".", "", 1).isdecimal() else repr(short)
+    return short if re.fullmatch(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?", text) else repr(short)
 
 
 def _check_record(check: CheckResult) -> dict[str, object]:

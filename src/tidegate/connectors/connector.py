@@ -234,6 +234,9 @@ class Connector(Reader):
                     found[name] = mistake
         return found
 
+    def forbid_writes(self) -> None:
+        """Has the database refuse any change that a read sets off, here and in each `another`. A preview asks that."""
+
     def stored_state(self, name: str) -> str | None:
         """The state of a target that exists. It writes nothing, and where it is overridden takes no lock."""
         with closing(self.destination(name)) as destination:

@@ -10,6 +10,7 @@ from typing import ClassVar, NamedTuple
 
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, Connector, Workspace
 from tidegate.connectors.dialect import Dialect, StoredColumn
+from tidegate.connectors.storage.outputs import refuse_unwritable
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.preview import CANNOT_PREVIEW
 from tidegate.plan.relation import Relation
@@ -78,6 +79,15 @@ def copy_together(copies: Mapping[str, str]) -> None:
     raise Mistake(CANNOT_PREVIEW, message, "try again when nothing is writing to it", argument="object")
 
 
+def missing_rights(path: str) -> list[Caveat]:
+    """Says if this user could not write a file on this machine, or make its folder."""
+    try:
+        refuse_unwritable(path)
+    except Mistake as mistake:
+        return [Caveat(f"this user {mistake.message}", may_mend_rows=False)]
+    return []
+
+
 def _version(path: str) -> tuple[int, int, int] | None:
     with suppress(FileNotFoundError):
         found = os.stat(path)
@@ -114,6 +124,10 @@ class StandIns(ABC):
 
     def add_dependents(self, own_views: Collection[str]) -> None:  # noqa: B027
         """Has the real database's views hold on to the stand-ins' columns, but for those that the spec defines."""
+
+    def hidden_reads(self, query: str) -> list[Caveat]:
+        """Says where SQL that only the database can run may reach past the stand-ins, to the real targets."""
+        return []
 
     def confirm(self) -> None:  # noqa: B027
         """Raises a Mistake if the stand-ins were lost on the way."""
@@ -162,7 +176,7 @@ class DatabaseFileCopy(StandIns):
         if self._path not in self.copies.paths:
             copy = self.copies.reserve(self._path)
             copy_together({self._path + suffix: copy + suffix for suffix in ("", *self.log_suffixes)})
-        return []
+        return missing_rights(self._path)
 
     def connector(self, workspace: Workspace) -> Connector:
         path = self.copies.paths.get(self._path, self.settings["path"])

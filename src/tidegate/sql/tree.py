@@ -93,7 +93,8 @@ def _plan_from(text: str) -> Tree:
         nodes.append(node)
         return node
 
-    plan = _Root(json.loads(text, object_hook=noted))
+    # DuckDB spells a constant NaN as no decoder does. Within a string, these quotes would be escaped.
+    plan = _Root(json.loads(text.replace('"value":NAN', '"value":NaN'), object_hook=noted))
     plan.nodes = nodes
     return plan
 

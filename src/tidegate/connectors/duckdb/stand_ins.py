@@ -113,6 +113,7 @@ class EngineStandIns(StandIns):
 
     def add(self, name: str, mode: WriteMode) -> list[Caveat]:
         with closing(self.kind(self.name, self.settings, self.workspace)) as real:
+            real.forbid_writes()
             # A load commits its rows with its state, so a state that has stayed the same belongs to the rows.
             state = _state_of(real, name)
             self._before[name] = image = image_of(real, name)

@@ -9,7 +9,7 @@ from tidegate.connectors.files.backend import path_in
 from tidegate.connectors.files.connector import Files
 from tidegate.connectors.files.destination import explained
 from tidegate.connectors.files.journal import journal_of
-from tidegate.connectors.stand_ins import Caveat, FileCopies, StandIns, copy_together
+from tidegate.connectors.stand_ins import Caveat, FileCopies, StandIns, copy_together, missing_rights
 from tidegate.connectors.storage.s3 import S3
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.paths import is_remote
@@ -47,7 +47,7 @@ class FileStandIns(StandIns):
                 self._download(files)
             else:
                 copy_together(files)
-        return []
+        return [] if is_remote(path) else missing_rights(path)
 
     def _download(self, files: Mapping[str, str]) -> None:
         s3 = S3()

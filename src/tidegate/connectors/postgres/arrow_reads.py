@@ -7,7 +7,7 @@ from typing import Any
 from tidegate.connectors import errors
 from tidegate.connectors.local_tables import copied
 from tidegate.connectors.postgres.answers import ServerError
-from tidegate.connectors.postgres.driver import Driver, beginning, locking_tables
+from tidegate.connectors.postgres.driver import Driver, locking_tables
 from tidegate.plan.database import Database, QueryFailed
 
 _LOST = re.compile(
@@ -32,7 +32,7 @@ def fetch(driver: Driver, database: Database, query: str, is_read_only: bool) ->
             connection = stack.enter_context(database.call(lambda: adbc.AdbcConnection(server)))
         except adbc.Error:
             return None
-        settings = beginning(snapshot_id=driver.snapshot_id)
+        settings = driver.beginning()
         if is_read_only:
             settings.append("SET TRANSACTION READ ONLY")
         try:

@@ -24,7 +24,7 @@ from tidegate.connectors.postgres import (
     writers,
 )
 from tidegate.connectors.postgres.dialect import PostgresDialect
-from tidegate.connectors.postgres.driver import Driver, beginning, is_lock_timeout
+from tidegate.connectors.postgres.driver import LOAD_SETTINGS, Driver, beginning, is_lock_timeout
 from tidegate.connectors.postgres.warehouse import ANALYZED_FROM_ROWS, PostgresWarehouse
 from tidegate.connectors.selection import Selection, has_users_sql, is_query, tables_read
 from tidegate.connectors.sql_database import Name, SqlDatabase
@@ -36,15 +36,6 @@ from tidegate.plan.sql import fresh_name, quoted
 
 if TYPE_CHECKING:
     from tidegate.connectors.postgres.views import Views
-
-# The server should notice a killed run even while it waits for a lock, and a stage should stay in memory. A server on
-# Windows refuses the first, and a pooled connection that has had temporary tables the second.
-_LOAD_SETTINGS = (
-    "DO $$ BEGIN"
-    " BEGIN SET LOCAL client_connection_check_interval = '1s'; EXCEPTION WHEN invalid_parameter_value THEN END;"
-    " BEGIN SET LOCAL temp_buffers = '64MB'; EXCEPTION WHEN invalid_parameter_value THEN END;"
-    " END $$"
-)
 
 
 class Postgres(SqlDatabase):
@@ -60,6 +51,7 @@ class Postgres(SqlDatabase):
         self.driver = Driver(name, settings)
         self.survey = known or survey.TableSurvey()
         self.driver.role = self.survey.role
+        self.driver.is_read_only = self.survey.is_read_only
         # Whether the open transaction has read sources, which it then keeps others from altering.
         self.holds_sources = False
         # Whether that transaction sees the database as it was at its beginning.
@@ -76,6 +68,9 @@ class Postgres(SqlDatabase):
 
     def another(self, workspace: Workspace) -> "Postgres":
         return Postgres(self.name, self.settings, workspace, self.survey)
+
+    def forbid_writes(self) -> None:
+        self.driver.is_read_only = self.survey.is_read_only = True
 
     def prepare_run(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         tables = set()
@@ -279,7 +274,7 @@ class Postgres(SqlDatabase):
     def lock(self, name: Name) -> Iterator[None]:
         """Begins the transaction that the lock belongs to. The next message takes the lock."""
         self.holds_sources = False
-        self.driver.begin(*beginning(), _LOAD_SETTINGS, *_locking(name), recovers=True)
+        self.driver.begin(*beginning(), LOAD_SETTINGS, *_locking(name), recovers=True)
         try:
             yield
         finally:
@@ -294,7 +289,7 @@ class Postgres(SqlDatabase):
             "COMMIT",
             *beginning(isolation),
             f"SELECT pg_advisory_xact_lock({number}), pg_advisory_unlock({number})",
-            _LOAD_SETTINGS,
+            LOAD_SETTINGS,
             recovers=recovers,
         )
 

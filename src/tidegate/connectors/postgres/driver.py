@@ -8,6 +8,8 @@ from tidegate.connectors import errors
 from tidegate.connectors.postgres import connecting, refusals
 from tidegate.connectors.postgres.answers import Answer, CopiedRows, Disconnected, ServerError
 from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
+from tidegate.plan.preview import CANNOT_PREVIEW
 from tidegate.plan.sql import string
 
 if TYPE_CHECKING:
@@ -32,6 +34,15 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": "0",
 }
 _SETTING = "SELECT " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in _SETTINGS.items())
+# The server should notice a killed run even while it waits for a lock, and a stage should stay in memory. A server on
+# Windows refuses the first, and a pooled connection that has had temporary tables the second.
+LOAD_SETTINGS = (
+    "DO $$ BEGIN"
+    " BEGIN SET LOCAL client_connection_check_interval = '1s'; EXCEPTION WHEN invalid_parameter_value THEN END;"
+    " BEGIN SET LOCAL temp_buffers = '64MB'; EXCEPTION WHEN invalid_parameter_value THEN END;"
+    " END $$"
+)
+_READ_ONLY_TRANSACTION = "25006"
 _SAVEPOINT = "SAVEPOINT tidegate"
 _RECOVERY = f"ROLLBACK TO {_SAVEPOINT}"
 
@@ -76,6 +87,8 @@ class Driver:
         # An exported snapshot, which each transaction that is not begun by `begin` joins.
         self.snapshot_id: str | None = None
         self.is_in_transaction = False
+        # Whether those transactions can only read, as in a preview.
+        self.is_read_only = False
         # What goes before and after a COPY TO that is in a transaction of its own.
         self.around_copy: tuple[Sequence[str], Sequence[str]] = ((), ())
         # The rows of these queries are kept here, whichever message they go with.
@@ -100,9 +113,17 @@ class Driver:
         return self.connect().server_version
 
     @property
+    def is_for_preview(self) -> bool:
+        return self.is_read_only
+
+    @property
     def has_recovered(self) -> bool:
         """Whether the last error has left the transaction usable, as it was at its beginning."""
         return self._queue == [_RECOVERY]
+
+    def beginning(self) -> list[str]:
+        """The statements that begin one of its own transactions."""
+        return beginning("READ COMMITTED READ ONLY" if self.is_read_only else "READ COMMITTED", self.snapshot_id)
 
     def defer(self, *statements: str) -> None:
         """Queues statements of the open transaction. Their errors are raised by whatever sends them."""
@@ -151,7 +172,7 @@ class Driver:
             yield
             return
         try:
-            self.begin(*beginning(snapshot_id=self.snapshot_id))
+            self.begin(*self.beginning())
             yield
             self.end(ending)
         finally:
@@ -247,7 +268,7 @@ class Driver:
     def _message(self, statements: Sequence[str]) -> Iterator[tuple[list[str], int]]:
         """Gives all that is to be sent with these statements, and the place of the first among it."""
         stands_alone = not self.is_in_transaction
-        before = beginning(snapshot_id=self.snapshot_id) if stands_alone else self._queue
+        before = self.beginning() if stands_alone else self._queue
         message, self._queue = [*before, *statements], []
         if stands_alone:
             message.append("COMMIT")
@@ -283,6 +304,13 @@ class Driver:
 
     def refusal(self, error: ServerError, statement: str) -> Mistake:
         """Explains the server's error, with the remedy for it if one is known."""
+        # An error in the middle of an Arrow stream has lost its code.
+        is_write = error.sqlstate == _READ_ONLY_TRANSACTION or "in a read-only transaction" in error.cause
+        if is_write and self.is_for_preview:
+            message = (
+                f"a function or a default would change {shown(self.name)}, which a preview must not: {error.cause}"
+            )
+            return Mistake(CANNOT_PREVIEW, message, "preview the other targets with --target", argument="object")
         return errors.refused(self.name, error.cause, refusals.hint_for(error.cause, statement, self.role))
 
     def stop(self) -> None:

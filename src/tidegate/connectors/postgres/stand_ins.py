@@ -2,13 +2,13 @@
 
 import contextlib
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tidegate.connectors.connector import STATE_TABLE, Connector, Workspace
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.postgres import catalog, snapshots, table_copies
-from tidegate.connectors.postgres.answers import Answer, ServerError
+from tidegate.connectors.postgres.answers import Answer, CopiedRows
 from tidegate.connectors.postgres.connector import Postgres
 from tidegate.connectors.postgres.driver import Driver
 from tidegate.connectors.postgres.survey import FoundTable
@@ -24,7 +24,6 @@ from tidegate.plan.preview import CANNOT_PREVIEW
 from tidegate.plan.sql import fresh_name, quoted
 from tidegate.plan.write_mode import WriteMode
 
-_READ_ONLY_TRANSACTION = "25006"
 _WRITES_ROWS = re.compile(r"\s*(INSERT|UPDATE|DELETE|MERGE|WITH)\b")
 _SESSION = "SELECT pg_my_temp_schema()::regnamespace::text, pg_backend_pid()"
 # The column of a kept table that has each row's place in the stand-in.
@@ -33,6 +32,10 @@ _PLACE = "_tidegate_place"
 
 class _GuardedDriver(Driver):
     """Writes rows in read-only subtransactions, so that no default or function can change more than a stand-in."""
+
+    @property
+    def is_for_preview(self) -> bool:
+        return True
 
     @contextlib.contextmanager
     def read_only(self) -> Iterator[None]:
@@ -49,11 +52,15 @@ class _GuardedDriver(Driver):
         with self.read_only():
             return super().copy_in(statement, blocks, then)
 
-    def refusal(self, error: ServerError, statement: str) -> Mistake:
-        if error.sqlstate != _READ_ONLY_TRANSACTION:
-            return super().refusal(error, statement)
-        message = f"a function or a default would change {shown(self.name)}, which a preview must not: {error.cause}"
-        return Mistake(CANNOT_PREVIEW, message, "preview the other targets with --target", argument="object")
+    @contextlib.contextmanager
+    def copy_out(
+        self, query: str, copy_format: str, then: Sequence[str] = (), meanwhile: Callable[[], object] | None = None
+    ) -> Iterator[CopiedRows]:
+        # What goes around a COPY begins a read-only transaction by itself.
+        is_guarded = any(self.around_copy) and not self.is_in_transaction
+        guard = contextlib.nullcontext() if is_guarded else self.read_only()
+        with guard, super().copy_out(query, copy_format, then, meanwhile) as rows:
+            yield rows
 
 
 class _StandInViews(Views):
@@ -100,7 +107,10 @@ class _StandInSession(Postgres):
             # A bulk read takes a second connection, which would not see the table.
             return super()._find(parts)._replace(is_large=False)
         found = self.real_table(parts)
-        return self._find(self.stand_ins[found.name]) if found.name in self.stand_ins else found
+        if found.name in self.stand_ins:
+            return self._find(self.stand_ins[found.name])
+        # That connection would not keep a view's functions from writing, either.
+        return found if found.is_stored else found._replace(is_large=False)
 
     def prepare_run(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         """A survey would give the real tables."""
@@ -167,6 +177,8 @@ class _StandInTable(PostgresWarehouse):
     def _commit_transaction(self) -> None:
         if self.real.exists:
             table_copies.refuse_orphans(self.connector, self.real.name, self.connector.stand_ins)
+        if not self.is_view():
+            table_copies.refuse_taken_name(self.connector, self.real.name)
         super()._commit_transaction()
 
 
@@ -207,7 +219,7 @@ class PostgresStandIns(StandIns):
             return []
         session.stand_ins[real.name] = copy = (self._schema, table_copies.label_of(real.name))
         if not real.exists:
-            return []
+            return table_copies.shortcomings_of_new(session, real.name)
         facts = table_copies.facts_of(session, real.name)
         columns = session.describe(real.name) or []
         if mode.is_view and facts.table.is_view:
@@ -234,6 +246,9 @@ class PostgresStandIns(StandIns):
     def shows_changes(self, name: str) -> bool:
         session = self._session
         return not has_users_sql(name) and session.real_table(self.dialect.name_parts(name)).name in session.stand_ins
+
+    def hidden_reads(self, query: str) -> list[Caveat]:
+        return table_copies.reads_in_functions(self._session, query, self._session.stand_ins)
 
     def remember(self, name: str) -> None:
         """The server has kept the rows."""

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING
 
@@ -15,6 +16,7 @@ from tidegate.connectors.postgres.edit_trigger import TRIGGER
 from tidegate.connectors.sql_database import Name
 from tidegate.connectors.stand_ins import Caveat
 from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
 from tidegate.plan.sql import fresh_name, quoted, string
 
 if TYPE_CHECKING:
@@ -49,6 +51,25 @@ _BEHAVIOUR = """
 SELECT relkind = 'p',
   EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal AND tgenabled <> 'D' AND tgname <> {ours})
 FROM pg_class AS c WHERE oid = {table}
+"""
+_MAY_CREATE = """
+SELECT coalesce(
+  (SELECT has_schema_privilege(oid, 'CREATE') FROM pg_namespace WHERE nspname = {schema}),
+  has_database_privilege(current_database(), 'CREATE')
+)
+"""
+# What holds a name, but takes no rows. The server renames an array's type to make room.
+_NAME_HOLDER = """
+WITH home AS (SELECT oid FROM pg_namespace WHERE nspname = {schema})
+SELECT CASE relkind WHEN 'm' THEN 'a materialized view' WHEN 'S' THEN 'a sequence' WHEN 'c' THEN 'a type'
+  ELSE 'an index' END
+FROM pg_class WHERE relnamespace IN (TABLE home) AND relname = {table} AND relkind IN ('m', 'S', 'c', 'i', 'I')
+UNION ALL SELECT 'a type' FROM pg_type
+WHERE typnamespace IN (TABLE home) AND typname = {table} AND typrelid = 0 AND typcategory <> 'A'
+"""
+_FUNCTIONS = """
+SELECT proname::text, pg_get_functiondef(oid) FROM pg_proc
+WHERE lower(proname) IN ({names}) AND prokind = 'f' AND pronamespace <> 'pg_catalog'::regnamespace
 """
 
 
@@ -161,6 +182,33 @@ def refuse_orphans(server: "Postgres", real: Name, copies: Mapping[Name, Name]) 
         for (key,) in server.rows(f"SELECT ROW({values})::text FROM {qualified(copy)} AS t WHERE {is_orphan} LIMIT 1"):
             cause = f"a row violates the foreign key {quoted(constraint)}, as {key} is not present in {quoted(table)}"
             raise errors.refused(server.name, cause)
+
+
+def refuse_taken_name(server: "Postgres", real: Name) -> None:
+    """Raises a Mistake if a target's name belongs to something that cannot be loaded."""
+    for (holder,) in server.rows(_NAME_HOLDER.format(schema=string(real[0]), table=string(real[1]))):
+        message = f"{shown('.'.join(real))} is {holder}, and no table"
+        raise Mistake("unsafe-target", message, "drop that, or give the target another name", argument="object")
+
+
+def reads_in_functions(server: "Postgres", query: str, targets: Collection[Name]) -> list[Caveat]:
+    """Names each function that a query calls, and whose own text names a target. That is the real table there."""
+    if not (called := set(re.findall(r'(\w+)"?\s*\(', query.lower()))):
+        return []
+    return [
+        Caveat(f"the function {shown(function)} may have read {shown(table)} as it is now, though it is in the run")
+        for function, text in server.rows(_FUNCTIONS.format(names=", ".join(map(string, called))))
+        for _, table in targets
+        if re.search(rf"(?i)\b{re.escape(table)}\b", text)
+    ]
+
+
+def shortcomings_of_new(server: "Postgres", real: Name) -> list[Caveat]:
+    """What may keep the run from making a table, and not its copy."""
+    [(may_create,)] = server.rows(_MAY_CREATE.format(schema=string(real[0])))
+    if may_create:
+        return []
+    return [Caveat(f"this user may not make it in the schema {shown(real[0])}, as the run must", may_mend_rows=False)]
 
 
 def shortcomings(server: "Postgres", real: Name, facts: catalog.Facts) -> list[Caveat]:

@@ -5,11 +5,13 @@ import graphlib
 import pkgutil
 from collections.abc import Iterator, Mapping
 
+from tidegate.connectors.connector import Connector
 from tidegate.connectors.dialect import Dialect
 from tidegate.connectors.duckdb.stand_ins import EngineStandIns
 from tidegate.connectors.reader import Reader, Workspace
 from tidegate.connectors.registry import backend_of
 from tidegate.connectors.stand_ins import Caveat, FileCopies, NoStandIns, StandIns
+from tidegate.connectors.storage.outputs import as_mistake
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.wording import shown
 from tidegate.engine.failures import failure_mistake
@@ -24,9 +26,10 @@ from tidegate.loads.scheduler import Scheduler
 from tidegate.loads.worker import Outcome
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.graph import Plan
-from tidegate.plan.loads import Connection, Source, Target
+from tidegate.plan.loads import Connection, Source, Target, Transform
 from tidegate.plan.preview import CANNOT_PREVIEW, Preview, Previewed
 from tidegate.plan.results import RunOptions
+from tidegate.sql.analysis.functions import is_volatile
 
 
 def preview(plan: Plan, options: RunOptions) -> Preview:
@@ -64,6 +67,13 @@ class _StandInConnections(Connections):
             self._open[node.connection] = self.stand_ins[node.connection].connector(self.workspace)
         return super().reader(node)
 
+    def _first_connector(self, name: str) -> Reader:
+        reader = super()._first_connector(name)
+        if isinstance(reader, Connector):
+            # A view that is read may call a function that writes.
+            reader.forbid_writes()
+        return reader
+
 
 class _Previewer:
     """One preview, from making the stand-ins to comparing them."""
@@ -89,8 +99,8 @@ class _Previewer:
             return Preview(tuple(unset))
         try:
             run_plan = self._with_stand_ins()
-        except Mistake as mistake:
-            self.scope.report(_as_ours(mistake))
+        except (Mistake, OSError) as error:
+            self.scope.report(_as_ours(as_mistake(error) if isinstance(error, OSError) else error))
             return Preview(tuple(self.scope.diagnostics))
         if refused := unrunnable_code(run_plan.loads, run_plan.targets):
             return Preview(tuple(map(self._unrunnable_here, refused)))
@@ -138,6 +148,7 @@ class _Previewer:
         for target in self.real.targets:
             self.scope.at(target)
             self.stand_ins[copied[target.id].connection].remember(target.object)
+            self.caveats[target.id] += self._doubts_of_sql(target)
         local = {_local_id(name): Connection(_local_id(name), "duckdb", {"path": name}) for name in self.moved}
         connections = {**self.loads.connections, **local}
         loads = self.loads._replace(connections=connections, nodes={**self.loads.nodes, **copied})
@@ -175,6 +186,16 @@ class _Previewer:
         if reason := self.moved.get(target.connection):
             text = f"it was loaded in DuckDB, without its own constraints, indexes and triggers, because {reason}"
             yield Caveat(text, may_mend_rows=False)
+
+    def _doubts_of_sql(self, target: Target) -> Iterator[Caveat]:
+        for node in self.loads.feeding(target):
+            if not (isinstance(node, Transform) and node.type == "sql" and node.code):
+                continue
+            if is_volatile(node.code.original):
+                text = f"{node.code.ref} uses the clock or chance, so the run may give other values"
+                yield Caveat(text, may_mend_rows=False)
+            if node.code.refusal and (stand_ins := self.stand_ins.get(target.connection)):
+                yield from stand_ins.hidden_reads(node.code.original)
 
     def _unrunnable_here(self, refusal: Diagnostic) -> Diagnostic:
         reason = "; ".join(dict.fromkeys(self.moved.values()))
