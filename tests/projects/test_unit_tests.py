@@ -265,6 +265,21 @@ def test_only_takes_selectors():
         assert bool(done.diagnostics) == (not tested)
 
 
+def test_a_file_or_a_folder_of_tests_can_be_named():
+    project(m="SELECT 1 AS n")
+    one_test("{}", "[{n: 1}]")
+    write("tests/deep/more.yml", "- {name: other, transform: m, expect: []}")
+    for path, names in {FILE: ["it"], "tests/deep": ["other"], "tests": ["other", "it"]}.items():
+        assert [test.name for test in tidegate.test(path).tests] == names
+
+
+def test_tables_that_are_not_discovered_are_one_mistake():
+    write("app.yml", "connections: [{id: app, type: sqlite, config: {path: app.db}}]")
+    project("include: app.yml\nreplicate: {from: app, to: wh, schema: raw, tables: ['*']}", m="SELECT n FROM raw.t")
+    one_test("{raw.t: []}", "[]")
+    assert [found[0] for found in findings()] == ["not-discovered"]
+
+
 def test_a_report_replaces_only_a_report():
     project(m="SELECT 1 AS n")
     one_test("{}", "[{n: 1}]")
@@ -403,7 +418,7 @@ def test_a_specs_python_and_sql_transforms_are_tested_and_its_artifacts_hold_no_
         ("{src: [{amount: 1.5}]}", "[]", "m", ("type-mismatch", 4, "amount: 1.5")),
         ("{src: [{id: 1, ID: 2}]}", "[]", "m", ("repeated-key", 4, "ID")),
         ("{src: {id: 1}}", "[]", "m", ("wrong-type", 4, "{id: 1}")),
-        ("{src: [{amount: 1,000}]}", "[]", "m", ("syntax", 4, "000")),
+        ("{src: [{amount: 1,000}]}", "[]", "m", ("bad-value", 4, "000")),
         ("{src: [1]}", "[]", "m", ("wrong-type", 4, "1")),
         ("{src: gone.csv}", "[]", "m", ("missing-input", 4, "gone.csv")),
         ("{src: []}", "[{totl: 1}]", "m", ("unknown-column", 5, "totl")),

@@ -118,7 +118,9 @@ def _row(entry: Entry, checker: Checker) -> FixtureRow:
         seen.add(names.folded(name))
         if is_empty(cells[name].node) and _lacks_colon(place := key_place(entry, name)):
             hint = "write 'column: value' with a space, and quote a value that has a comma"
-            checker.error(place, "syntax", f"{shown(name)} is neither a column with its value, nor part of one", hint)
+            checker.error(
+                place, "bad-value", f"{shown(name)} is neither a column with its value, nor part of one", hint
+            )
     return FixtureRow(cells, entry.place)
 
 

@@ -187,7 +187,7 @@ def report_misspelt(
     In a row that has all of those, it cannot have been meant for one of them.
     """
     unread = {name for name in table.rows.names if not (names.match(name, known) or names.match(name, read))}
-    for cells in table.cell_places if unread else ():
+    for cells in table.cell_places:
         lacking = sorted(name for name in read if not names.match(name, cells))
         if not lacking:
             continue

@@ -55,6 +55,9 @@ def mistakes_in_tests(validator: SpecValidator, tests: Sequence[UnitTest], remem
 
     `remembers` is for an editor: a test that was sound is not bound again until it, its code or its columns change.
     """
+    if not validator.loads.nodes:
+        # The reason has been reported, such as tables that are not discovered.
+        return []
     tester = _UnitTester(validator, validator.loads, tests, is_running=False)
     broken = {item.span.file for item in validator.diagnostics if item.span and item.severity == "error"}
     own = {test.place.span.file for test in tests if test.place.span}
