@@ -249,6 +249,38 @@ def test_an_append_stops_if_rows_would_be_stored_nowhere(pg, kind, definition):
     assert sync.rows() == sync.content
 
 
+@pytest.mark.parametrize(
+    ("counts", "beside", "source"),
+    [
+        ("on", "INSERT INTO log VALUES (NEW.id)", None),
+        ("on", "INSERT INTO copy SELECT NEW.* FROM generate_series(1, 2) WHERE NEW.id = 1", "duckdb"),
+        ("on", "UPDATE dst SET v = v", "postgres-apart"),
+        ("off", "NULL", "duckdb"),
+    ],
+)
+def test_other_writes_do_not_hide_a_dropped_row(new_store, request, counts, beside, source):
+    pg = new_store("postgres")
+    pg.sql(f"ALTER ROLE tide SET track_counts = {counts}")
+    request.addfinalizer(lambda: pg.sql("ALTER ROLE tide RESET track_counts"))
+    pg.sql("CREATE TABLE dst (id bigint, v text, at timestamp); CREATE TABLE log (id bigint)")
+    pg.sql("CREATE TABLE copy (LIKE dst); CREATE TABLE elsewhere (LIKE dst)")
+
+    def define(for_row_2):
+        pg.sql(
+            "CREATE OR REPLACE FUNCTION f() RETURNS trigger LANGUAGE plpgsql SET search_path FROM CURRENT AS"
+            f" $$ BEGIN {beside}; IF NEW.id = 2 THEN {for_row_2}; RETURN NULL; END IF; RETURN NEW; END $$"
+        )
+
+    define("NULL")
+    pg.sql("CREATE TRIGGER f BEFORE INSERT ON dst FOR EACH ROW EXECUTE FUNCTION f()")
+    sync = Sync(new_store(source) if source else pg, pg, "append")
+    sync.put((1, "a", at(0)), (2, "b", at(0)), (3, "c", at(0)))
+    assert "1 row would be stored in no table" in sync.fail("rows-diverted")
+    define("INSERT INTO elsewhere VALUES (NEW.*)")
+    sync.run()
+    assert (sync.ids(), [row["id"] for row in pg.rows("elsewhere")]) == ([1, 3], [2])
+
+
 @pytest.mark.parametrize("mode", ["overwrite", "merge"])
 def test_rows_that_a_trigger_sends_to_another_table_cannot_be_replaced(pg, mode):
     pg.sql("CREATE TABLE dst (id bigint, v text, at timestamp); CREATE TABLE elsewhere (LIKE dst)")

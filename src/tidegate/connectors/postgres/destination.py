@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.postgres import catalog, column_types, edit_trigger, sequences, write_checks
+from tidegate.connectors.postgres import catalog, column_types, edit_trigger, routed_rows, sequences, write_checks
 from tidegate.connectors.postgres.dialect import NEW_ROWS
 from tidegate.connectors.postgres.driver import is_lock_timeout, sqlstate_of
 from tidegate.connectors.postgres.refusals import grant
@@ -163,8 +163,7 @@ class PostgresDestination(SqlDestination):
         # Another user may have made the state table meanwhile.
         self._require_rights((), change.keeps_state)
         self._known.pop(self._any_row_query(), None)
-        with write_checks.checking_append(self, change):
-            count = super().write(change)
+        count = routed_rows.checked_append(self, change, super().write)
         write_checks.check_table(self, change, had_partitions)
         table = self.facts.table
         may_lose_rows = table.may_be_referred_to or table.has_rules or table.has_row_security or table.is_view

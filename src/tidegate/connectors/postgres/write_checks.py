@@ -4,8 +4,6 @@ Generated columns, triggers, rules, policies and inheritance can all do that wit
 them, and costs no query here.
 """
 
-import contextlib
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from tidegate.connectors import statements
@@ -107,39 +105,13 @@ def check_table(target: "PostgresDestination", change: Change, had_partitions: b
         _check_partitions(target)
 
 
-@contextlib.contextmanager
-def checking_append(target: "PostgresDestination", change: Change) -> Iterator[None]:
-    """Stands around a write. A trigger or a rule may send an appended row to another table, but may not drop it."""
-    table = target.facts.table
-    only_adds = not (change.mode.needs_key or change.clears or change.replaces)
-    before = _rows_written(target) if only_adds and (table.has_insert_trigger or table.has_rules) else None
-    yield
-    if before is None:
-        return
-    lost = _rows_given(target, change) - ((_rows_written(target) or 0) - before)
-    if lost > 0:
-        message = f"{counted(lost, 'row')} would be stored in no table of this database, because of a trigger or a rule"
-        hint = upstream("leave those rows out", ", drop the trigger or rule, or load the table that is to hold them")
-        raise Mistake("rows-diverted", message, hint, argument="object", summary=message)
-
-
-def _rows_written(target: "PostgresDestination") -> int | None:
-    """The session's running count over all lasting tables. None if the server does not keep it."""
-    [(count,)] = target.rows(
-        "SELECT CASE WHEN current_setting('track_counts')::boolean THEN coalesce(sum("
-        "pg_stat_get_xact_tuples_inserted(oid) + pg_stat_get_xact_tuples_updated(oid)), 0)::bigint END FROM pg_class"
-        " WHERE relkind = 'r' AND relpersistence <> 't' AND relnamespace <> 'pg_catalog'::regnamespace"
-    )
-    return None if count is None else int(count)
-
-
-def _rows_given(target: "PostgresDestination", change: Change) -> int:
+def rows_given(target: "PostgresDestination", change: Change) -> int:
     place = target if change.rows.is_remote else target.connector.database
     return int(place.rows(f"SELECT count(*) FROM ({change.rows.query}) AS q")[0][0])
 
 
 def _check_count(target: "PostgresDestination", change: Change) -> None:
-    given = _rows_given(target, change)
+    given = rows_given(target, change)
     is_replaced = statements.replaced(target.dialect, change)
     [(held,)] = target.rows(f"SELECT count(*) FROM {target.own_rows()} WHERE {is_replaced}")
     if held != given:
