@@ -1,8 +1,10 @@
 """One target in MySQL, where DDL commits at once and so cannot be undone."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tidegate.connectors.checksums import checksum
 from tidegate.connectors.connector import Change, Rows
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.errors import column_left_behind
@@ -46,6 +48,15 @@ class MySqlDestination(SqlDestination):
         if change.created and change.mode.updates_rows and change.keeps_state:
             self._try_merging(change)
         return count
+
+    def left_stamp(self, columns: Sequence[StoredColumn], is_changed: bool) -> str | None:
+        """The transaction also sees what others have committed meanwhile, which must not pass for its own change."""
+        stamp = super().left_stamp(columns, is_changed)
+        if not self.found_stamp or stamp == self.found_stamp:
+            return stamp
+        with contextlib.closing(self.connector.connect()) as link:
+            committed = checksum(link.rows, self.dialect, self.table(), columns)
+        return stamp if committed == self.found_stamp else self.found_stamp
 
     def _replace_key(self, change: Change) -> None:
         """Drops the old primary key. The new one follows the commit, since the old rows may not have fitted it."""

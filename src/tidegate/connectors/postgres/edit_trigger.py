@@ -21,11 +21,14 @@ _IS_PLAIN = (
     " AND NOT EXISTS (SELECT FROM pg_inherits WHERE c.oid IN (inhrelid, inhparent))"
     " AND NOT EXISTS (SELECT FROM pg_subscription_rel WHERE srrelid = c.oid)"
 )
-# It runs with its owner's rights, so a writer needs none to the state table. Without that table, it does nothing.
+# It runs with its owner's rights, so a writer needs none to the state table. If that is out of reach, it does nothing.
 _FUNCTION = f"""
 DECLARE
-  state regclass := to_regclass(format('%I.{STATE_TABLE}', TG_TABLE_SCHEMA));
+  state regclass;
 BEGIN
+  IF has_schema_privilege(TG_TABLE_SCHEMA, 'USAGE') THEN
+    state := to_regclass(format('%I.{STATE_TABLE}', TG_TABLE_SCHEMA));
+  END IF;
   IF has_table_privilege(state, 'INSERT') THEN
     EXECUTE format('INSERT INTO %s VALUES ($1, txid_current(), $2) ON CONFLICT DO NOTHING', state)
       USING '{_NOTES}' || TG_RELID, '';
@@ -56,10 +59,17 @@ def edits_query(name: Name) -> str:
         "SELECT string_agg(concat_ws(' ', attnum, attname, atttypid), ',' ORDER BY attnum) FROM pg_attribute"
         " WHERE attrelid = c.oid AND attnum > 0"
     )
+    # Renaming an enum's label changes values, and writes no row.
+    labels = (
+        "SELECT string_agg(enumlabel, ',' ORDER BY attnum, e.oid) FROM pg_attribute"
+        " JOIN pg_type AS y ON y.oid = atttypid JOIN pg_enum AS e ON enumtypid IN (y.oid, typbasetype, typelem)"
+        " WHERE attrelid = c.oid"
+    )
     definition = (
-        f"SELECT md5(concat_ws(' ', c.oid, relfilenode, t.xmin, p.xmin, ({columns})))"
+        f"SELECT md5(concat_ws(' ', c.oid, relfilenode, t.xmin, p.xmin, ({columns}), ({labels})))"
         f" FROM pg_trigger AS t JOIN pg_proc AS p ON p.oid = tgfoid WHERE tgrelid = c.oid AND tgname = '{TRIGGER}'"
-        f" AND tgenabled = 'A' AND has_table_privilege(proowner, {string(state)}, 'INSERT') AND {_IS_PLAIN}"
+        f" AND tgenabled = 'A' AND has_table_privilege(proowner, {string(state)}, 'INSERT')"
+        f" AND has_schema_privilege(proowner, relnamespace, 'USAGE') AND {_IS_PLAIN}"
     )
     writers = f"SELECT string_agg(part::text, ',' ORDER BY part) FROM {state} WHERE target = '{_NOTES}' || c.oid"
     return f"SELECT ({definition}), ({writers}) FROM pg_class AS c WHERE c.oid = {_oid(name)}"
