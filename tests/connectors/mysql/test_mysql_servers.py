@@ -323,6 +323,21 @@ def test_a_server_that_does_not_count_its_cascades_is_taken_to_have_one(store, n
     assert sync.ids() == [1]
 
 
+def test_such_a_server_is_taken_to_cascade_from_an_index_that_extends_a_key(store, new_store, family, monkeypatch):
+    monkeypatch.setattr(references, "_COUNTS_SINCE", (999,))
+    other = family("id", "", "KEY")
+    sync = Sync(new_store("duckdb"), store, "merge", None)
+    sync.put((1, "a", at(0)))
+    sync.run()
+    store.sql("CREATE INDEX pair ON dst (id, v)")
+    key = f"FOREIGN KEY (id, v) REFERENCES {store.name}.dst (id, v) ON UPDATE SET NULL"
+    other.sql(f"CREATE TABLE pairs (id BIGINT, v VARCHAR(9), {key})")
+    other.sql("INSERT INTO pairs VALUES (1, 'a')")
+    sync.put((1, "b", at(0)))
+    assert "GRANT REFERENCES ON *.*" in sync.fail("row-is-referred-to")
+    assert other.rows("pairs") == [{"id": 1, "v": "a"}]
+
+
 def test_a_generated_delete_fails_where_a_foreign_key_may_be_hidden(store, family):
     other = family("id", "ON DELETE CASCADE")
     with connected(store) as db, refused("more than 1 row"):

@@ -96,7 +96,9 @@ def _hidden_keys(server: "MySql", name: Name, indexes: list[tuple[tuple[str, ...
         updated = [on_update for _ in indexes]
     else:
         # Most indexes that are not unique are on columns that change every day, and that nothing refers to.
-        on_delete, updated = True, [is_unique for _, is_unique in indexes]
+        # One that starts with a unique key speeds up no lookup, and so is likely to be there for a foreign key.
+        keys = [set(columns) for columns, is_unique in indexes if is_unique]
+        on_delete, updated = True, [any(set(columns[: len(key)]) == key for key in keys) for columns, _ in indexes]
     return [
         ForeignKey(None, (), columns, _HIDDEN_HINT, on_delete, on_update, is_unique)
         for (columns, is_unique), on_update in zip(indexes, updated, strict=True)
