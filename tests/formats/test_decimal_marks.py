@@ -293,6 +293,16 @@ def test_a_copy_among_commas_does_not_settle_the_mark(engine, count):
     assert amounts("copy.csv")[-1] == 2500
 
 
+@pytest.mark.parametrize(("command", "arguments"), [("convert", {}), ("cat", {"input": ["in.csv", "in.csv"]})])
+def test_a_late_decimal_comma_stops_a_copy_among_commas(command, arguments):
+    lines = ["rate;amount;fee", *["0.5;2.500;1"] * 1500]
+    succeed(command, **{"input": table(*lines), "output": "copy.csv"} | arguments)
+    assert amounts("copy.csv")[0] == Decimal("2.5")
+    table(*lines, "0.5;900;0,5")
+    result = tidegate.run_command(command, **{"input": "in.csv", "output": "copy.csv"} | arguments)
+    assert not result.ok and "two readings" in said(result)
+
+
 def test_a_late_decimal_comma_casts_doubt_among_commas():
     source = write("in.csv", "rate,amount\n" + "1,2.500\n" * 1500 + '"0,5",900\n')
     assert "'2.500' can mean 2.500 or 2500" in failure("sql", source, query=SUM)

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pyarrow.parquet
 import pytest
-from support import PAST_THE_SAMPLE, cli, column, failure, records, rows, said, steps, succeed, text, write
+from support import PAST_THE_SAMPLE, cli, column, failure, records, rows, run, said, steps, succeed, text, write
 
 import tidegate
 
@@ -317,3 +317,13 @@ def test_an_interval_that_parquet_would_change_is_refused_by_name(value):
     assert "'wait'" in failure("sql", None, query=f"SELECT {value} AS wait", output="refused.parquet")
     succeed("sql", query="SELECT INTERVAL '1 month 1.5 seconds' AS wait", output="kept.parquet")
     assert rows("convert", "kept.parquet") == [{"wait": "1 month 00:00:01.5"}]
+
+
+def test_a_later_step_gets_a_row_of_null_texts_as_it_was():
+    source = write("in.csv", 'id,a,b\n1,x,y\n2,,\n3,"",\n')
+    file = steps(
+        ("sql", {"input": source, "query": "SELECT a, b FROM data ORDER BY id", "output": "texts.csv"}),
+        ("convert", {"input": "texts.csv", "output": "out.jsonl"}),
+    )
+    run(file)
+    assert column(records("out.jsonl"), "a") == ["x", None, ""]

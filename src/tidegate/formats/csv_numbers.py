@@ -30,7 +30,7 @@ def csv_cells(relation: Relation, delimiter: str) -> list[Sql]:
 def _among_commas(column: Column) -> Sql:
     """The cell's text. A `2.500` with two readings stops the write, since the new file would give it one."""
     cell = as_text(column)
-    if column.value.refusals:
+    if column.value.refusals or column.borrows_mark:
         return cell.relying_on(column.value.guesses)
     if column.awaits_mark and column.text:
         # Failing makes the reader type every row. This test costs far less than checking the guessed type.

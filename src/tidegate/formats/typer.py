@@ -159,6 +159,7 @@ class Typer:
             is_guessed_number=types.is_number(reading.type) and not self.declared,
             shows_mark=bool(reading.locale) and not (self.declared or self.needs_mark),
             awaits_mark=self.usual_mark is DecimalMark.UNKNOWN and shows_no_mark,
+            borrows_mark=self.usual_mark is DecimalMark.UNKNOWN and self.needs_mark,
         )
 
     def _read(self) -> Reading:

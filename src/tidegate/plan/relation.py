@@ -43,6 +43,8 @@ class Column(NamedTuple):
     shows_mark: bool = False
     # Whole numbers so far, in a file where a later 2.500 would have two readings.
     awaits_mark: bool = False
+    # Numbers such as 2.500 that go by the mark of other columns, which a later row may contradict.
+    borrows_mark: bool = False
     # For a number that SQL gave, or text that it made of one: finds the cells that it may be a copy of.
     originals: "Callable[[], list[Cells]] | None" = None
 

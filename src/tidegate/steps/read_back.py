@@ -77,6 +77,11 @@ class WrittenFile(NamedTuple):
     def needs_holding(self, rows: Relation) -> bool:
         return not all(map(self._can_give_back, rows.columns))
 
+    def may_lose_null_rows(self, rows: Relation) -> bool:
+        """Whether a row of nulls would be written just as one that starts with an empty string."""
+        is_all_text = all(column.type in (types.TEXT, types.EMPTY) for column in rows.columns)
+        return self.format in DELIMITERS and len(rows.columns) > 1 and is_all_text
+
     def _can_give_back(self, column: Column) -> bool:
         if FORMATS[self.format].has_types:
             return True

@@ -54,6 +54,7 @@ def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
         heading = heading._replace(is_guessed_number=all(part.is_guessed_number for part in filled))
         is_whole_number = types.kind_of(heading.type) == "integer"
         heading = heading._replace(awaits_mark=is_whole_number and all(part.awaits_mark for part in filled))
+        heading = heading._replace(borrows_mark=any(part.borrows_mark for part in filled))
     if finders := [part.originals for part in filled if part.originals]:
         heading = heading._replace(originals=lambda: [cells for find in finders for cells in find()])
     # 1.234 and 03/04/2026 would mean two things in one column, so unlike local spellings give way to plain ones.
