@@ -120,9 +120,19 @@ def test_not_one_character_stays_of_a_value_that_is_cut_without_dots(length):
     assert Secrets([SALT]).hide_in_message(message) == f"Duplicate entry '{start}***' for key 'v'"
 
 
+@pytest.mark.parametrize(
+    ("secret", "length"), [(SALT, 4), (SALT, 11), ("correcthorsebattery", 7), ("my-password", 5), ("Tr0ub4dor", 8)]
+)
+@pytest.mark.parametrize("message", ["bad value 'ann{}' in row 3", "too long: {}"])
+def test_the_start_of_a_secret_is_hidden_wherever_it_breaks_off(secret, length, message):
+    assert Secrets([secret]).hide_in_message(message.format(secret[:length])) == message.format("***")
+
+
 def test_plain_words_that_a_secret_shares_stay():
     message = "PostgreSQL: password authentication failed for the table 'orders'"
     assert Secrets(["postgres", "my-password", "orders-2026-key"]).hide_in_message(message) == message
+    message = "the table 'customers' has no row of 2026-01-05"
+    assert Secrets(["tablespoon9", "customers_pw", "2026-key"]).hide_in_message(message) == message
 
 
 HASH = "sha256('${SALT}' || email)"

@@ -15,6 +15,8 @@ from urllib.parse import quote
 _LONG_PIECE = 12
 # A piece this long is hidden where it touches what may be a cut. At a sure one, even one character is.
 _SHORT_PIECE = 3
+# The start of a secret is hidden wherever it breaks off, from this length on. Letters alone may be a plain word.
+_SHORTEST_START, _SHORTEST_START_OF_LETTERS = 4, 7
 
 # Each layer of quoting adds some of these, so they are left out of the comparison.
 _QUOTING = "'\"`\\"
@@ -43,6 +45,7 @@ class Fragments:
     def hide(self, text: str) -> str:
         folded, origins = _folded(text)
         spans = [(origins[start], origins[end - 1] + 1) for start, end in self._anywhere(folded)]
+        spans += self._broken_off(text, folded, origins)
         dots = [found.span() for found in _DOTS.finditer(text)]
         shortest = {found.start(): _SHORT_PIECE for found in _POSSIBLE_CUT.finditer(text)}
         shortest |= dict.fromkeys([*(start for start, _ in dots), *_cuts_at_a_limit(text)], 1)
@@ -66,6 +69,17 @@ class Fragments:
             if folded[start : start + _LONG_PIECE] in self._pieces:
                 yield start, start + _LONG_PIECE
 
+    def _broken_off(self, text: str, folded: str, origins: list[int]) -> Iterator[Span]:
+        """The start of a secret that ends a word of the text, though nothing shows a cut."""
+        for form in self._forms:
+            for found in re.finditer(f"(?={re.escape(form[:_SHORTEST_START])})", folded):
+                start = found.start()
+                starts = (form[:length] for length in range(_LONG_PIECE, 0, -1))
+                piece = next(each for each in starts if folded.startswith(each, start)).rstrip()
+                end = origins[start + len(piece) - 1] + 1
+                if piece != form and not text[end : end + 1].isalnum() and not _may_be_a_word(piece, form):
+                    yield origins[start], end
+
     def _before(self, cut: int, shortest: int, folded: str, origins: list[int]) -> Iterator[Span]:
         """The start of a secret just before a cut."""
         end = bisect_left(origins, cut)
@@ -81,6 +95,11 @@ class Fragments:
             for length in range(1, min(len(form) + 1, _LONG_PIECE)):
                 if folded.startswith(form[-length:], start):
                     yield cut, origins[start + length - 1] + 1
+
+
+def _may_be_a_word(piece: str, secret: str) -> bool:
+    """Whether a secret's start is a few letters, or its whole first word, as the "orders" of "orders-2026" is."""
+    return piece.isalpha() and (len(piece) < _SHORTEST_START_OF_LETTERS or not secret[len(piece)].isalpha())
 
 
 def _cuts_at_a_limit(text: str) -> Iterator[int]:
