@@ -121,6 +121,39 @@ def test_later_targets_and_generated_checks_go_by_the_sources_clock(new_store, k
     assert generated_violations(store) == [1, 0] * 3
 
 
+def newest_by(store, code, hours_ahead, **check_keys):
+    """A row that is two hours old in Tokyo goes through some code. The checks allow one hour, and three."""
+    limits = ({"max_delay_minutes": minutes} for minutes in (60, 180))
+    checks = [{"type": "freshness", "column": "at", "severity": "warning", **limit, **check_keys} for limit in limits]
+    sync = in_tokyo(store, sql=code, checks=checks)
+    sync.transform_keys = {"per_batch": True}
+    if code.startswith("def"):
+        sync.transform_keys |= {"type": "python", "code_ref": write("code.py", code)}
+    sync.put((1, "a", local_times.present() + timedelta(hours=hours_ahead - 2)))
+    sync.run()
+    return sync.loaded.checks
+
+
+@pytest.mark.parametrize("value", ["max(raw.at) OVER ()", "lag(raw.at, 0) OVER (ORDER BY id)", "nullif(raw.at, NULL)"])
+def test_a_window_keeps_the_sources_clock(new_store, value):
+    checks = newest_by(new_store("duckdb"), f'SELECT id, {value} AS "at" FROM raw', 9)
+    assert [check.violations for check in checks] == [1, 0] and "timezone" not in checks[0].message
+
+
+@pytest.mark.parametrize(
+    ("code", "zone"),
+    [
+        ("def transform(raw):\n    return raw\n", "Asia/Tokyo"),
+        ('SELECT id, list_max([raw.at]) AS "at" FROM raw', "Asia/Tokyo"),
+        ('SELECT id, raw.at - INTERVAL 9 HOUR AS "at" FROM raw', "UTC"),
+    ],
+)
+def test_a_time_on_an_unknown_clock_must_be_fresh_on_each(new_store, code, zone):
+    stale, _ = newest_by(new_store("duckdb"), code, 9)
+    assert stale.violations and "'timezone:'" in stale.message
+    assert [check.violations for check in newest_by(new_store("duckdb"), code, 9, timezone=zone)] == [1, 0]
+
+
 def test_instants_stay_as_they_are_in_later_targets(new_store):
     store = new_store("postgres")
     store.put("src", COLUMNS | {"at": "instant"}, [(1, "a", local_times.now() - timedelta(hours=2))])

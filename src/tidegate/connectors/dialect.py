@@ -143,6 +143,10 @@ class Dialect:
         item = f"_tg_item{len(path)}"
         return f"EXISTS (SELECT 1 FROM UNNEST({value}) AS {item} WHERE {self.has_value(item, path[1:])})"
 
+    def for_unknown_table(self) -> "Dialect":
+        """The dialect for writing to a table whose definition cannot be looked up."""
+        return self
+
     def comparable(self, value: str, column: StoredColumn) -> str:
         """An expression over a column that is equal only where the values are the same."""
         # The engine takes a month for 30 days.

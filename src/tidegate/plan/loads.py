@@ -210,6 +210,8 @@ class TargetCheck(NamedTuple):
     max_percent: str | None = None
     # A relationship's `to`, if that target waits for this one. The check then runs once both have committed.
     runs_after: str | None = None
+    # For `freshness`: the zone of its column, if the check names one.
+    timezone: str | None = None
 
     @property
     def task(self) -> str:

@@ -219,4 +219,5 @@ def _check(item: Fields, spec: Spec) -> TargetCheck | None:
         site=item.site,
         max_violations=_count(item, "max_violations"),
         max_percent=item.text("max_percent"),
+        timezone=item.text("timezone"),
     )

@@ -106,7 +106,7 @@ class Scripts:
         return exact, tables
 
     def _write(self, target: Target) -> bytes:
-        dialect = self._dialect(target)
+        dialect = self._dialect(target).for_unknown_table()
         if target.mode.is_view:
             return self._view(target, dialect)
         notes = [f"The {target.write_mode} of {target.input} into {target.object}, the target {target.id}."]
@@ -195,16 +195,18 @@ class Scripts:
                 check = check._replace(code=code)
             check = with_time_column(check, tables, target, watermark)
             zones = self._zones(check, target)
-            notes += [
-                f"{name} holds times in {zone}, a zone that the database must know." for name, zone in zones.items()
-            ]
             queries = check_queries(check, dialect, tables, target, watermark, zones, runs_later=True)
+            for name, found in zones.items():
+                if len(found) == 1 and "UTC" not in found:
+                    notes.append(f"{name} holds times in {min(found)}, a zone that the database must know.")
         except Mistake as mistake:
             return _script([*notes, f"No query: {mistake.message}"])
         return _script([*notes, f"Rule: {queries.rule}", f"Dialect: {dialect.name}"], queries.count)
 
-    def _zones(self, check: TargetCheck, target: Target) -> dict[str, str]:
-        """The zone of a `freshness` check's column, if it holds local times. Raises a Mistake if that is not known."""
+    def _zones(self, check: TargetCheck, target: Target) -> dict[str, set[str]]:
+        """The zones that a `freshness` check's column may be in. Raises a Mistake if those are not known."""
+        if check.timezone:
+            return {name: {check.timezone} for name in check.columns}
         if check.type != "freshness" or not has_local_clocks(self.loads):
             return {}
         return _DeclaredColumns(self.rewriter.scope(self.loads), self.binding).zones(target, check.columns)

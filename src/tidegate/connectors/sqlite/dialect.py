@@ -50,6 +50,9 @@ class SqliteDialect(Dialect):
         stored = types.plainest(type_name)
         return StoredColumn(name, stored, _NATIVE.get(stored, stored.replace("DECIMAL", "DECIMAL_BLOB")))
 
+    def for_unknown_table(self) -> Dialect:
+        return AbortingDialect()
+
     def comparable(self, value: str, column: StoredColumn) -> str:
         return f"{value} COLLATE BINARY" if column.type in (types.TEXT, types.JSON) else value
 

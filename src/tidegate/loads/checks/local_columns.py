@@ -20,7 +20,8 @@ def has_local_clocks(loads: Loads) -> bool:
 class LocalColumns(ABC):
     """Follows a target's columns back to the watermarks whose times they give, also through other targets.
 
-    SQL may have converted any other time. A subclass says what is known of the tables on the way.
+    Code may have converted any other time of such a source, or not.
+    A subclass says what is known of the tables on the way.
     """
 
     def __init__(self, scope: NodeLowering) -> None:
@@ -34,16 +35,22 @@ class LocalColumns(ABC):
     def watermark_type(self, reader: Target, source: Source) -> str | None:
         """None if the source has given no value yet."""
 
-    def zones(self, target: Target, columns: Iterable[str]) -> dict[str, str]:
-        """The zone of each of these columns that holds local times."""
-        return {name: zone for name in columns if (zone := self._zone(target, name)) != "UTC"}
+    def zones(self, target: Target, columns: Iterable[str]) -> dict[str, set[str]]:
+        """The zones that each of these columns may be in."""
+        return {name: self._zones(target, name) or {"UTC"} for name in columns}
 
-    def _zone(self, target: Target, column: str) -> str:
-        read = (node for node in self.scope.loads.feeding(target) if not isinstance(node, Transform))
+    def _zones(self, target: Target, column: str) -> set[str]:
+        read = [node for node in self.scope.loads.feeding(target) if not isinstance(node, Transform)]
         shape = shape_from(self.scope, target, {node.id: self._shape(target, node) for node in read}, may_guess=True)
-        fields = shape.candidates(column) if shape else []
-        zones = {self._zone_of_input(target, *origin) for field in fields for origin in field.traced.clock_origins}
-        return zones.pop() if len(zones) == 1 else "UTC"
+        if not shape:
+            return {"UTC"}.union(*(self._zones_within(target, node) for node in read))
+        zones: set[str] = set()
+        for field in shape.candidates(column):
+            if not field.traced.clock_origins:
+                zones.add("UTC")
+            for origin in field.traced.clock_origins or field.traced.origins:
+                zones |= self._zones_of_input(target, *origin)
+        return zones
 
     def _shape(self, reader: Target, node: Source | Target) -> Shape:
         if known := self.column_names(reader, node):
@@ -52,15 +59,24 @@ class LocalColumns(ABC):
             return input_shape(node.id, [OTHERS, node.watermark_column], claim=1)
         return input_shape(node.id, [OTHERS])
 
-    def _zone_of_input(self, reader: Target, name: str, column: str) -> str:
+    def _zones_of_input(self, reader: Target, name: str, column: str) -> set[str]:
         node = self.scope.loads.nodes[name]
         if isinstance(node, Target):
-            return self._zone(node, column)
+            return self._zones(node, column)
         assert isinstance(node, Source)
-        if node.timezone == "UTC" or not names.match(column, [node.watermark_column or ""]):
-            return "UTC"
+        zones = self._zones_within(reader, node)
+        return zones if names.match(column, [node.watermark_column or ""]) else zones | {"UTC"}
+
+    def _zones_within(self, reader: Target, node: Source | Target) -> set[str]:
+        """That of a source's watermark, or those of the sources behind a target."""
+        if isinstance(node, Target):
+            read = (each for each in self.scope.loads.feeding(node) if not isinstance(each, Transform))
+            return {zone for each in read for zone in self._zones_within(node, each)}
+        if node.timezone == "UTC" or not node.watermark_column:
+            return {"UTC"}
         type_name = self.watermark_type(reader, node)
-        return node.timezone if type_name and not types.is_instant(type_name) else "UTC"
+        is_local = type_name and not (types.is_instant(type_name) or types.is_number(type_name))
+        return {node.timezone if is_local else "UTC"}
 
 
 class LoadedColumns(LocalColumns):

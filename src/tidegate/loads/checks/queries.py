@@ -1,6 +1,6 @@
 """The queries of a target's checks, for validating and for loading."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -25,25 +25,47 @@ def check_queries(
     tables: Mapping[str, Table],
     target: Target,
     watermark: str | None,
-    zones: Mapping[str, str] | None = None,
+    zones: Mapping[str, Collection[str]] | None = None,
     runs_later: bool = False,
 ) -> "CheckQueries":
-    """`watermark` is the column that the upstream watermark has become. `zones` has the columns of local times.
+    """`watermark` is the column that the upstream watermark has become. `zones` has those that a column may be in.
 
     A query that `runs_later` has the database look their zone up, since its offset may be another by then.
     """
     from tidegate.commands.checks.on_target import queries
 
     check = with_time_column(check, tables, target, watermark)
-    clock: int | str = 0
-    if check.type == "freshness" and zones and (local := names.match(check.columns[0], zones)):
-        clock = zones[local] if runs_later else seconds_ahead(zones[local], minutes_ago=check.max_delay_minutes)
+    possible = _possible_zones(check, zones or {}) if _lacks_zone(check, tables) else []
+    # A time that is fresh on the clock which is furthest ahead is fresh on all.
+    clock: int | str = max((seconds_ahead(zone, check.max_delay_minutes) for zone in possible), default=0)
+    doubt = f"its times may be in {' or '.join(possible)}, so give the check a 'timezone:'"
+    if runs_later and len(possible) > 1:
+        raise Mistake("missing-key", doubt)
+    if runs_later and possible not in ([], ["UTC"]):
+        [clock] = possible
     found = queries(check, dialect, tables, target.primary_key, clock)
+    if len(possible) > 1:
+        return replace(found, rule=f"{found.rule} on every clock; {doubt}")
     if check.max_violations:
         return replace(found, rule=f"{found.rule}, apart from {counted(check.max_violations, 'row')}")
     if check.max_percent:
         return replace(found, rule=f"{found.rule}, apart from {check.max_percent}% of the rows")
     return found
+
+
+def _lacks_zone(check: TargetCheck, tables: Mapping[str, Table]) -> bool:
+    """Whether it is a `freshness` check of a column that is not known to hold instants."""
+    if check.type != "freshness":
+        return False
+    columns = tables[check.target.lower()][1] or ()
+    return not any(types.is_instant(column.type) and names.match(column.name, check.columns) for column in columns)
+
+
+def _possible_zones(check: TargetCheck, zones: Mapping[str, Collection[str]]) -> list[str]:
+    if check.timezone:
+        return [check.timezone]
+    name = names.match(check.columns[0], zones)
+    return sorted(zones[name]) if name else []
 
 
 def with_time_column(

@@ -37,8 +37,8 @@ class CheckRunner:
         self.dialect = scope.connections.dialect(target)
         self.checks = checks
         self.results: list[CheckResult] = []
-        # The zone of each of the target's columns that holds local times.
-        self._zones: Mapping[str, str] = {}
+        # The zones that each of the target's columns of times may be in.
+        self._zones: Mapping[str, set[str]] = {}
         self._columns: list[StoredColumn] = []
         # What stands for the target, if not its table.
         self._preview = ""

@@ -16,7 +16,7 @@ _COMMON = ("id", "type", "target", "severity", "description")
 _THRESHOLDS = ("max_violations", "max_percent")
 # For each type: the keys that it needs, and those that it may have.
 _KEYS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
-    "freshness": ((), ("column", "max_delay_minutes")),
+    "freshness": ((), ("column", "max_delay_minutes", "timezone")),
     "not_null": (("column",), _THRESHOLDS),
     "unique": (("column",), _THRESHOLDS),
     "accepted_values": (("column", "values"), _THRESHOLDS),

@@ -14,9 +14,9 @@ _EVENTS = ("failure", "recovery", "success")
 def header(spec: Spec) -> Iterator[Diagnostic]:
     known = {key: text for key in ("schedule", "timezone") if (text := spec.header.text(key))}
     yield from check_header(known, spec.header.places)
-    for source in spec.sources:
-        if zone := source.text("timezone"):
-            yield from check_header({"timezone": zone}, source.places)
+    for item in (*spec.sources, *spec.checks):
+        if zone := item.text("timezone"):
+            yield from check_header({"timezone": zone}, item.places)
     for webhook in spec.header.records("notify"):
         for event, place in webhook.placed("on"):
             if event.lower() not in _EVENTS:

@@ -24,6 +24,7 @@ _KEEPS_ORDER = re.compile(
 # The arguments whose times a function gives, without moving them to another clock.
 _KEEPS_CLOCK = {
     **dict.fromkeys(("min", "max", "any_value", "first", "last", "arg_min", "arg_max", "min_by", "max_by"), slice(1)),
+    **dict.fromkeys(("lag", "lead", "first_value", "last_value", "nth_value", "nullif", "median", "mode"), slice(1)),
     **dict.fromkeys(("greatest", "least", "ifnull", "date"), slice(None)),
     **dict.fromkeys(("date_trunc", "time_bucket"), slice(1, 2)),
 }
@@ -304,7 +305,7 @@ def _clock_operands(node: Tree) -> list[Tree]:
     """The operands whose times an expression may give, on their own clock."""
     if node.get("class") == "CAST":
         return [node["child"]] if type_name_of(node) in ("DATE", *TIMESTAMP_TYPES) else []
-    if node.get("class") != "FUNCTION":
+    if node.get("class") not in ("FUNCTION", "WINDOW"):
         # CASE and coalesce give one of their operands.
         return _ordering_operands(node)
     kept = _KEEPS_CLOCK.get(node["function_name"].lower(), slice(0))
