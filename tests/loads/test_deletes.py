@@ -328,6 +328,30 @@ def test_a_key_that_python_stops_giving(stores, watermark, key, deletes):
 
 @only("duckdb")
 @pytest.mark.parametrize("watermark", ["at", None])
+def test_a_key_that_python_once_made_of_a_row(stores, watermark):
+    code = """
+import pyarrow
+
+def transform(raw):
+    rows = raw.to_pylist()
+    refunds = [row | {"id": -row["id"]} for row in rows if row["v"] == "refunded"]
+    return pyarrow.Table.from_pylist(rows + refunds, raw.schema)
+"""
+    sync = syncing(stores, sql="-", watermark=watermark)
+    sync.transform_keys = {"type": "python", "code_ref": write("refunds.py", code), "per_batch": bool(watermark)}
+    sync.put((1, "refunded", at(0)), (2, "b", at(60)))
+    sync.run()
+    sync.add((3, "c", at(61)))
+    sync.run()
+    sync.put((1, "paid", at(62)), *sync.content[1:])
+    assert "such as id = -1" in sync.fail("deletes-not-set")
+    sync.target_keys = {"deletes": "remove"}
+    sync.run()
+    assert sync.ids() == [1, 2, 3]
+
+
+@only("duckdb")
+@pytest.mark.parametrize("watermark", ["at", None])
 def test_a_source_may_purge_rows_that_python_passes_on(stores, watermark):
     sync = through_python(stores, watermark)
     sync.put(ROWS[2], (4, "d", at(61)))

@@ -30,6 +30,8 @@ class Window(NamedTuple):
     includes_nulls: bool = False
     # For a target that is read back: a test in its own database's SQL, which takes the place of the bounds.
     condition: str = ""
+    # For a reader that `types_by_values`: the columns whose given types hold for the rows outside the window.
+    typed: frozenset[str] = frozenset()
 
 
 class ReadRequest(NamedTuple):
@@ -103,6 +105,10 @@ class Reader(ABC):
     def data_files(self, name: str) -> DataFiles | None:
         """Says which files hold an object's rows, if validation can find its columns there."""
         return None
+
+    def types_by_values(self) -> bool:
+        """Whether any column's type depends on its values. An incremental load then remembers the types."""
+        return False
 
     def may_read_as_text(self, column: StoredColumn) -> bool:
         """Whether a stray value makes it give the column as text. Then it can also be asked for as text."""

@@ -189,6 +189,9 @@ class Connections:
         backend = backend_of(self.loads.connections[target.connection].type)
         return backend.has_one_writer and not os.path.exists(self.connector(target).settings.get("path", "."))
 
+    def types_by_values(self, node: Source | Target) -> bool:
+        return self._first(node).types_by_values()
+
     def may_read_as_text(self, node: Source | Target, column: StoredColumn) -> bool:
         return self._first(node).may_read_as_text(column)
 

@@ -17,6 +17,7 @@ from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
 from tidegate.loads.connections import Connections
 from tidegate.loads.cursors.increments import Increment
+from tidegate.loads.cursors.known_types import known_types, with_types_of
 from tidegate.loads.executors.local import Executor
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.scope import NodeLowering, column_named, named, with_declared_types, with_null_columns, without_rows
@@ -109,6 +110,7 @@ class Extraction(NodeLowering):
         rows = self.shared.rows(self, node, reading, read) if is_shared else read()
         if increment and not reading.request.columns and not self.backend(node).holds_deliveries:
             increment.remember_columns(rows.names)
+        as_read = rows
         if is_shared or len(rows.columns) != len(reading.request.columns):
             rows = _only(rows, self._needed(rows, consumers, increment))
         if not increment:
@@ -123,7 +125,11 @@ class Extraction(NodeLowering):
         wanted = {*self._wanted(rows, consumers), watermark.name}
         if not self.backend(node).holds_deliveries:
             increment.follow(self.shared.writers[self._reader_of(node, is_shared), reading], self.shared.started)
-        return increment.new_rows(rows, watermark, [name for name in rows.names if name in wanted])
+        rows = increment.new_rows(rows, watermark, [name for name in rows.names if name in wanted])
+        if node.id in self.described and self.connections.types_by_values(node):
+            stored, null_values = self.described[node.id], increment.source.null_values
+            increment.next_cursor = with_types_of(as_read, increment.next_cursor, stored, null_values)
+        return rows
 
     @contextlib.contextmanager
     def _watched(self, node: Source | Target, reader: Reader) -> Iterator[None]:
@@ -222,15 +228,18 @@ class Extraction(NodeLowering):
         needed = self._needed(whole, consumers, increment)
         window: Window | None = None
         were_text: Collection[str] = ()
+        known: dict[str, str] = {}
         if increment and not increment.source.keeps_cursor:
             watermark = column_named(whole, increment.cursor.column, "watermark_column")
             window = increment.window(stored[whole.names.index(watermark.name)])
             # Rows that were read as text are known by that text, even after its cause has left the window.
             were_text = {name for name, kind in increment.covered_among(whole.names).items() if kind == types.TEXT}
+            if window and (known := known_types(increment.cursor, stored, increment.source.null_values)):
+                window = window._replace(typed=frozenset(known.keys() & needed))
         columns = tuple(
             column._replace(type=types.TEXT)
             if column.name in were_text and self.connections.may_read_as_text(node, column)
-            else column
+            else column._replace(type=known.get(column.name, column.type))
             for column in stored
             if column.name in needed
         )

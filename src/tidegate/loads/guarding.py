@@ -28,6 +28,7 @@ def guarded(load: Preparation) -> Prepared:
     if deletes:
         batch = deletes.completed(batch)
     change = executor.written.change if executor.written else load.change(batch)
+    makes_keys = _makes_keys(load, batch, change)
     if any(increment.files for increment in load.increments.values()):
         from tidegate.loads.guards.changed_files import FileGuard
 
@@ -39,11 +40,27 @@ def guarded(load: Preparation) -> Prepared:
     gained.refuse_old_values_in_files(batch)
     record = PipelineState(change.mode.name, [c.name for c in change.rows.columns], rewind.next_cursors(), sizes)
     record = gained.recorded(replace(record, lost_columns=[*change.nulled], input_columns=input_columns(load, batch)))
+    record = replace(record, makes_keys=makes_keys)
     if deletes:
         record = replace(record, deletes=deletes.followed)
     if versions:
         record = replace(record, versions=versions[0], versions_from=versions[1])
     return Prepared(batch, change, record, _is_append(load) and is_partial, rewind.notes())
+
+
+def _makes_keys(load: Preparation, batch: Batch, change: Change) -> bool:
+    """Whether the target will hold keys that Python has made up, and that no row of its input has."""
+    loads, target = load.scope.loads, load.target
+    if load.record.makes_keys and load.start.has_rows and not load.start.rebuilds:
+        return True
+    transforms = [node for node in loads.feeding(target) if isinstance(node, Transform)]
+    is_all_sql = all(node.type == "sql" and node.code and node.code.text for node in transforms)
+    if is_all_sql or not loads.leaves_deletes_open(target):
+        return False
+    from tidegate.loads.deletes.dropped import DroppedKeys
+    from tidegate.loads.deletes.held import HeldKeys
+
+    return DroppedKeys(load, HeldKeys(load), batch).makes_keys(change)
 
 
 def _deletes(load: Preparation) -> "Deletes | None":

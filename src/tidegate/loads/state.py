@@ -70,6 +70,8 @@ class Cursor:
     # By those `verify` tells a row that has committed late from one that the target has lost.
     read_from: str | None = None
     rows_read: int | None = None
+    # For a source whose values decide its types: as `cursors/known_types.py` stores them.
+    types: dict[str, list[str]] | None = None
 
     @property
     def unheld(self) -> str | None:
@@ -105,6 +107,8 @@ class PipelineState:
     input_columns: dict[str, list[str]] = field(default_factory=dict)
     # The rule by which the target has followed all of its sources' deletes, if it has. Formats 1 and 2 lack it.
     deletes: str | None = None
+    # Whether Python has given keys beside those that it read. Formats 1 to 3 lack it.
+    makes_keys: bool = False
 
     def has_history_foreign_to(self, target: Target) -> bool:
         """Whether these loads kept a history, and the target now has another mode, which would spoil that."""
@@ -149,6 +153,8 @@ class State:
             if stored[key] is None:
                 del stored[key]
         for record in stored["pipelines"].values():
+            if not record["makes_keys"]:
+                del record["makes_keys"]
             for cursor in record["sources"].values():
                 # Most cursors have none of these.
                 for key in (
@@ -161,6 +167,7 @@ class State:
                     "ledger",
                     "read_from",
                     "rows_read",
+                    "types",
                 ):
                     if cursor[key] is None:
                         del cursor[key]

@@ -1,6 +1,7 @@
 import contextlib
 import os
 import random
+import sqlite3
 from datetime import UTC, datetime, timedelta, timezone
 from decimal import Decimal
 from pathlib import Path
@@ -10,7 +11,9 @@ from driving import connected, interrupted, load, read, refused
 from stores.sqlite_store import SqliteStore
 from syncing import Sync, at
 
+import tidegate
 from tidegate.connectors.connector import Window
+from tidegate.connectors.sqlite import samples
 from tidegate.plan.types import EMPTY, INSTANT
 
 
@@ -256,3 +259,38 @@ def test_an_incremental_load_spells_a_value_as_a_full_one_does(store, new_store)
     sync.add((3, 1, at(1)))
     sync.run()
     assert sync.rows("id", "v") == [(1, "maybe"), (2, "1"), (3, "1")]
+
+
+@pytest.mark.parametrize(
+    ("declared", "old", "new"),
+    [
+        ("DATETIME", ["2026-01-01 10:00", "2026-01-02 25:61", "2026-01-03 10:00"], "2026-01-04T10:00"),
+        ("INTEGER", [1, 2.5, 3], 7),
+        ("BOOLEAN", [0, 5], 1),
+        ("DECIMAL(10,2)", [1, 1.505], 1.5),
+    ],
+)
+def test_later_loads_keep_the_types_of_the_first_without_samples(store, new_store, monkeypatch, declared, old, new):
+    sql = 'SELECT id, v::TEXT AS v, "at" FROM raw'
+    columns = {"id": "int", "v": declared, "at": "timestamp"}
+    sync, whole = (Sync(store, new_store("duckdb"), "merge", sql=sql, columns=columns) for _ in range(2))
+    sync.put(*((key, cell, at(-9000)) for key, cell in enumerate(old)), (8, new, at(0)))
+    sync.run()
+    with monkeypatch.context() as patch:
+        patch.delattr(samples, "_picks")
+        for key in (9, 10):
+            sync.add((key, new, at(key)))
+            sync.run()
+    whole.run()
+    assert sync.rows() == whole.rows()
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+def test_generated_sql_lets_no_constraint_drop_a_row(store, mode):
+    sync = Sync(store, store, mode, None)
+    sync.source_keys = {"columns": {"id": "integer", "v": "text"}}
+    assert tidegate.generate(sync.file()).ok
+    store.sql("CREATE TABLE dst (id INT, v TEXT UNIQUE ON CONFLICT IGNORE)")
+    store.put("_tidegate_stage", {"id": "int", "v": "text"}, [(1, "a"), (2, "a")])
+    with store.connected() as connection, pytest.raises(sqlite3.IntegrityError):
+        connection.executescript(Path("generated/sync/sql/out.sql").read_text())

@@ -136,9 +136,12 @@ class Sqlite(LooselyTyped):
     ) -> Relation:
         # Alone, a quoted name that is no column would be taken for text.
         listed = ", ".join(f"t.{quoted(column.name)} AS {quoted(column.name)}" for column in columns)
-        deciding = samples.deciding_rows(self.rows, table, columns, null_values) if window else []
+        deciding = samples.deciding_rows(self.rows, table, columns, null_values, window.typed) if window else []
         with self._running(f"SELECT {listed} FROM {table} AS t{self.where(window)}") as cursor:
             return copy_out.fetched(self.workspace, cursor, [column.type for column in columns], null_values, deciding)
+
+    def types_by_values(self) -> bool:
+        return True
 
     def may_read_as_text(self, column: StoredColumn) -> bool:
         return True

@@ -106,6 +106,8 @@ def _typed(
             yield from _decimals(cell, wanted, text_rows.scale_needed(workspace.database, table, cell))
         elif wanted and bytes not in seen:
             yield from _as_declared(cell, wanted) if seen else [cast_to(wanted, cell)]
+        if wanted == types.FLOAT and int in seen:
+            seen.add(float)
         if seen == {int, float}:
             is_exact = f"coalesce(TRY_CAST({cell} AS HUGEINT) = TRY_CAST(TRY_CAST({cell} AS DOUBLE) AS HUGEINT), true)"
             is_exact = f"NOT regexp_full_match({cell}, '-?\\d+') OR {is_exact}"

@@ -1,7 +1,7 @@
 """Picks the cells that decide a column's type, so that a part of a table is typed as the whole of it would be."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from tidegate.connectors.dialect import Ask, StoredColumn
@@ -13,14 +13,18 @@ _COLUMNS_AT_ONCE = 300
 
 
 def deciding_rows(
-    ask: Ask, table: str, columns: Sequence[StoredColumn], null_values: Sequence[str]
+    ask: Ask, table: str, columns: Sequence[StoredColumn], null_values: Sequence[str], typed: Collection[str]
 ) -> list[tuple[Any, ...]]:
-    """Rows made of real cells: each column's least, its greatest, and one of each sort that needs a wider type."""
+    """Rows made of real cells: each column's least, its greatest, and one of each sort that needs a wider type.
+
+    The columns that are `typed` already get none.
+    """
     cells: list[list[Any]] = []
     for start in range(0, len(columns), _COLUMNS_AT_ONCE):
-        picks = [_picks(column, null_values) for column in columns[start : start + _COLUMNS_AT_ONCE]]
-        # The count makes it one row even where nothing is picked.
-        [row] = ask(f"SELECT {', '.join([*itertools.chain(*picks), 'count(*)'])} FROM {table} AS t")
+        some = columns[start : start + _COLUMNS_AT_ONCE]
+        picks = [[] if column.name in typed else _picks(column, null_values) for column in some]
+        listed = ", ".join(itertools.chain(*picks))
+        row = ask(f"SELECT {listed} FROM {table} AS t")[0] if listed else ()
         found = iter(row)
         cells += [list(itertools.islice(found, len(each))) for each in picks]
     return list(itertools.zip_longest(*cells))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tidegate.connectors.connector import Change
 from tidegate.connectors.local_tables import relation_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -62,25 +63,37 @@ class DroppedKeys:
         flow, executor = self.flow, self.load.executor
         if not (self._read and self.held.columns and flow.may_drop_rows) or flow.row_key():
             return False
-        read = [self.batch.relations[name] for name in [source.id for source in self.load.sources] or self._read]
-        if self.load.sources and not any(map(executor.has_rows, read)):
+        if self.load.sources and not any(map(executor.has_rows, self._driving_rows)):
             return False
-        return bool(flow.key) or not self._passes_keys_on(read)
-
-    def _passes_keys_on(self, read: Sequence[Relation]) -> bool:
-        """Whether code that cannot be traced has given just the keys that it read, in columns of the same names."""
+        if flow.key or self.load.record.makes_keys:
+            return True
         keys = self.keys
-        with_key = [rows for rows in read if all(names.match(column.name, rows.names) for column in keys.columns)]
-        if not with_key:
+        if not (taken := self._keys_read(keys)):
+            return True
+        # Code that has never given a key but those that it read, and now gives them all, has dropped none.
+        given = keys.of(self.batch.rows)
+        is_same = not (keys.has_any(keys.minus(taken, given)) or keys.has_any(keys.minus(given, taken)))
+        return not (is_same and keys.has_any(given))
+
+    def makes_keys(self, change: Change) -> bool:
+        """Whether code that cannot be traced has given a key beside those that it read."""
+        keys = KeySets(self.load.executor, key_among(change.rows.columns, change.key))
+        if self.flow.key or not (taken := self._keys_read(keys)):
             return False
+        return keys.has_any(keys.minus(keys.of(self.batch.rows), taken))
+
+    @property
+    def _driving_rows(self) -> list[Relation]:
+        return [self.batch.relations[name] for name in [source.id for source in self.load.sources] or self._read]
+
+    def _keys_read(self, keys: KeySets) -> str | None:
+        """A query for what was read in columns of the key's names, if there are such."""
+        with_key = [rows for rows in self._driving_rows if all(names.match(c.name, rows.names) for c in keys.columns)]
         try:
-            taken, given = keys.union(*map(keys.of, with_key)), keys.of(self.batch.rows)
+            return keys.union(*map(keys.of, with_key)) if with_key else None
         except Mistake:
             # The code has changed the key's type.
-            return False
-        return keys.has_any(given) and not (
-            keys.has_any(keys.minus(taken, given)) or keys.has_any(keys.minus(given, taken))
-        )
+            return None
 
     def refuse_among(self, missing: Relation) -> None:
         """Raises a Mistake at one of these keys of the target, which a full load lacks, unless the batch has it."""
