@@ -95,6 +95,11 @@ def test_stored_states_of_postgres_keep_their_log_position_and_their_writers():
     assert held["raw"].floor < held["raw"].unheld
 
 
+def test_a_stored_state_keeps_its_types_and_whether_python_makes_keys():
+    record = parse_state((STATES / "format_4_typed.json").read_text()).pipelines["sync"]
+    assert (record.makes_keys, record.sources["raw"].types["v"]) == (True, ["BIGINT", "BOOLEAN"])
+
+
 def test_each_key_of_the_state_is_in_a_stored_sample():
     samples = "".join(path.read_text() for path in STATES.iterdir())
     keys = {field.name for kind in (State, PipelineState, Cursor) for field in dataclasses.fields(kind)}
