@@ -408,7 +408,7 @@ def test_freshness_goes_by_the_sources_clock(new_store, kind, zone, hours):
     store = new_store(kind)
     checks = [
         {"type": "freshness", "severity": "warning", "max_delay_minutes": minutes} | column
-        for column in ({}, {"column": "utc"})
+        for column in ({}, {"column": "utc", "timezone": "UTC"})
         for minutes in (60, 180)
     ]
     sync = Sync(store, store, sql=f"SELECT *, raw.at - INTERVAL '{hours} hours' AS utc FROM raw", checks=checks)
