@@ -305,6 +305,7 @@ def test_a_generated_folder_runs_without_the_project(folder, monkeypatch):
         paid=f"/* tidegate\nchecks: [amount > 0]\n*/\n{PAID}", total="SELECT twice(sum(amount)) AS n FROM marts.paid"
     )
     assert tidegate.generate().ok
+    assert sorted(os.listdir("generated/sync/sql")) == ["paid.select.sql", "paid.sql", "total.select.sql", "total.sql"]
     lineage = tidegate.lineage(column="total.n")
     assert "paid" in tidegate.doc() and "amount" in str(lineage)
     shutil.rmtree("models")

@@ -35,6 +35,8 @@ class FolderContent:
 
     def add(self, folder: str, name: str, suffix: str, content: bytes) -> str:
         """Any text can be the name. Two files stay apart also where letter case does not count."""
+        # The transform of the model x has the id x.sql, and x.sql is the script of its target.
+        name = re.sub(r"\.sql$", ".select", name)
         stem = re.sub(r"[^A-Za-z0-9_.-]|^\.|\.(?=\.)", "_", name)[:200]
         path, count = f"{folder}/{stem}{suffix}", 1
         while path.lower() in self._folded:

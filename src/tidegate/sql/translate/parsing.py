@@ -38,6 +38,7 @@ def _without_false_lambdas(tokens: list[Token]) -> Iterator[Token]:
         yield token
 
 
+@functools.lru_cache(maxsize=1024)
 def parsed(text: str, dialect: str) -> exp.Query:
     try:
         found = statements_in(text, dialect)
