@@ -58,7 +58,8 @@ def _compared(
     catalog: str | None,
 ) -> Result:
     """Compiles the file, compares the selected targets if it is valid, and hides the secrets in the result."""
-    started, result = time.perf_counter(), empty
+    started = time.perf_counter()
+    result: Result = empty
     plan, diagnostics = compile_file(file, variables, os.environ, "error", catalog_at(catalog))
     chosen = settled(plan, diagnostics, options)
     try:
@@ -66,8 +67,9 @@ def _compared(
             result = compare(options.adapt(plan) if options.adapt else plan, chosen)
     except Mistake as mistake:
         diagnostics.append(Place().report(mistake))
+    found, targets, _ = result
     return result._replace(
-        diagnostics=presentable(plan, [*diagnostics, *result.diagnostics]),
-        targets=tuple(item.reworded(plan.secrets.hide_in_message) for item in result.targets),
+        diagnostics=presentable(plan, [*diagnostics, *found]),
+        targets=tuple(item.reworded(plan.secrets.hide_in_message) for item in targets),
         seconds=time.perf_counter() - started,
     )
