@@ -110,6 +110,13 @@ def test_the_checks_of_a_default_column_add_to_the_header_s():
     assert tidegate.load().loads.nodes["m"].column_descriptions["a"] == "The key"
 
 
+def test_a_description_in_braces_may_hold_a_comma():
+    header = "/* tidegate\ncolumns: {a: {description: Paid orders, %s, checks: unique}}\n*/ SELECT 1 AS a"
+    assert [item[0] for item in findings(project(m=header % "not_null"))] == ["unknown-key"]
+    loads = tidegate.load(project(m=header % "in euros")).loads
+    assert (loads.nodes["m"].column_descriptions, len(loads.checks)) == ({"a": "Paid orders, in euros"}, 1)
+
+
 def test_a_generated_folder_follows_a_schema_that_its_environment_gives(folder, monkeypatch):
     with_orders()
     project(orders="SELECT 9 AS id", m="SELECT max(id) FROM ${FROM_SCHEMA:-marts}.orders")

@@ -118,7 +118,7 @@ def _carried_by(draft: Draft, target: Record) -> list[Record]:
     if target.has("columns") and isinstance(target.entries["columns"].node, Mapping):
         columns = Record.read(target.entries["columns"], draft.checker)
         for name, entry in columns.entries.items():
-            if not (isinstance(entry.node, Mapping) and "checks" in entry.node.entries):
+            if not isinstance(entry.node, Mapping):
                 continue
             column = Record.read(entry, draft.checker)
             for item in checks_in(column.pop("checks")):

@@ -1,5 +1,6 @@
 """Mappings that are put together from several files, in which each value keeps its own place."""
 
+import itertools
 from collections.abc import Collection, Iterable
 
 from tidegate.document.checker import Checker, Entry, key_place
@@ -21,7 +22,23 @@ class Record:
         record = cls(entry.place)
         record.entries = checker.mapping(entry)
         record._key_places = {key: key_place(entry, key) for key in record.entries}
+        record._join_description()
         return record
+
+    def _join_description(self) -> None:
+        """In {description: Paid orders, in euros}, YAML makes a key of what follows the comma.
+
+        A single word stays a key, and so a mistake, as it may be meant as a setting.
+        """
+        if not (text := self.text("description")):
+            return
+        keys = list(self.entries)
+        later = keys[keys.index("description") + 1 :]
+        rest = list(itertools.takewhile(lambda key: " " in key and not self.has(key), later))
+        for key in rest:
+            self.pop(key)
+        if rest:
+            self.put("description", ", ".join([text, *rest]), self.place_of("description"))
 
     @property
     def file(self) -> str:
