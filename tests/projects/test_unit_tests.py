@@ -280,6 +280,15 @@ def test_tables_that_are_not_discovered_are_one_mistake():
     assert [found[0] for found in findings()] == ["not-discovered"]
 
 
+def test_a_comma_that_ends_a_description_is_named():
+    header = "/* tidegate\ncolumns: {n: {description: Paid orders, in euros}}\n*/ SELECT 1 AS n"
+    project(m=header)
+    [found] = tidegate.validate().diagnostics
+    assert "put a value with a comma in quotes" in found.hint
+    project(m=header.replace("Paid orders, in euros", '"Paid orders, in euros"'))
+    assert findings() == []
+
+
 def test_a_report_replaces_only_a_report():
     project(m="SELECT 1 AS n")
     one_test("{}", "[{n: 1}]")

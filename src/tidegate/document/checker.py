@@ -63,7 +63,7 @@ class Checker:
             if name not in known:
                 misspelt.add(nearest(name, known))
                 message = f"unknown key {shown(name)}"
-                self.error(key_place(entry, name), "unknown-key", message, suggestion(name, known, "keys"))
+                self.error(key_place(entry, name), "unknown-key", message, unknown_key_hint(entry, name, known))
         given = {name: item for name, item in entries.items() if name in known and not is_empty(item.node)}
         for name in required:
             if name not in given and name not in misspelt:
@@ -76,6 +76,20 @@ class Checker:
         found = "a list" if isinstance(node, Sequence) else "a mapping"
         found = shown(node.text) if isinstance(node, Scalar) else found
         self.error(entry.place, "wrong-type", f"expected {wanted}, found {found}", hint)
+
+
+def lacks_colon(key: Place) -> bool:
+    """To YAML, `{amount: 1,000}` has a second key, whose value is null."""
+    span = key.span
+    if not span or span.end_line > len(key.lines):
+        return False
+    return not key.lines[span.end_line - 1][span.end_column - 1 :].lstrip().startswith(":")
+
+
+def unknown_key_hint(mapping: Entry, name: str, known: Collection[str]) -> str:
+    if lacks_colon(key_place(mapping, name)) and not nearest(name, known):
+        return "inside { }, put a value with a comma in quotes, and a space after each colon"
+    return suggestion(name, known, "keys")
 
 
 def key_place(mapping: Entry, name: str) -> Place:

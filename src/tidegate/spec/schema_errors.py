@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tidegate.document.checker import Checker, Entry, key_place
+from tidegate.document.checker import Checker, Entry, key_place, lacks_colon, unknown_key_hint
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Mapping
 from tidegate.document.wording import nearest, shown, suggestion
@@ -18,8 +18,10 @@ def report_schema_error(checker: Checker, error: Any, entry: Entry, schema: Sche
     keyword = error.kind.name
     if keyword == "additionalProperties":
         for name in error.kind.unexpected:
-            hint = suggestion(name, schema["properties"], "keys")
-            if "config" in schema["properties"] and not nearest(name, schema["properties"]):
+            hint = unknown_key_hint(entry, name, schema["properties"])
+            if "config" in schema["properties"] and not (
+                nearest(name, schema["properties"]) or lacks_colon(key_place(entry, name))
+            ):
                 hint = "a connection's settings go under 'config:'"
             checker.error(key_place(entry, name), "unknown-key", f"unknown key {shown(name)}", hint)
     elif keyword == "required":

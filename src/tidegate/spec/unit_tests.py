@@ -4,7 +4,7 @@ import os
 import re
 from dataclasses import replace
 
-from tidegate.document.checker import Checker, Entry, key_place
+from tidegate.document.checker import Checker, Entry, key_place, lacks_colon
 from tidegate.document.diagnostic import Diagnostic, Mistake, Span
 from tidegate.document.nodes import Document, Mapping, Place, Scalar, Sequence, is_empty
 from tidegate.document.wording import shown
@@ -116,20 +116,12 @@ def _row(entry: Entry, checker: Checker) -> FixtureRow:
             message = f"the row has the column {shown(name)} twice"
             checker.error(key_place(entry, name), "repeated-key", message, "keep one of them")
         seen.add(names.folded(name))
-        if is_empty(cells[name].node) and _lacks_colon(place := key_place(entry, name)):
+        if is_empty(cells[name].node) and lacks_colon(place := key_place(entry, name)):
             hint = "write 'column: value' with a space, and quote a value that has a comma"
             checker.error(
                 place, "bad-value", f"{shown(name)} is neither a column with its value, nor part of one", hint
             )
     return FixtureRow(cells, entry.place)
-
-
-def _lacks_colon(key: Place) -> bool:
-    """To YAML, `{amount: 1,000}` has a second key, whose value is null."""
-    span = key.span
-    if not span or span.end_line > len(key.lines):
-        return False
-    return not key.lines[span.end_line - 1][span.end_column - 1 :].lstrip().startswith(":")
 
 
 def _types(entry: Entry | None, checker: Checker) -> dict[str, str]:
