@@ -221,6 +221,7 @@ def test_a_source_that_cannot_follow_its_target_into_the_sandbox_is_refused(db):
     db.sql("CREATE VIEW shown AS FROM clean")
     file = db.spec(sources=[source("orders"), source("again", object="shown")], targets=targets)
     assert "even any that this run loads: again" in said(run(file, sandbox_schema="dev"))
+    assert "even any that this run loads: again" in said(run(file, sandbox="try.duckdb"))
 
 
 def test_a_check_of_a_production_target_is_left_out(db):
@@ -259,6 +260,7 @@ def test_postgres_must_not_find_the_sandbox_by_itself(postgres_port, new_store):
         targets = [targets[0] | {"input": "t"}, targets[0] | {"id": "last", "object": "last", "input": "again"}]
         file = spec(connections=connections, sources=sources, targets=targets)
         assert "would read production's rows of 'clean'" in refusal(file, sandbox_schema="dev")
+        assert "would read production's rows of 'clean'" in refusal(file, sandbox="try.duckdb")
         replicate = [{"from": "app", "to": "wh", "schema": "raw", "tables": ["*.*"]}]
         write("tidegate.yml", json.dumps({"pipeline": HEADER, "connections": connections, "replicate": replicate}))
         assert "'replicate' would copy its tables" in refusal(".", sandbox_schema="dev")

@@ -360,6 +360,14 @@ def _readers(loads: Loads, targets: Sequence[Target]) -> dict[str, list[str]]:
     return readers
 
 
+def database_address(connection: Connection, loads: Loads) -> object:
+    """Is equal for two connections whose settings lead to one database. It opens neither."""
+    settings = dict(connection.config)
+    with contextlib.suppress(Mistake):
+        settings = settings_of(connection, loads)
+    return AddressBook(connection, _by_parts(settings), loads.folder).of("").home
+
+
 def _by_parts(settings: Mapping[str, str]) -> Mapping[str, str]:
     """Spells a server's URL as its host, port and database, so that it does not matter who connects, or how."""
     try:

@@ -1,7 +1,7 @@
 """Looks into a sandbox before a run: which inputs it lacks, and whether all that is in it is a sandbox's."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from tidegate.connectors.addresses import Writers, address_of
 from tidegate.connectors.registry import FILES
@@ -11,7 +11,7 @@ from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.nodes import Place
 from tidegate.document.wording import listed, shown
 from tidegate.loads.connections import settings_of, used_for
-from tidegate.loads.ordering import with_database_links
+from tidegate.loads.ordering import database_address, linked_order
 from tidegate.loads.planner import RunPlan, plan_run
 from tidegate.loads.sandbox.redirecting import ANOTHER_SCHEMA, name_parts, stale_source, state_name, written_sources
 from tidegate.loads.scope import NodeLowering
@@ -36,12 +36,14 @@ def surveyed(plan: Plan, options: RunOptions) -> tuple[RunOptions, list[Diagnost
     inputs = _inputs(real, written, selected)
     missing: list[str] = []
     opaque: list[str] = []
-    if inputs or options.sandbox_schema:
-        with looking_at(run_plan.loads, run_plan.targets) as scope:
+    # A file's run opens no database that it would not read anyway.
+    asked = used_for(real, selected) if options.sandbox_schema else _read_databases(real, run_plan, selected)
+    if inputs or asked:
+        with looking_at(run_plan.loads, run_plan.targets if inputs or options.sandbox_schema else ()) as scope:
             survey = _Survey(scope, real, run_plan)
             if options.sandbox_schema:
                 survey.refuse_production(selected)
-                opaque = survey.opaque_sources(selected)
+            opaque = survey.opaque_sources(selected, asked)
             missing = [target.id for target in inputs if not survey.has(target)]
     kept = [target.id for target in inputs if target.id not in missing]
     found = [Place().report(Mistake("sandbox", text), "note") for text in _differences(real, selected, missing, kept)]
@@ -49,6 +51,20 @@ def surveyed(plan: Plan, options: RunOptions) -> tuple[RunOptions, list[Diagnost
         message = f"these sources read production's tables, even any that this run loads: {listed(opaque)}"
         found.append(Place().report(Mistake("sandbox", message, "read a target by its id"), "warning"))
     return options._replace(from_production=tuple(missing)), found
+
+
+def _read_databases(real: Loads, plan: RunPlan, selected: Sequence[Target]) -> list[str]:
+    """The connections of the sources that may be in one database with these targets, and of those targets."""
+    sources = (node for node in plan.stored_nodes() if isinstance(node, Source))
+    read = {node.connection for node in sources if node.connection in real.connections}
+    homes = {_home(real, name) for name in read} if len(selected) > 1 else set()
+    written = {target.connection for target in selected if _home(real, target.connection) in homes}
+    shared = {_home(real, name) for name in written}
+    return sorted(written | {name for name in read if _home(real, name) in shared})
+
+
+def _home(loads: Loads, name: str) -> object:
+    return database_address(loads.connections[name], loads)
 
 
 def _with_views_between(loads: Loads, written: Mapping[str, Sequence[str]], ids: Sequence[str]) -> tuple[str, ...]:
@@ -192,11 +208,13 @@ class _Survey:
             if found := writers.of(address):
                 raise self._in_use(f"{shown(name)} covers the sandbox's file of {shown(found[0])}")
 
-    def opaque_sources(self, selected: Sequence[Target]) -> list[str]:
+    def opaque_sources(self, selected: Sequence[Target], asked: Collection[str]) -> list[str]:
         """The sources that may show a selected target's rows, as a view may. Raises a Mistake for one known to."""
-        if self.connections.unset_variables(used_for(self.real, selected)):
+        if self.connections.unset_variables(asked):
             return []
-        order = with_database_links(self.plan.order, self.real, selected, self.connections)
+        order = self.plan.order
+        if len(selected) > 1:
+            order = linked_order(self.real, selected, self.connections, asked)
         nodes = (self.real.nodes[name] for name in sorted(order.changing_nodes))
         unmoved = [node.id for node in nodes if isinstance(node, Source) and self.plan.loads.nodes[node.id] is node]
         for name, writers in order.awaited_sources.items():
