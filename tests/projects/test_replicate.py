@@ -205,11 +205,15 @@ def test_the_copy_of_a_table_that_has_gone_does_not_pass_for_current(has_schemas
     sql("ALTER TABLE orders RENAME TO sales; DELETE FROM plans WHERE id = 1")
     result = tidegate.run(".")
     assert found(result) == ["vanished-table"]
-    assert unloaded(result) == ({"orders": "failed", "total": "skipped"} if has_schemas else {})
+    assert unloaded(result) == {"orders": "failed", "total": "skipped"}
+    assert found(tidegate.run(".", options=tidegate.RunOptions(targets=("+total",)))) == ["vanished-table"]
+    assert found(tidegate.verify(".")) == found(tidegate.preview(".")) == ["vanished-table"]
+    assert found(tidegate.status("."), "warning") == ["vanished-table"]
+    run(targets=("plans",))
     assert [len(query(f"FROM raw.{name}")) for name in ("orders", "sales", "plans")] == [2, 2, 1]
 
     write("models/total.sql", "SELECT count(*) AS n FROM sales")
-    tidegate.discover(".")
+    assert tidegate.discover(".").ok
     assert found(tidegate.run(".")) == ["vanished-table"]
     query("ALTER TABLE raw.orders RENAME TO old_orders")
     run()
@@ -225,6 +229,73 @@ def test_a_table_that_becomes_a_view_has_gone_though_a_model_has_its_name(has_sc
     assert found(tidegate.run(".")) == ["vanished-table"]
     project(tables="'*', orders")
     run()
+
+
+def test_a_table_that_has_gone_fails_alone_though_an_override_and_a_model_name_it():
+    project("overrides: {orders: {object: sales}}", total="SELECT count(*) AS n FROM sales")
+    run()
+    sql("DROP TABLE orders; DELETE FROM plans WHERE id = 1")
+    result = tidegate.run(".")
+    assert (found(result), unloaded(result)) == (["vanished-table"], {"sales": "failed", "total": "skipped"})
+    assert query("FROM raw.plans") == [(2, "paid")]
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "file"])
+def test_tables_with_odd_names_are_missed_too(kind):
+    tables = {'"my app"': '"Order Items"', '"日本"': '"a.b"', '"x.y"': "t_2"}
+    with duckdb.connect("erp.duckdb") as erp:
+        erp.execute('CREATE TABLE stays AS SELECT 1; CREATE TABLE "left out" AS SELECT 1')
+        for schema, table in tables.items():
+            erp.execute(f"CREATE SCHEMA {schema}; CREATE TABLE {schema}.{table} AS SELECT 1")
+    head = HEAD.replace("duckdb, config: {path: wh.duckdb", f"{kind}, config: {{path: wh.{kind}")
+    head = head.replace("sqlite", "duckdb").replace("app.db", "erp.duckdb") + "    schema: raw\n"
+    head += "    tables: ['*', 'my app.*', '日本.*', '\"x.y\".*']\n"
+    write("tidegate.yml", head)
+    run()
+    write("tidegate.yml", head + "    except: [left out]\n")
+    with duckdb.connect("erp.duckdb") as erp:
+        for table in (*map(".".join, tables.items()), '"left out"'):
+            erp.execute(f"DROP TABLE {table}")
+    result = tidegate.run(".")
+    assert found(result) == ["vanished-table"] * 3, said(result)
+    assert [loaded.target for loaded in result.loads if loaded.status == "loaded"] == ["stays"]
+
+
+def test_a_model_that_names_a_dropped_column_does_not_stop_the_copies():
+    models = {"total": "SELECT sum(amount) AS n FROM orders", "twice": "SELECT n * 2 AS m FROM total"}
+    project("on_missing_column: drop", names="SELECT name FROM plans", **models)
+    run()
+    sql("ALTER TABLE orders DROP amount; DELETE FROM plans WHERE id = 1")
+    for _ in range(2):
+        result = tidegate.run(".")
+        assert (len(found(result)), unloaded(result)) == (1, {"total": "failed", "twice": "skipped"})
+    assert (query("FROM mart.names"), query("FROM mart.twice")) == ([("paid",)], [(60,)])
+
+
+def test_a_check_that_names_a_missing_column_stops_only_its_table():
+    project("overrides: {orders: {checks: [{type: not_null, column: gone}]}}")
+    result = tidegate.run(".")
+    assert (found(result), unloaded(result)) == (["unknown-column"], {"orders": "failed"})
+
+
+def test_verify_compares_the_other_tables_beside_one_that_is_refused():
+    project(tables="orders, plans, absent")
+    tidegate.run(".")
+    query("DELETE FROM raw.plans WHERE id = 1")
+    result = tidegate.verify(".")
+    statuses = {item.target: item.status for item in result.targets}
+    assert (found(result), statuses) == (["missing-table"], {"absent": "failed", "orders": "same", "plans": "differs"})
+
+
+def test_a_wildcard_over_copies_and_models_gets_a_new_table_in_the_same_run():
+    project(more="  - {from: wh, to: lake, tables: [raw.*, mart.*]}\n", total="SELECT sum(amount) AS n FROM raw.orders")
+    lake = "connections:\n  - {id: lake, type: file, config: {path: lake}}\n"
+    write("tidegate.yml", read("tidegate.yml").replace("connections:\n", lake))
+    run()
+    assert query("FROM 'lake/total.parquet'") == [(30,)]
+    sql("CREATE TABLE refunds (n integer); INSERT INTO refunds VALUES (7); DELETE FROM orders WHERE id = 1")
+    run()
+    assert [query(f"FROM 'lake/{name}.parquet'") for name in ("refunds", "total")] == [[(7,)], [(20,)]]
 
 
 def test_a_table_that_loses_its_watermark_does_not_lose_what_was_appended():
@@ -279,11 +350,25 @@ def test_a_model_keeps_its_name_beside_a_table_of_that_name():
     assert query("FROM mart.big") == [(2,)]
 
 
-def test_a_wildcard_does_not_copy_its_own_copies():
+@pytest.mark.parametrize("origin", ["wh", "app"])
+def test_a_wildcard_does_not_copy_its_own_copies(origin):
     query("CREATE TABLE t AS SELECT 1")
-    write("tidegate.yml", HEAD.replace("from: app", "from: wh") + "    schema: raw\n    tables: ['*.*']\n")
+    head = HEAD.replace("from: app", f"from: {origin}").replace("sqlite", "duckdb").replace("app.db", "./wh.duckdb")
+    write("tidegate.yml", head + "    schema: raw\n    tables: ['*.*']\n")
     for _ in range(2):
         assert [loaded.target for loaded in run().loads] == ["t"]
+
+
+def test_a_secret_may_lead_to_the_database_of_the_copies(monkeypatch):
+    query("CREATE TABLE t AS SELECT 1")
+    head = HEAD.replace("sqlite", "duckdb").replace("path: app.db", "path_secret: APP")
+    write("tidegate.yml", head + "    schema: raw\n    tables: ['*.*']\n")
+    monkeypatch.setenv("APP", "wh.duckdb")
+    for _ in range(2):
+        assert [loaded.target for loaded in run().loads] == ["t"]
+    assert tidegate.discover(".").tables == 1
+    monkeypatch.delenv("APP")
+    assert tidegate.validate(".").valid
 
 
 def test_a_wildcard_does_not_replace_a_table_that_is_not_its_copy():

@@ -34,7 +34,7 @@ class Scheduler:
         self.connections.expect(plan)
         self._jobs = 1
         self._outcomes: dict[str, Outcome] = {}
-        # By the id of each replica that validation has refused: why. The other targets go on without it.
+        # By the id of each target that validation has set aside: why. The other targets go on without it.
         self._unloadable: dict[str, list[Diagnostic]] = {}
         # By the target's id: each task that is running, and its worker.
         self._running: dict[str, Worker] = {}
@@ -53,11 +53,8 @@ class Scheduler:
         validator = SpecValidator(self.session, self.inputs, loads, True, self.connections)
         validator.plan = self.plan
         found = validator.check(targets, order.awaited_sources)
-        if not loads.replications:
-            return found
-        self._unloadable = replicas.set_aside(self.plan, self.connections, validator.errors)
-        own = {id(item) for errors in self._unloadable.values() for item in errors}
-        return [item for item in found if id(item) not in own]
+        self._unloadable, others = replicas.set_aside(self.plan, self.connections, validator.errors, found)
+        return others
 
     def progress(self) -> Progress | None:
         """Is called from another thread."""

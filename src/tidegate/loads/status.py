@@ -58,6 +58,9 @@ def _each(plan: Plan, scope: Batches) -> Iterator[TargetStatus]:
     unreachable = set()
     for target in scope.loads.targets:
         scope.at(target)
+        if (replica := scope.loads.replica(target.id)) and replica.refusal:
+            # Its last load may look recent, though no run will follow it.
+            scope.report(replica.refusal, "warning")
         status = TargetStatus(target.id, "unknown")
         try:
             if target.connection not in unreachable:

@@ -47,7 +47,7 @@ class SpecValidator(NodeLowering):
         # The run that is about to start, if there is one.
         self.plan: RunPlan | None = None
         self.relations: dict[str, Relation] = {}
-        # The errors at each source and target, by its id.
+        # The errors at each node, by its id. A check's are with the target whose task runs it.
         self.errors: dict[str, list[Diagnostic]] = {}
         # By the id of each source that the run writes first: the targets that do so.
         self._awaited: Mapping[str, Collection[str]] = {}
@@ -133,8 +133,8 @@ class SpecValidator(NodeLowering):
         except Unchecked:
             return False
         finally:
-            if isinstance(item, Source | Target):
-                self.errors[item.id] = [found for found in self.diagnostics[reported:] if found.severity == "error"]
+            errors = self.errors.setdefault(item.task if isinstance(item, TargetCheck) else item.id, [])
+            errors += (found for found in self.diagnostics[reported:] if found.severity == "error")
         return True
 
     def _know(self, node: Node, rows: Relation) -> Relation:

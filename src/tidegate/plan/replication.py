@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Place
-from tidegate.document.wording import shown
 
 # Where a generated pipeline file holds its replications.
 REPLICATIONS_KEY = "x-replications"
@@ -145,9 +144,3 @@ def id_for(*names: str) -> str:
             part = f"{part[: _LONGEST_ID_PART - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
         parts.append(part)
     return ".".join(parts)
-
-
-def vanished(origin: str, table: str, copy: str, more: str = "") -> Mistake:
-    message = f"{shown(table)} has gone from {shown(origin)}, so its copy is no longer kept up to date"
-    hint = f"check the user's rights; if it has gone for good, drop or rename its copy {copy}{more}"
-    return Mistake("vanished-table", message, hint, summary=message)

@@ -53,17 +53,27 @@ def tables_in(connector: Connector, choices: Sequence[TableChoice], objects: Seq
 def _worth_keeping(known: KnownTables, choices: Sequence[TableChoice]) -> KnownTables:
     """Leaves out the names that nothing reads, unless a wildcard looks into their schema."""
     listing = known.listing
-    wildcards = TableChoice([pattern for choice in choices for pattern in choice.wanted if pattern.is_wildcard])
-    tables = (
-        name for name in listing.tables if name in known.outlines or wildcards.covers(name[0], listing.default_schema)
-    )
+    # A command that lacks the connections' secrets cannot tell that a schema holds the copies.
+    matched = {
+        name
+        for choice in choices
+        for name in TableChoice(
+            [pattern._replace(table="*") for pattern in choice.wanted if pattern.is_wildcard], (), choice.own_schema
+        ).chosen(listing.tables, (), listing.default_schema)
+    }
+    tables = (name for name in listing.tables if name in known.outlines or name in matched)
     return known._replace(listing=listing._replace(tables=tuple(tables)))
 
 
 def discover(loads: Loads) -> tuple[Schemas, list[Diagnostic]]:
     """Asks each database that a compiled project reads. It gives no tables if one does not answer."""
     replicas = {name: replica for each in loads.replications for name, replica in each.replicas.items()}
-    found = [loads.nodes[name].site.report(own.refusal) for name, own in replicas.items() if own.refusal]
+    found = [
+        # The file is right to lack a table that has gone.
+        loads.nodes[name].site.report(own.refusal, "warning" if own.refusal.rule == "vanished-table" else "error")
+        for name, own in replicas.items()
+        if own.refusal
+    ]
     copied = {target.input for target in loads.targets if target.id in replicas}
     by_connection: dict[str, list[Source]] = {}
     for source in table_sources(loads):

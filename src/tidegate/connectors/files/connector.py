@@ -58,6 +58,19 @@ class Files(Connector):
     def path_of(self, name: str) -> str:
         return path_in(self.settings, name)
 
+    def files_in(self, folder: str) -> list[str]:
+        """The objects directly in a folder, which may be missing, or empty for the connection's own."""
+        inside = f"{folder.rstrip('/')}/" if folder else ""
+        path = self.path_of(inside)
+        with explained(self.name):
+            if is_remote(path):
+                names = [url.removeprefix(path) for url in self.s3.under(path)]
+            elif os.path.isdir(path):
+                names = [name for name in os.listdir(path) if os.path.isfile(path + name)]
+            else:
+                names = []
+        return sorted(inside + name for name in names if name and "/" not in name)
+
     def source_columns(self, name: str) -> list[StoredColumn]:
         return []
 

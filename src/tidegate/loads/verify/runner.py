@@ -15,6 +15,7 @@ from tidegate.engine.session import Session
 from tidegate.loads.checks.deferred import run_deferred_checks
 from tidegate.loads.connections import used_for
 from tidegate.loads.planner import LoadTask, RunPlan, plan_run
+from tidegate.loads.replicas import set_aside
 from tidegate.loads.state import parse_state
 from tidegate.loads.task import load_of
 from tidegate.loads.validation import SpecValidator
@@ -82,6 +83,8 @@ class Verifier:
         self.scope = scope
         self.plan = plan
         self.repairs = repairs
+        # By the id of each target that validation has set aside: why.
+        self._refused: dict[str, list[Diagnostic]] = {}
 
     def run(self) -> Verification:
         diagnostics = self._validate()
@@ -108,7 +111,10 @@ class Verifier:
         scope, loads, targets = self.scope, self.plan.loads, self.plan.targets
         if unset := scope.connections.unset_variables(used_for(loads, targets)):
             return unset
-        return _Validator(scope.session, scope.inputs, loads, True, scope.connections).check(targets)
+        validator = _Validator(scope.session, scope.inputs, loads, True, scope.connections)
+        found = validator.check(targets)
+        self._refused, others = set_aside(self.plan, scope.connections, validator.errors, found)
+        return others
 
     def _in_order(self) -> Iterator[LoadTask]:
         tasks = {task.target.id: task for task in self.plan.tasks}
@@ -121,6 +127,9 @@ class Verifier:
         scope.plan, scope.task, scope.diagnostics = self.plan, task, []
         scope.at(target)
         result = Verified(target.id, "failed")
+        if target.id in self._refused:
+            scope.diagnostics += self._refused[target.id]
+            return result
         try:
             result = self._compared(task)
             return self._repaired(task, result) if self.repairs and result.status == "differs" else result

@@ -99,7 +99,7 @@ def name_copies(draft: Draft, copies: Sequence[TableCopy]) -> list[TableCopy]:
     """Gives each copy its table and its id. Of those that would share a table, one is left, and it is refused."""
     by_table: dict[tuple[str, str], list[TableCopy]] = defaultdict(list)
     for copy in copies:
-        copy.object = _object(draft, copy)
+        copy.object = object_of(draft, copy)
         by_table[copy.item.destination.id, draft.expanded(copy.object).lower()].append(copy)
     for first, *others in by_table.values():
         if others:
@@ -109,7 +109,8 @@ def name_copies(draft: Draft, copies: Sequence[TableCopy]) -> list[TableCopy]:
     return kept
 
 
-def _object(draft: Draft, copy: TableCopy) -> str:
+def object_of(draft: Draft, copy: TableCopy) -> str:
+    """The table or file of a copy, as it is to be written in a spec."""
     schema, own = copy.item.record.text("schema"), draft.checker.text(copy.own.get("object"))
     if copy.item.destination.type == FILES:
         file = own or f"{id_for(copy.table[-1])}.parquet"

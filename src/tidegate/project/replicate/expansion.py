@@ -1,21 +1,24 @@
 """Adds the sources and targets that `replicate` stands for to a project, and what is known of them to its plan."""
 
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 
 from tidegate.connectors import errors
-from tidegate.connectors.listing import TableOutline, spelt
+from tidegate.connectors.listing import TableListing, TableOutline, spelt
 from tidegate.connectors.registry import backend_of
 from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.nodes import Mapping, Scalar
 from tidegate.document.wording import listed, shown
 from tidegate.plan.graph import Plan
-from tidegate.plan.replication import Replica, Replication, id_for, vanished
+from tidegate.plan.replication import Replica, Replication, id_for
 from tidegate.project.discovery import opened, tables_in
 from tidegate.project.draft import Draft
 from tidegate.project.records import Record
-from tidegate.project.replicate.copies import TableCopy, copies_of, idle_patterns, name_copies, unused_id
+from tidegate.project.replicate.chains import is_written, with_coming_tables
+from tidegate.project.replicate.copies import TableCopy, copies_of, idle_patterns, name_copies, object_of, unused_id
+from tidegate.project.replicate.left_copies import gone_tables
 from tidegate.project.replicate.modes import TableSettings
 from tidegate.project.replicate.rules import NAMING_KEYS, ReplicateItem, keys_of, read_item, words_of
 from tidegate.project.schemas import DISCOVER, FILE_NAME, KnownTables, Schemas, changes, read_schemas, with_columns
@@ -45,10 +48,13 @@ class Replicator:
         read = [read_item(draft, record) for record in draft.section("replicate")]
         items = [item for item in read if item]
         origins = {item.origin.id: [other for other in items if other.origin.id == item.origin.id] for item in items}
-        answered = [self._look_up(own) for own in origins.values()]
+        answered = [self._look_up(own, items) for own in origins.values()]
         self.is_complete = all(read) and all(answered)
         if not self.is_complete:
             return
+        self._known = with_coming_tables(draft, items, self._known)
+        if draft.connects:
+            self._add_gone_tables(items)
         copies = []
         for item in items:
             listing = self._known[item.origin.id].listing
@@ -64,14 +70,31 @@ class Replicator:
         for item in items:
             self._add_item(item, [copy for copy in copies if copy.item is item], taken)
 
-    def _look_up(self, items: Sequence[ReplicateItem]) -> bool:
+    def _add_gone_tables(self, items: Sequence[ReplicateItem]) -> None:
+        """Lists the tables whose copies are left, so that those fail, and what reads them waits."""
+        draft, written = self.draft, defaultdict[str, list[str]](list)
+        for target in draft.section("targets"):
+            written[draft.expanded(target.text("connection_ref"))].append(draft.expanded(target.text("object")))
+        for item in items:
+            copies = copies_of(item, self._known[item.origin.id].listing)
+            written[item.destination.id] += (draft.expanded(object_of(draft, copy)) for copy in copies)
+        for item in items:
+            listing, outlines = self._known[item.origin.id]
+            gone = sorted(gone_tables(draft, item, listing, written[item.destination.id]))
+            self._known[item.origin.id] = KnownTables(listing._replace(tables=(*listing.tables, *gone)), outlines)
+
+    def _look_up(self, items: Sequence[ReplicateItem], all_items: Sequence[ReplicateItem]) -> bool:
         """Learns the tables of the one connection that these items read."""
         draft, first = self.draft, items[0]
         connection, stored = first.origin, self.schemas.get(first.origin.id)
         try:
             if draft.connects:
                 with opened(connection, draft.folder, draft.variables) as connector:
-                    live = tables_in(connector, [item.choice for item in items])
+                    is_unmade = not os.path.exists(connector.settings.get("path", os.curdir))
+                    if is_unmade and is_written(draft, all_items, first):
+                        live = KnownTables(TableListing("main", (), ()), {})
+                    else:
+                        live = tables_in(connector, [item.choice for item in items])
                 self._known[connection.id] = _with_missing_tables(items, live, stored)
                 if stored:
                     self._report_changes(items, stored, live)
@@ -132,7 +155,12 @@ class Replicator:
     def _missing(self, copy: TableCopy) -> Mistake:
         if not copy.pattern.is_wildcard:
             return errors.missing_table(copy.item.origin.id, spelt(copy.table))
-        return vanished(copy.item.origin.id, spelt(copy.table), self.draft.expanded(copy.object), f", and {DISCOVER}")
+        origin, name = copy.item.origin.id, self.draft.expanded(copy.object)
+        message = f"{shown(spelt(copy.table))} has gone from {shown(origin)}, so its copy is no longer kept up to date"
+        hint = f"check the user's rights; if it has gone for good, drop or rename its copy {name}"
+        if origin in self.schemas:
+            hint += f", and {DISCOVER}"
+        return Mistake("vanished-table", message, hint, summary=message)
 
     def _add_nodes(self, copy: TableCopy, settings: TableSettings, source_id: str) -> None:
         item, place = copy.item, copy.place

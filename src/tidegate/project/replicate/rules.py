@@ -1,5 +1,6 @@
 """Reads the items of `replicate`, and reports what is wrong with them before any table is known."""
 
+import os
 from typing import NamedTuple
 
 from tidegate.connectors.dialect import Dialect
@@ -8,7 +9,7 @@ from tidegate.document.checker import Entry
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Mapping, Place, Scalar, Sequence, is_empty
 from tidegate.document.wording import shown, suggestion
-from tidegate.plan.loads import Connection
+from tidegate.plan.loads import Connection, Loads
 from tidegate.plan.replication import TableChoice, TablePattern
 from tidegate.project.draft import Draft
 from tidegate.project.records import Record
@@ -93,10 +94,17 @@ def read_item(draft: Draft, record: Record) -> ReplicateItem | None:
         draft.checker.error(record.place_of("schema"), "unused-key", message, "remove it")
     if not (origin and destination) or len(draft.checker.diagnostics) > reported:
         return None
-    is_same = (origin.type, origin.config) == (destination.type, destination.config)
+    is_same = home_of(draft, origin) == home_of(draft, destination)
     choice = TableChoice(wanted, excepted, draft.expanded(schema) if is_same and schema else None)
     defaults = {key: entry for key, entry in given.items() if key not in OWN_KEYS}
     return ReplicateItem(record, origin, destination, choice, defaults, overrides)
+
+
+def home_of(draft: Draft, connection: Connection) -> object:
+    """Is equal for two connections whose settings show that they lead to one database."""
+    from tidegate.loads.ordering import database_address
+
+    return database_address(connection, Loads({}, {}, (), os.path.abspath(draft.folder), draft.variables))
 
 
 def _without_extensions(record: Record) -> Entry:
