@@ -121,3 +121,27 @@ def test_tables_come_and_go_and_change_their_keys(start, mode):
     assert tidegate.run(".", options=tidegate.RunOptions(targets=("keyed",), full_refresh=True)).ok
     run()
     assert application.differences() == {}
+
+
+def test_copies_of_copies_follow_the_log_in_a_run_and_in_its_preview(port):
+    with contextlib.closing(capturing.Captured(port, None)) as app:
+        app.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+        write(
+            "tidegate.yml",
+            f"""\
+pipeline: {{name: chain, description: d, owner: a@example.com, environment: test, schedule: 0 6 * * *}}
+connections: [{{id: pg, type: postgres, config: {{url: "{app.url()}"}}}}]
+replicate:
+  - {{from: pg, to: pg, schema: back, tables: [raw.*], load_mode: cdc}}
+  - {{from: pg, to: pg, schema: raw, tables: [public.*], load_mode: cdc}}
+""",
+        )
+        for number in (3, 4):
+            result = tidegate.run(".")
+            assert result.ok, said(result)
+            assert app.sql("SELECT id FROM back.t ORDER BY id") == [(number - 2,), (number - 1,)]
+            app.sql(f"DELETE FROM t WHERE id = {number - 2}; INSERT INTO t VALUES ({number})")
+        preview = tidegate.preview(".")
+        assert [(item.added, item.changed, item.removed) for item in preview.targets] == [(1, 0, 1)] * 2, said(preview)
+        assert tidegate.run(".").ok
+        assert app.sql("SELECT id FROM back.t ORDER BY id") == [(3,), (4,)]

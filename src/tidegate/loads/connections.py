@@ -63,8 +63,8 @@ class Connections:
         self._known.all_readers = {name: frozenset(tasks) for name, tasks in reads.items() if len(tasks) > 1}
         self._known.readers = {name: set(tasks) for name, tasks in self._known.all_readers.items()}
 
-    @property
-    def is_for_sandbox(self) -> bool:
+    def bypasses_log(self, source: Source) -> bool:
+        """Whether a `cdc` source is read in full. The slot belongs to the real targets, and not to a sandbox's."""
         return bool(self._known.plan and self._known.plan.options.has_sandbox)
 
     def dialect(self, node: Source | Target) -> Dialect:

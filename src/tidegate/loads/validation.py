@@ -233,7 +233,7 @@ class SpecValidator(NodeLowering):
     def _real_rows(self, source: Source) -> Relation | None:
         if not (self.connects or self._is_at_hand(source)):
             return None
-        if source.is_captured and self.backend(source).name == "postgres" and not self.connections.is_for_sandbox:
+        if source.is_captured and self.backend(source).name == "postgres" and not self.connections.bypasses_log(source):
             from tidegate.loads.cursors.capturing import check_source
 
             check_source(self.connections, source)

@@ -47,8 +47,7 @@ class LogReader(Reader):
         source, connections = self.source, self.scope.connections
         # No filter may be sent along: a changed row that fails it has to leave the target.
         request = request._replace(object=source.object)
-        if connections.is_for_sandbox:
-            # The slot belongs to the real targets.
+        if connections.bypasses_log(source):
             with connections.reading(source) as reader:
                 return reader.extract(request, None)._replace(is_whole=True)
         capture, own = _shared_capture(self.scope, source), cast(Postgres, connections.reader(source))

@@ -57,7 +57,12 @@ class _StandInConnections(Connections):
     def __init__(self, plan: RunPlan, workspace: Workspace, stand_ins: Mapping[str, StandIns]) -> None:
         super().__init__(plan.loads, workspace)
         self.stand_ins = stand_ins
+        self._written = plan.order.awaited_sources
         self.expect(plan)
+
+    def bypasses_log(self, source: Source) -> bool:
+        """No log has the changes of a stand-in."""
+        return source.id in self._written and source.connection in self.stand_ins
 
     def dialect(self, node: Source | Target) -> Dialect:
         return own.dialect if (own := self.stand_ins.get(node.connection)) else super().dialect(node)
