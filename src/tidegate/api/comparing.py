@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from tidegate.api.selecting import settled
 from tidegate.compiling import File, Variables, catalog_at, compile_file, presentable
-from tidegate.document.diagnostic import Mistake, has_errors
+from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.nodes import Place
 from tidegate.plan.graph import Plan
 from tidegate.plan.preview import Preview
@@ -60,6 +60,7 @@ def _compared(
     """Compiles the file, compares the selected targets if it is valid, and hides the secrets in the result."""
     started = time.perf_counter()
     result: Result = empty
+    diagnostics: list[Diagnostic]
     plan, diagnostics = compile_file(file, variables, os.environ, "error", catalog_at(catalog))
     chosen = settled(plan, diagnostics, options)
     try:
@@ -67,9 +68,8 @@ def _compared(
             result = compare(options.adapt(plan) if options.adapt else plan, chosen)
     except Mistake as mistake:
         diagnostics.append(Place().report(mistake))
-    found, targets, _ = result
     return result._replace(
-        diagnostics=presentable(plan, [*diagnostics, *found]),
-        targets=tuple(item.reworded(plan.secrets.hide_in_message) for item in targets),
+        diagnostics=presentable(plan, [*diagnostics, *result.diagnostics]),
+        targets=tuple(item.reworded(plan.secrets.hide_in_message) for item in result.targets),
         seconds=time.perf_counter() - started,
     )
