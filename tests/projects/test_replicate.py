@@ -436,6 +436,25 @@ def test_tables_are_copied_to_files():
     ]
 
 
+def test_a_table_is_missed_by_its_copy_in_s3(bucket):
+    head = HEAD.replace("duckdb, config: {path: wh.duckdb", f"file, config: {{path: 's3://{bucket.name}/lake'")
+    write("tidegate.yml", head + "    tables: '*'\n    schema: raw\n")
+    run()
+    sql("DROP TABLE orders")
+    result = tidegate.run(".")
+    assert (found(result), unloaded(result)) == (["vanished-table"], {"orders": "failed"})
+    bucket.Object("lake/raw/orders.parquet").delete()
+    run()
+
+
+def test_a_table_does_not_take_the_place_of_a_selector():
+    sql("CREATE TABLE changed (n integer)")
+    project(total="SELECT 1 AS n")
+    run()
+    write("models/total.sql", "SELECT 2 AS n")
+    assert [loaded.target for loaded in run(targets=("changed",)).loads] == ["total"]
+
+
 def test_variables_choose_the_tables_and_the_modes():
     project("watermark_column: ${column}", tables="'${which}'", more="variables: {which: plans, column: id}\n")
     result = tidegate.run(".", {"which": "ord*", "column": "at"})

@@ -131,6 +131,8 @@ def _collision(first: TableCopy, others: list[TableCopy], shared: str) -> Mistak
 def _give_ids(draft: Draft, copies: list[TableCopy]) -> None:
     """A copy is called after its table. If that name is a model's or another copy's too, its schema goes in front."""
     taken = {draft.id_of(node).lower() for name in ("sources", "transforms", "targets") for node in draft.section(name)}
+    # A target of that id would take the place of the selector.
+    taken.add("changed")
     for copy in copies:
         copy.id = draft.checker.text(copy.own.get("id")) or ""
         taken.add(draft.expanded(copy.id).lower())
