@@ -160,6 +160,33 @@ def test_a_change_on_disk_is_noticed(editor):
     assert editor.findings(DAILY) == [("unknown-column", "city")]
 
 
+def test_half_of_a_character_hides_no_mistake(editor):
+    editor.send(DAILY, "SELECT '\ud83d' AS city, nope AS revenue FROM orders")
+    editor.settle()
+    assert [item.code for item in editor.diagnostics[uri(DAILY)]] == ["unknown-column"]
+
+
+def test_a_deleted_model_has_no_definition(editor):
+    editor.edit(DAILY)
+    os.remove(MODEL)
+    assert editor.definition(DAILY, "SELECT city FROM ord‸ers") is None
+
+
+def test_the_editors_folder_may_be_renamed_under_it(editor, folder):
+    editor.edit("spec.yml")
+    sql, moved = str(folder / "sql/clean.sql"), folder.with_name(f"{folder.name} moved")
+    editor.edit(sql)
+    folder.rename(moved)
+    try:
+        editor.items(sql, "WITH a AS (SELECT id FROM src) SELECT ‸ FROM a")
+        assert {"internal", "missing-input"} & {i.code for i in editor.diagnostics[uri(folder / "spec.yml")]} == {
+            "missing-input"
+        }
+    finally:
+        moved.rename(folder)
+    assert editor.offers(sql, "WITH a AS (SELECT id FROM src) SELECT ‸ FROM a") == ["id"]
+
+
 def test_a_new_model_and_a_project_that_is_broken_from_the_start(editor):
     write(YML, PROJECT + "  - [")
     editor.edit("shop/models/né w/new.sql", "SELECT cty FROM orders")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator
 
 from tidegate.document.diagnostic import Diagnostic, Mistake
@@ -33,7 +34,8 @@ class OpenFiles:
         self.change(path, text)
 
     def change(self, path: str, text: str) -> None:
-        self.texts[real_path(path)] = text
+        # An editor that counts in UTF-16 can be left with half of a character, which no file could hold.
+        self.texts[real_path(path)] = re.sub("[\ud800-\udfff]", "\ufffd", text)
         self._changed.add(real_path(path))
 
     def close(self, path: str) -> None:

@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 
 from tidegate.compiling import compile_document, presentable, read_pipeline
 from tidegate.document.diagnostic import Diagnostic, has_errors
@@ -59,9 +60,12 @@ class OpenPipeline:
         if self._last_good and self._last_good is not snapshot:
             self.snapshots.append(self._last_good)
 
-    def tried(self, path: str, text: str) -> PlanSnapshot:
-        """What the pipeline would be if a file had this text."""
-        return self._validated({**self._unsaved, path: text})[0]
+    def tried(self, path: str, text: str) -> PlanSnapshot | None:
+        """What the pipeline would be if a file had this text. None after a fault, whose text could hold a secret."""
+        try:
+            return self._validated({**self._unsaved, path: text})[0]
+        except Exception:
+            return None
 
     def knowing(self, table: str) -> PlanSnapshot | None:
         """The latest snapshot that has a table's columns."""
@@ -102,7 +106,8 @@ class OpenPipeline:
 
     def _validated(self, unsaved: Mapping[str, str]) -> tuple[PlanSnapshot, tuple[Diagnostic, ...], set[str]]:
         """Neither a catalog nor a database is asked."""
-        os.chdir(self._folder)
+        # The editor's folder may have been renamed or deleted. What was in it is then missing, as any file can be.
+        os.chdir(next(folder for folder in (Path(self._folder), *Path(self._folder).parents) if folder.is_dir()))
         environment = dict(os.environ)
         path, document = read_pipeline(self.path, {}, environment, None, unsaved=unsaved)
         plan, found = compile_document(path, document, {}, environment, "warning", None, unsaved)

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import importlib.metadata
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -172,7 +173,10 @@ class EditorServer:
         request = self._request(params.text_document.uri, params.position)
         if not (request and (found := _symbol_at(request)) and (span := found[0].definition)):
             return None
-        file = self._text(path := real_path(span.file))
+        if (path := real_path(span.file)) not in self._files.texts and not os.path.exists(path):
+            # The last good plan outlasts a file that has been renamed or deleted.
+            return None
+        file = self._text(path)
         start, _ = file.offsets_of(span)
         return types.Location(self._uri(path), file.range_of(start, start))
 

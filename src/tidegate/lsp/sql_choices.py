@@ -136,9 +136,8 @@ def _with_queries(cursor: SqlCursor, path: str, text: str) -> list[Symbol]:
 
 def _columns_of_query(pipeline: OpenPipeline, path: str, cursor: SqlCursor, use: TableUse) -> list[Symbol]:
     """Binds a WITH query by itself, in the file's place, so that what is half typed below it does not matter."""
-    if not (query := cursor.query_of(use)):
+    if not ((query := cursor.query_of(use)) and (snapshot := pipeline.tried(path, query))):
         return []
-    snapshot = pipeline.tried(path, query)
     for node in snapshot.nodes.values():
         if isinstance(node, Transform) and node.code and os.path.realpath(node.code.path) == path:
             return column_symbols(snapshot, node.id, use.name.names[0])
