@@ -114,6 +114,7 @@ SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY d), string_agg(s, ','), array
 SELECT array_agg(n ORDER BY id), array_agg(DISTINCT b), string_agg(DISTINCT s, ',') FROM t
 SELECT upper(j ->> 'a'), d / 3 + 1, count(*) FROM t GROUP BY j ->> 'a', d / 3 HAVING d / 3 > 0
 SELECT string_agg(DISTINCT j ->> 'a', ','), string_agg(DISTINCT d::text, ',' ORDER BY d::text DESC) FROM t
+SELECT extract(epoch FROM avg(ts - dt)) FROM t
 SELECT n / 2 + 1, to_char(dt, 'YYYY') || 'x' FROM t GROUP BY n / 2, to_char(dt, 'YYYY')
 count(*) OVER (PARTITION BY j ->> 'a', n / 2, d / 3, d::text), rank() OVER (ORDER BY d / 3), current_date - dt > 365, extract(year FROM age(dt))
 SELECT a.id, o.id FROM t a JOIN t o ON (a.j ->> 'n')::numeric = o.n

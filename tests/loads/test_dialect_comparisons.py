@@ -50,6 +50,14 @@ def own_answer(sync):
         ("postgres", "", "jsonb", "('1.0'), ('1')", "SELECT count(DISTINCT v) AS x FROM raw"),
         ("postgres", "", 'text COLLATE "en-x-icu"', CASES, "SELECT array_agg(DISTINCT v) AS x FROM raw"),
         ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT md5(v::text) AS x FROM raw"),
+        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT v::numeric::text AS x FROM raw"),
+        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT 'a'::text || v AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "C"', "('É')", "SELECT lower(v) AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "C"', "('É')", "SELECT v ILIKE 'é' AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "tr-x-icu"', "('izmir')", "SELECT upper(trim(v)) AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "de-x-icu"', "('Straße')", "SELECT upper(v) AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "en-x-icu"', "('ΟΔΟΣ')", "SELECT lower(v) AS x FROM raw"),
+        ("mysql", "", "varchar(9) COLLATE utf8mb4_turkish_ci", "('izmir')", "SELECT upper(v) AS x FROM raw"),
         ("mysql", "", "varchar(9)", CASES, "SELECT count(*) AS x FROM raw GROUP BY v"),
         ("mysql", "", "varchar(9)", PLAIN, "SELECT count(*) AS x FROM raw WHERE v IN ('PAID', 'x')"),
         ("mysql", "", "varchar(9)", PLAIN, "SELECT count(*) AS x FROM raw WHERE upper(v) = 'paid'"),
@@ -86,6 +94,14 @@ def test_a_comparison_that_would_differ_stops_and_its_hints_work(new_store, kind
         ("mysql", "", "varchar(9)", PLAIN, "SELECT count(*) AS x FROM raw WHERE v LIKE 'p%' GROUP BY v"),
         ("mysql", "", "varchar(9)", CASES, "SELECT count(*) AS x FROM raw WHERE v = 'B' OR lower(v) = 'a'"),
         ("mysql", "", "varchar(9)", PLAIN, "SELECT coalesce(v, 'none') AS x FROM raw GROUP BY 1"),
+        ("postgres", "", 'text COLLATE "C"', CASES, "SELECT lower(v) AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "en-x-icu"', "('Zoë 😀'), ('Åsa')", "SELECT upper(v) || lower(v) AS x FROM raw"),
+        ("postgres", ENUM, "size", SIZES, "SELECT upper(v::text) AS x FROM raw"),
+        ("postgres", "", "jsonb", """('{"a": "x"}')""", "SELECT upper(v ->> 'a') AS x FROM raw"),
+        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT 'a' || round(v, 2) || v::int AS x FROM raw"),
+        ("mysql", "", "varchar(9) CHARSET latin1", "('Zoë')", "SELECT upper(v) AS x FROM raw"),
+        ("mysql", "", "decimal(9, 2)", "(2.5)", "SELECT count(*) AS x FROM raw WHERE v > '2.499'"),
+        ("mysql", "", "int", "(3)", "SELECT count(*) AS x FROM raw WHERE v > '2.6'"),
         ("sqlite", "", "TEXT", CASES, "SELECT max(v) AS x FROM raw"),
         ("postgres", "", 'text COLLATE "en-x-icu"', PLAIN, "SELECT max(v) AS x FROM raw WHERE v >= 'open'"),
         ("postgres", "", 'text COLLATE "en-x-icu"', CODES, "SELECT v AS x FROM raw ORDER BY 1 DESC LIMIT 2"),
@@ -161,3 +177,27 @@ def test_sql_that_runs_in_postgresql_keeps_a_numerics_own_places(new_store, held
     sync.run()
     expected = f"SELECT CAST(v AS {held or 'numeric'})::text AS x FROM src ORDER BY 1"
     assert pg.sql("SELECT x::text FROM dst ORDER BY 1") == pg.sql(expected)
+
+
+def test_a_quotient_beside_a_rounded_value_keeps_its_places(new_store):
+    items = "CASE WHEN v > 2 THEN v / 7 ELSE round(v, 2) END", "greatest(round(v), v)", "lag(v, 1, 0.12345) OVER ()"
+    sync = local_load(new_store, "postgres", "", "numeric(12, 3)", "(2.4)", "SELECT 1")
+    for number, item in enumerate(items):
+        sync.sql, sync.target_table = f"SELECT {item} AS x FROM raw", f"dst_{number}"
+        sync.run()
+        assert sync.rows("x") == [(Decimal(*own_answer(sync)),)]
+        sync.source.sql("DROP VIEW answer")
+
+
+def test_a_server_that_divides_to_other_places_stops_a_quotient(new_store):
+    sync = local_load(new_store, "mysql", "", "int", "(10)", "SELECT v / 3 AS x FROM raw")
+    sync.run()
+    assert sync.rows("x") == [(Decimal("3.3333"),)]
+    sync.source.sql("SET GLOBAL div_precision_increment = 6")
+    try:
+        assert "div_precision_increment is 6" in sync.fail("untranslatable")
+        sync.transform_keys, sync.target_table = {"dialect": "duckdb"}, "floats"
+        sync.run()
+    finally:
+        sync.source.sql("SET GLOBAL div_precision_increment = 4")
+    assert sync.rows("x") == [(10 / 3,)]

@@ -108,11 +108,29 @@ def test_random_quotients_agree_in_every_digit(pair):
     queries = [
         "SELECT id, d / n, big / d, n::numeric / big, round(d / big, 4), n / 100.0, f::numeric(12, 2) FROM t",
         "SELECT id, d / 9999.9999 FROM t",
+        "SELECT id, big / 100.0 / n, (d / 2) / 0.03, big / (n / 8.0), big / 4.0 / 5 / 3 FROM t",
         "SELECT id % 300, avg(d), avg(n), stddev(d), stddev_pop(big), variance(n) FROM t GROUP BY 1",
         "SELECT id, round(d / avg(abs(big)) OVER (PARTITION BY id % 7), 9) FROM t",
     ]
     assert_same(pair.from_postgres, queries)
     assert_same(pair.to_postgres, ["SELECT id, f::numeric(12, 2), (big / 200)::numeric(16, 2) FROM t"])
+
+
+def test_decimals_keep_their_places(pair):
+    twice = "SELECT d AS x FROM t UNION ALL SELECT NULL UNION ALL SELECT round(d / 7, 3) FROM t"
+    queries = [
+        "SELECT id, d = '2.5004', d > '2.4996', d IN ('2.5004', '1'), coalesce(d, '0.00049') FROM t",
+        "SELECT id, trunc(d, 5)::text, sign(d)::text, extract(epoch FROM dt)::text FROM t",
+        f"WITH a AS ({twice}), b AS (SELECT x FROM a UNION SELECT x FROM a) SELECT x::text FROM b",
+        "SELECT d / 2, d / 2 / 3, avg(n) / 3 FROM t GROUP BY 1",
+        "SELECT d::text FROM (SELECT * FROM t UNION ALL SELECT * FROM t) s",
+    ]
+    assert_same(pair.from_postgres, queries)
+
+
+def test_a_union_with_an_uncast_string_is_refused():
+    with pytest.raises(Mistake, match="UNION of a string that is not cast"):
+        typed_to_duckdb("SELECT dt FROM t UNION ALL SELECT '2024-01-01'", "postgres", {"t": COLUMNS})
 
 
 def test_random_times_agree(pair):
@@ -123,6 +141,9 @@ def test_random_times_agree(pair):
     both = "SELECT id, extract(week FROM ts), extract(isoyear FROM ts), ts AT TIME ZONE 'Europe/Oslo' FROM t"
     assert_same(pair.from_postgres, [f"SELECT id, {ages}, to_char(ts, 'IYYY IW Q DDD') FROM t", both])
     assert_same(pair.to_postgres, [both])
+    averages = ("avg(ts - tz)", "avg(age(ts, tz))", "avg(ts - tz) FILTER (WHERE id < 9)", "avg(max(ts - tz)) OVER ()")
+    parts = ", ".join(f"extract({unit} FROM {each})" for each in averages for unit in ("epoch", "day", "hour"))
+    assert_same(pair.from_postgres, [f"SELECT id % 150, {parts} FROM t GROUP BY 1"])
 
 
 def test_random_patterns_replace_the_same_text(pair):
@@ -208,6 +229,11 @@ def test_without_types_an_exact_quotient_stops_and_is_no_float(pair):
         ("sqrt(d)", "sqrt() of a decimal"),
         ("coalesce(d, 0)::text", "places are not fixed"),
         ("(SELECT x::text FROM (SELECT greatest(d, 0) AS x FROM t) s)", "places are not fixed"),
+        ("(SELECT max(x::text) FROM (SELECT n AS x FROM t UNION ALL SELECT d FROM t) s)", "places are not fixed"),
+        ("(SELECT max(x::text) FROM (VALUES (1.5), (2.25)) AS v(x))", "places are not fixed"),
+        ("(j ->> 'n')::numeric::text", "places are not fixed"),
+        ("(ts - tz) * 1.5", "anything but a whole number"),
+        ("s::jsonb = '[1, 2]'", "a cast to jsonb"),
         ("j #>> '{l,0}'", "a number in a JSON path"),
         ("j ? 'a'", "the operator ?"),
     ],

@@ -64,6 +64,21 @@ _DOUBTFUL_SPACE = (
     r"[\x1c-\x1f\x85\xa0\x{{1680}}\x{{180e}}\x{{2000}}-\x{{200a}}\x{{2028}}\x{{2029}}\x{{202f}}\x{{205f}}\x{{3000}}]"
 )
 _SORTED = "LIST_SORT(LIST({0}) FILTER (WHERE {0} IS NOT NULL))"
+# PostgreSQL divides months, days and time apart, as floats, and carries each rest down, rounded to six places.
+_AVERAGE_INTERVAL = let(
+    [
+        {
+            "months": "SUM(YEAR({0}) * 12 + MONTH({0})){over} / NULLIF(COUNT({0}){over}, 0)",
+            "days": "SUM(DAY({0})){over} / NULLIF(COUNT({0}){over}, 0)",
+            "micros": "SUM((HOUR({0}) * 60 + MINUTE({0})) * 60000000 + MICROSECOND({0})){over} / COUNT({0}){over}",
+        },
+        {"carried": "ROUND_EVEN(($months - TRUNC($months)) * 30 * 1e6, 0) / 1e6"},
+        {"seconds": "ROUND_EVEN(($days - TRUNC($days) + $carried - TRUNC($carried)) * 86400 * 1e6, 0) / 1e6"},
+        {"more": "TRUNC($seconds / 86400)"},
+    ],
+    "TO_MONTHS(CAST(TRUNC($months) AS INTEGER)) + TO_DAYS(CAST(TRUNC($days) + TRUNC($carried) + $more AS INTEGER))"
+    " + TO_MICROSECONDS(CAST(ROUND_EVEN($micros + ($seconds - $more * 86400) * 1e6, 0) AS BIGINT))",
+)
 
 _NUMBERS = {
     # On floats this is plain division.
@@ -165,6 +180,7 @@ _TIMES = {
     "second_of time": _MICROSECONDS.format("MICROSECOND({0})"),
     "subtract day day": "({0} - {1})",
     "age day day": "AGE(CAST({0} AS TIMESTAMP), CAST({1} AS TIMESTAMP))",
+    "avg_of interval": _AVERAGE_INTERVAL,
     "start_of_second time": "DATE_TRUNC('second', {0})",
     "format_time day text": "STRFTIME({0}, {1})",
     "parse_time text text": "CAST(STRPTIME({0}, {1}) AS TIMESTAMPTZ)",

@@ -4,17 +4,18 @@ The engine holds an enum, an address or a collated text as plain text, which it 
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tidegate.connectors.dialect import StoredColumn, Unheld
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
+from tidegate.loads.guards.server_settings import described, refuse_other_settings
 from tidegate.loads.scope import NodeLowering
 from tidegate.plan import types
 from tidegate.plan.database import Database
-from tidegate.plan.loads import Code, Source, Target, Transform
+from tidegate.plan.loads import Code, Transform
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import quoted, string
 
@@ -47,6 +48,7 @@ def refuse_other_answers(scope: NodeLowering, transform: Transform, inputs: Mapp
     _refuse_unheld(transform, transform.code, inputs)
     if transform.type != "sql" or transform.code.dialect == "duckdb":
         return
+    refuse_other_settings(scope, transform, inputs)
     if special := _special_inputs(scope, transform, transform.code.dialect):
         uses = _uses(transform.code, special)
         for use in uses.found:
@@ -88,18 +90,12 @@ def _special_inputs(scope: NodeLowering, transform: Transform, dialect: str) -> 
     for node in (scope.loads.nodes[name] for name in transform.inputs):
         if not isinstance(node, Transform):
             if scope.loads.connections[node.connection].type == dialect:
-                stored = _described(scope, node)
+                stored = described(scope, node)
                 found |= {column.name.lower(): column for column in stored if _is_special(column, dialect)}
         elif node.type == "sql" and node.code and node.code.dialect == dialect:
             before = _special_inputs(scope, node, dialect)
             found |= {name: _column_for(origin, before) for name, origin in _uses(node.code, before).origins.items()}
     return found
-
-
-def _described(scope: NodeLowering, node: Source | Target) -> list[StoredColumn]:
-    if isinstance(node, Source):
-        return scope.connections.source_columns(node)
-    return scope.connections.connector(node).columns(node.object)
 
 
 def _type_of(column: StoredColumn) -> str:
@@ -134,15 +130,18 @@ def _key_for(column: StoredColumn, dialect: str) -> str | None:
     return _WITHOUT_CASE if dialect == "postgres" and _type_of(column).endswith("citext") else None
 
 
-def _spells_places(node: "exp.Expr") -> bool:
-    """Whether it makes text of a decimal whose places the query has not fixed."""
+def _spells_places(node: "exp.Expr", names: Container[str]) -> bool:
+    """Whether it makes text of one of these columns, with places that the query has not fixed."""
     from sqlglot import exp
+
+    def fixes_places(part: "exp.Expr") -> bool:
+        is_cast = isinstance(part, exp.Cast) and bool(part.to.expressions or not part.to.is_type("decimal"))
+        return part is not node and (is_cast or isinstance(part, exp.Round | exp.Trunc | exp.Predicate))
 
     is_cast = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEXT_TYPES)
     if not (is_cast or isinstance(node, exp.DPipe | exp.Concat | exp.ConcatWs)):
         return False
-    parts = (part.unnest() for part in node.iter_expressions())
-    return not any(isinstance(part, exp.Round | exp.Cast) or part.find(exp.Round) for part in parts)
+    return any(isinstance(part, exp.Column) and part.name.lower() in names for part in node.walk(prune=fixes_places))
 
 
 @dataclass
@@ -181,7 +180,8 @@ class _Judge:
         if _type_of(column) == "bpchar" and self._has_value_like("ends_with(v, ' ')"):
             return "it overlooks the spaces that some values end with"
         if self.dialect == "postgres" and _type_of(column) == "numeric":
-            return "each value has its own number of places there: round it" if _spells_places(use.node) else None
+            is_spelt = _spells_places(use.node, {name for name, own in self.uses.origins.items() if own == use.name})
+            return "each value has its own number of places there: round it" if is_spelt else None
         if self.dialect == "postgres" and _is_opaque(column):
             has_literal = any(leaf.key != "column" for each in use.operands for leaf in self.uses.alternatives(each))
             is_by_text = use.kind == "equality" and not has_literal

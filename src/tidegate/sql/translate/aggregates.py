@@ -61,6 +61,8 @@ def _aggregate(node: exp.Expr, scope: SelectScope, over: str) -> Value:
     if name == "avg" and _has_exact_average(scope.spelling, value):
         count = Value(f"NULLIF(COUNT({value.sql}){over}, 0)", "integer")
         return quotients.quotient(scope.spelling, node, _total(scope.spelling, value, over), count)
+    if name == "avg" and value.kind == "interval" and scope.spelling.reads_postgres:
+        return call("avg_of", value, over=over)
     if name == "sum":
         return _total(scope.spelling, value, over)
     if name in ("countif", "logicalor", "logicaland"):

@@ -35,6 +35,9 @@ def _operation(node: exp.Expr, scope: SelectScope) -> Value:
     values = values_of(node, scope)
     if isinstance(node, exp.Sub) and any(value.kind in GROUPS["time"] for value in values) and spelling.has_postgres:
         values = spelling.alike(*values)
+    kinds = {value.kind for value in values}
+    if isinstance(node, exp.Mul) and "interval" in kinds and kinds & {"decimal", "float"}:
+        raise Refused("an interval times anything but a whole number")
     result = spelling.call(_OPERATIONS[type(node)], *values)
     if isinstance(node, exp.Mod) and spelling.has_types:
         return result._replace(kind=spelling.widest([value.kind for value in values]))
@@ -82,7 +85,9 @@ def _trunc(node: exp.Trunc, scope: SelectScope) -> Value:
     value = value_of(node.this, scope)
     if value.kind not in ("decimal", UNKNOWN):
         raise Refused("trunc() of anything but a decimal")
-    return scope.spelling.call("trunc", value, whole(_digits(node)))._replace(kind=value.kind)
+    cut = scope.spelling.call("trunc", value, whole(digits := _digits(node))).sql
+    shows_places = scope.spelling.has_types and value.kind == "decimal"
+    return Value(f"CAST({cut} AS DECIMAL(38, {digits}))" if shows_places else cut, value.kind)
 
 
 @rule(exp.Sign, needs_postgres=True)
@@ -90,6 +95,8 @@ def _sign(node: exp.Sign, scope: SelectScope) -> Value:
     spelling, value = scope.spelling, value_of(node.this, scope)
     if not spelling.is_reader:
         return spelling.call("sign", value)._replace(kind="integer")
+    if value.kind == "decimal":
+        return Value(f"CAST(SIGN({value.sql}) AS DECIMAL(18, 0))", "decimal")
     return spelling.call("sign", spelling.call("to_float", value) if value.kind in _WHOLE else value)
 
 

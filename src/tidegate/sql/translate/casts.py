@@ -6,6 +6,7 @@ from tidegate.sql.translate import quotients
 from tidegate.sql.translate.arithmetic import as_float
 from tidegate.sql.translate.forms import GROUPS, SMALL
 from tidegate.sql.translate.operands import rule, value_of
+from tidegate.sql.translate.places import HAS_OWN_PLACES, places_of
 from tidegate.sql.translate.scopes import SelectScope
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, SqlWriter, Value, whole
 from tidegate.sql.translate.times import interval_value
@@ -77,24 +78,10 @@ def as_text(spelling: SqlWriter, node: exp.Expr, value: Value) -> Value:
         return Value(f"CAST({value.sql} AS VARCHAR)", "text")
     if value.kind == "decimal" and not spelling.is_reader and not isinstance(node.unnest(), exp.Cast):
         raise Refused("the text of a decimal whose places are not fixed by a cast")
-    if spelling.reads_postgres and value.kind == "decimal" and _has_varying_places(node):
+    if spelling.reads_postgres and value.kind == "decimal" and places_of(node, spelling.stored_places) is None:
         # There each value keeps its own places: coalesce(price, 0) is 1.50 or 0.
         raise Refused("the text of a decimal whose places are not fixed by round() or a cast")
     return spelling.call("to_text", value)
-
-
-def _has_varying_places(node: exp.Expr, seen: frozenset[str] = frozenset()) -> bool:
-    """Whether a decimal is a quotient or one of several choices. It goes by aliases, so it may find too much."""
-    if isinstance(node, exp.Round | exp.Trunc) or (isinstance(node, exp.Cast) and node.to.expressions):
-        return False
-    if isinstance(node, exp.Coalesce | exp.Case | exp.Greatest | exp.Least | exp.Div) or node.args.get("default"):
-        return True
-    parts = list(node.iter_expressions())
-    if isinstance(node, exp.Column) and (name := node.name.lower()) not in seen:
-        seen |= {name}
-        parts = [alias.this for alias in node.root().find_all(exp.Alias) if alias.alias.lower() == name]
-        parts = [part for part in parts if not any(inner is node for inner in part.walk())]
-    return any(_has_varying_places(part, seen) for part in parts)
 
 
 def _to_decimal(node: exp.Cast, spelling: SqlWriter, value: Value, sizes: list[int]) -> Value:
@@ -105,6 +92,7 @@ def _to_decimal(node: exp.Cast, spelling: SqlWriter, value: Value, sizes: list[i
     if not sizes and spelling.reads_postgres and value.kind in quotients.EXACT:
         return Value(value.sql if value.kind == "decimal" else f"CAST({value.sql} AS DECIMAL(38, 0))", "decimal")
     if not sizes and spelling.source in ("postgres", "bigquery"):
+        node.meta[HAS_OWN_PLACES] = value.kind == "text"
         return spelling.call("to_numeric", value._replace(kind=UNKNOWN))
     if not spelling.is_reader and value.kind == "float" and sizes and sizes[0] > 18:
         raise Refused("a cast of a float to a decimal of more than 18 digits")

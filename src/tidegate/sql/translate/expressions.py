@@ -90,6 +90,9 @@ def _comparison(node: exp.Expr, scope: SelectScope) -> Value:
     if scope.spelling.reads_postgres and (choices := _listed_choices(node)):
         result = _among(node.this, choices, scope)
         return result if isinstance(node, exp.EQ) else call("not", result)
+    if any(isinstance(side, exp.Cast) and side.to.is_type("jsonb") for side in (node.this, node.expression)):
+        # DuckDB would compare the texts, with their spaces and their order of keys.
+        raise Refused("a comparison with a cast to jsonb")
     result = call(node.key if node.key in SIGNS else "differs", *scope.spelling.alike(*values_of(node, scope)))
     return call("not", result) if isinstance(node, exp.NullSafeEQ) else result
 

@@ -167,6 +167,7 @@ POSTGRES_FORMS = {
     **dict.fromkeys(("series integer integer integer", "series time time interval"), "first"),
     # Aggregates and windows
     **{f"{name} number": "float" for name in SPREADS},
+    "avg_of interval": "interval",
     "percentile_cont number number": "float",
     "percentile_disc sorted number": "first",
     "ntile integer": "integer",

@@ -23,7 +23,7 @@ from tidegate.sql.translate.outputs import (
 )
 from tidegate.sql.translate.parsing import first_word, parsed, unknown_table
 from tidegate.sql.translate.scopes import SelectScope, TranslatedRows, described, only
-from tidegate.sql.translate.spelling import UNKNOWN, Refused, SqlWriter, Value, kind_of
+from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, SqlWriter, Value, kind_of
 
 _ENDINGS = ("with_", "order", "limit", "offset")
 _CLAUSES = ("expressions", "distinct", "from_", "joins", "where", "group", "having", "qualify", "windows")
@@ -102,6 +102,12 @@ class _Translator:
             mixed = ((a == "date") != (b == "date") and {a, b} & {"timestamp", "instant"} for (_, a), (_, b) in pairs)
             if any(mixed) and not self.spelling.has_types:
                 raise Refused(f"{word} of a date and a timestamp")
+            # DuckDB would make text of the column, where PostgreSQL gives a literal the other side's type.
+            has_literal = any(
+                "text" in (a, b) and {a, b} - {"text", "other", NULL, UNKNOWN} for (_, a), (_, b) in pairs
+            )
+            if has_literal and self.spelling.reads_postgres and self.spelling.has_types:
+                raise Refused(f"{word} of a string that is not cast to the other side's type").within(node.expression)
             columns = [(name, self.spelling.widest([kind, other])) for (name, kind), (_, other) in pairs]
         if not (node.args.get("order") or (is_result and any(k in self.spelling.results for _, k in columns or ()))):
             return TranslatedRows(sql, columns)

@@ -48,11 +48,19 @@ def quotient(spelling: SqlWriter, node: exp.Expr, dividend: Value, divisor: Valu
     if spelling.source == "bigquery":
         places = _BIGQUERY_PLACES
         scale = f"CASE WHEN GREATEST($as, $bs) > {places} THEN {stop('BIGNUMERIC cannot be divided here')} ELSE 9 END"
-        return Value(_divided(dividend.sql, divisor.sql, scale, places), "decimal")
+        return Value(_divided(dividend, divisor, scale, places).sql, "decimal")
     may_cut = is_rounded_later(node)
     places = PLACES_BEFORE_ROUNDING if may_cut and not is_root else PLACES
-    sql = _divided(dividend.sql, divisor.sql, _POSTGRES_SCALE, places, may_cut=may_cut, is_root=is_root)
-    return Value(_with_moved_point(node, dividend, sql), "decimal")
+    result = _divided(dividend, divisor, _POSTGRES_SCALE, places, may_cut=may_cut, is_root=is_root)
+    spelt = None if _may_be_group_key(node) else result.spelt
+    return result._replace(sql=_with_moved_point(node, dividend, result.sql), spelt=spelt)
+
+
+def _may_be_group_key(node: exp.Expr) -> bool:
+    """DuckDB knows a key only by its very SQL, so no other spelling of it can be used."""
+    if not ((select := node.parent_select) and (group := select.args.get("group"))) or node.find(exp.AggFunc):
+        return False
+    return any(key.unalias().unnest() == node for key in [*group.expressions, *select.expressions])
 
 
 def is_rounded_later(node: exp.Expr) -> bool:
@@ -82,8 +90,8 @@ def _with_moved_point(node: exp.Expr, dividend: Value, divided: str) -> str:
 
 
 def _as_in_mysql(node: exp.Expr, dividend: Value, divisor: Value) -> Value:
-    nonzero = f"NULLIF({divisor.sql}, 0)"
-    sql = _divided(dividend.sql, nonzero, _MYSQL_SCALE, PLACES_BEFORE_ROUNDING, may_cut=True, rounds=False)
+    nonzero = Value(f"NULLIF({divisor.sql}, 0)", divisor.kind)
+    sql = _divided(dividend, nonzero, _MYSQL_SCALE, PLACES_BEFORE_ROUNDING, may_cut=True, rounds=False).sql
     if is_rounded_later(node):
         return Value(sql, "decimal")
     while isinstance(node.parent, _CHOICES):
@@ -95,15 +103,15 @@ def _as_in_mysql(node: exp.Expr, dividend: Value, divisor: Value) -> Value:
 
 
 def _divided(
-    dividend: str,
-    divisor: str,
+    dividend: Value,
+    divisor: Value,
     scale: str,
     places: int,
     may_cut: bool = False,
     rounds: bool = True,
     is_root: bool = False,
-) -> str:
-    """SQL for a DECIMAL(38, `places`). `scale` is SQL for the places that the other database keeps.
+) -> Value:
+    """A DECIMAL(38, `places`). `scale` is SQL for the places that the other database keeps.
 
     It may use each operand's digits, $a and $b, and their scales, $as and $bs.
     """
@@ -140,10 +148,14 @@ def _divided(
     too_large = stop(f"a quotient has more than {38 - places} digits before its point: round it, or divide floats")
     padded = f"TRY_CAST(TRY_CAST($digits * $sign || REPEAT('0', {places} - $kept) AS HUGEINT) AS DECIMAL(38, 0))"
     fitted = f"CASE WHEN $digits IS NOT NULL THEN COALESCE({padded}, {too_large}) END"
-    return let(stages, f"{fitted} * 0.{'0' * (places - 1)}1")
+    number = f"{fitted} * 0.{'0' * (places - 1)}1"
+    spelt = "RPAD($text, CAST(STRPOS($text, '.') + $wanted AS INTEGER), '0')"
+    return Value(let(stages, number), "decimal", spelt=let([*stages, {"text": f"CAST({number} AS VARCHAR)"}], spelt))
 
 
-def _spelt(number: str) -> str:
-    """An exact number as text. An earlier quotient loses the zeros that only fill its column, in groups of four."""
+def _spelt(number: Value) -> str:
+    """An exact number as text. A column of quotients loses the zeros that only fill it, in groups of four."""
+    if number.spelt:
+        return number.spelt
     text = "CASE WHEN LENGTH(SPLIT_PART($t, '.', 2)) > 18 THEN REGEXP_REPLACE($t, '(0000)+$', '') ELSE $t END"
-    return let([{"t": f"CAST({number} AS VARCHAR)"}], text)
+    return let([{"t": f"CAST({number.sql} AS VARCHAR)"}], text)

@@ -1,5 +1,6 @@
 """Values with their kinds, and how one direction of translation spells the operations on them."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
@@ -33,6 +34,8 @@ class Value(NamedTuple):
     text: str | None = None
     # The digits of a literal such as 0.5 in BigQuery, which is a float unless it meets a decimal.
     digits: str | None = None
+    # SQL for the text of a quotient, with the places that PostgreSQL gives it. They decide those of a further one.
+    spelt: str | None = None
 
 
 class Refused(Exception):
@@ -113,6 +116,8 @@ class SqlWriter:
     set_quantifier: str = ""
     # Whether a query in another dialect is read with the types of its tables' columns.
     has_types: bool = False
+    # With `has_types`: by lower-cased name, the places of the tables' exact numbers.
+    stored_places: Mapping[str, frozenset[int]] = field(default_factory=dict)
     # Whether only the result's columns are wanted, so that a value with no translation is one of an unknown kind.
     is_sketch: bool = False
 
@@ -233,11 +238,21 @@ class SqlWriter:
             return self.call("to_timestamp", value)._replace(kind=kind)
         return value
 
+    def _with_all_places(self, value: Value) -> Value:
+        """A number in quotes as a number. DuckDB would round it to the places of the decimal beside it."""
+        if value.text is None:
+            return value
+        if not (found := re.fullmatch(r" *\+?(-?[0-9]*\.?[0-9]+) *", value.text)):
+            raise Refused(f"{value.text!r} as a number")
+        return self.number(found[1])
+
     def alike(self, *values: Value) -> list[Value]:
         """Values that are compared, or that stand in one another's place."""
         values = self.with_exact_literals(*values)
         kind = self.widest([value.kind for value in values if value.text is None])
         if self.has_types:
+            if kind == "decimal" or (kind == "integer" and self.source == "mysql"):
+                values = tuple(map(self._with_all_places, values))
             # DuckDB gives a string literal the type of the others, as the dialect does.
             return [value if value.text is None or kind == NULL else Value(value.sql, kind) for value in values]
         values = tuple(self.as_kind(value, kind) for value in values)

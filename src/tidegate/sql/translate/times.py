@@ -158,7 +158,8 @@ def _extract(node: exp.Extract, scope: SelectScope) -> Value:
     # There date_part() gives a float and extract() a decimal, so that neither is divided as a whole number.
     if node.args.get("date_part"):
         return spelling.call("to_nearest_float" if part.kind == "decimal" else "to_float", part)
-    return part if part.kind == "decimal" else Value(f"CAST({part.sql} AS DECIMAL(18, 0))", "decimal")
+    has_fraction = part.kind == "decimal" and value_of(node.expression, scope).kind != "date"
+    return part if has_fraction else Value(f"CAST({part.sql} AS DECIMAL(18, 0))", "decimal")
 
 
 def _part(unit: str, node: exp.Expr, scope: SelectScope) -> Value:

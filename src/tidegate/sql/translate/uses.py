@@ -107,7 +107,7 @@ class Uses:
     def _of_output(self, name: str, item: exp.Expr, select: exp.Select) -> Iterator[ColumnUse]:
         whole, position = _whole_query(select), item.index or 0
         # In a UNION it is compared with the other branches' items, and takes the first one's name.
-        items = [branch.expressions[position] for branch in _branches(whole) if position < len(branch.expressions)]
+        items = [branch.expressions[position] for branch in branches(whole) if position < len(branch.expressions)]
         for each in (item, items[0]):
             if each.alias_or_name and not each.is_star:
                 self.origins.setdefault(each.alias_or_name.lower(), name)
@@ -127,7 +127,7 @@ class Uses:
         if isinstance(node, (*_WRAPPERS, exp.Min, exp.Max, exp.Subquery, exp.Nullif)):
             parts = [node.this]
         elif isinstance(node, exp.Query):
-            parts = [branch.expressions[0] for branch in _branches(node)]
+            parts = [branch.expressions[0] for branch in branches(node)]
         elif isinstance(node, exp.Coalesce):
             parts = list(node.iter_expressions())
         elif isinstance(node, exp.Case | exp.If):
@@ -153,10 +153,11 @@ def _outside_brackets(node: exp.Expr) -> exp.Expr:
     return _outside_brackets(node.parent) if isinstance(node.parent, exp.Subquery) else node
 
 
-def _branches(query: exp.Expr) -> list[exp.Expr]:
+def branches(query: exp.Expr) -> list[exp.Expr]:
+    """The SELECTs that a query stacks, or the one that it is."""
     if isinstance(query, exp.SetOperation):
-        return [*_branches(query.this), *_branches(query.expression)]
-    return _branches(query.this) if isinstance(query, exp.Subquery) else [query]
+        return [*branches(query.this), *branches(query.expression)]
+    return branches(query.this) if isinstance(query, exp.Subquery) else [query]
 
 
 def _drops_repeats(select: exp.Select) -> bool:

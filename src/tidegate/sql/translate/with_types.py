@@ -14,6 +14,7 @@ from tidegate.plan.relation import Column
 from tidegate.sql.translate.entry import Tables
 from tidegate.sql.translate.forms import SMALL
 from tidegate.sql.translate.parsing import parsed
+from tidegate.sql.translate.places import StoredPlaces
 from tidegate.sql.translate.queries import translated, translation
 from tidegate.sql.translate.writers import duckdb_writer
 
@@ -40,10 +41,26 @@ def typed_to_duckdb(text: str, dialect: str, tables: Mapping[str, Iterable[Store
 @functools.lru_cache(maxsize=256)
 def _translated(text: str, dialect: str, shapes: tuple[tuple[str, tuple[StoredColumn, ...]], ...]) -> str:
     spelling = duckdb_writer(dialect)
-    # PostgreSQL's types decide much. In MySQL and BigQuery they decide only a division, and SQLite has no decimals.
-    if dialect == "postgres" or (dialect != "sqlite" and parsed(text, dialect).find(exp.Div, exp.SafeDivide, exp.Avg)):
-        return translated(text, replace(spelling, has_types=True), {name: (name, columns) for name, columns in shapes})
+    # PostgreSQL's types decide much, and SQLite has no decimals.
+    if dialect == "postgres" or (dialect != "sqlite" and any(map(_needs_types, parsed(text, dialect).walk()))):
+        spelling = replace(spelling, has_types=True, stored_places=_places(c for _, each in shapes for c in each))
+        return translated(text, spelling, {name: (name, columns) for name, columns in shapes})
     return translated(text, spelling, None)
+
+
+def _needs_types(node: exp.Expr) -> bool:
+    """In MySQL and BigQuery, types decide only a division, and what a fraction in quotes means."""
+    is_quoted_fraction = node.is_string and re.fullmatch(r" *[-+]?\d*\.\d+ *", node.name)
+    return bool(is_quoted_fraction) or isinstance(node, exp.Div | exp.SafeDivide | exp.Avg)
+
+
+def _places(columns: Iterable[StoredColumn]) -> StoredPlaces:
+    found: dict[str, frozenset[int]] = {}
+    for column in columns:
+        if types.kind_of(column.type) in ("integer", "decimal") and column.type != types.ANY_DECIMAL:
+            name = column.name.lower()
+            found[name] = found.get(name, frozenset()) | {types.scale_of(column.type)}
+    return found
 
 
 def sketched_columns(text: str, dialect: str, tables: Tables) -> list[StoredColumn] | None:
