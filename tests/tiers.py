@@ -48,6 +48,7 @@ SLOW = (
     "loads/test_preview.py",
     "loads/test_rebuilt_types.py",
     "loads/test_referred_tables.py",
+    "projects/test_first_project.py::test_what_python_prints",
     "loads/test_refresh.py",
     "loads/test_sandboxes.py",
     "loads/test_selectors.py",

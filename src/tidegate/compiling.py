@@ -47,14 +47,17 @@ def compile_file(
     remote: "Catalog | None",
     connects: bool = False,
     unsaved: Unsaved = None,
+    only_checks: bool = False,
 ) -> tuple[Plan, list[Diagnostic]]:
     """`file` may be a project's folder, or None for the project around the working directory.
 
     With `connects`, a project may ask its databases what it needs to know. So it may where a variable
-    with no value is an error, as in a run.
+    with no value is an error, as in a run. For a caller that `only_checks`, it may presume the tables that have not
+    been discovered.
     """
     overrides = overrides_of(variables)
-    path, document = read_pipeline(file, overrides, environment, remote, connects or missing == "error", unsaved)
+    connects = connects or missing == "error"
+    path, document = read_pipeline(file, overrides, environment, remote, connects, unsaved, only_checks=only_checks)
     return compile_document(path, document, overrides, environment, missing, remote, unsaved)
 
 
@@ -66,6 +69,7 @@ def read_pipeline(
     connects: bool = False,
     unsaved: Unsaved = None,
     is_for_generating: bool = False,
+    only_checks: bool = False,
 ) -> tuple[str, Document]:
     """A pipeline's file, and its document. That of a project is the spec that its files make."""
     from tidegate.document.loader import load_document
@@ -78,7 +82,7 @@ def read_pipeline(
         from tidegate.project.assembly import assemble
 
         find = remote.connection if remote else None
-        return path, assemble(path, overrides, environment, find, connects, unsaved, is_for_generating)
+        return path, assemble(path, overrides, environment, find, connects, unsaved, is_for_generating, only_checks)
     if unsaved:
         from tidegate.project.files import ProjectFiles
 

@@ -401,7 +401,7 @@ def test_going_to_a_definition(editor, path, old, new, file, start):
         (".github/workflows/ci.yml", "jobs:\n  a:\n    steps:\n      - run: make‸\n"),
         ("azure-pipelines.yml", "steps:\n  - script: make‸\n"),
         ("buildkite.yml", "steps:\n  - name: test\n    command: make test‸\n"),
-        ("shop/models/sources.yml", "version: 2\nsources:\n  - name: raw‸\n"),
+        ("shop/dbt/sources.yml", "version: 2\nsources:\n  - name: raw‸\n"),
         ("shop/compose.yml", "services: [‸\n"),
         ("shop/scratch.sql", "SELECT nothing FROM ‸"),
         ("empty.yml", "‸"),

@@ -36,7 +36,7 @@ def same_rows():
     assert not diagnostics
 
     def compare(query):
-        assert plain.sql(macros.expand(query, "duckdb")).fetchall() == with_macros.sql(query).fetchall(), query
+        assert plain.sql(macros.expand(query, "duckdb").text).fetchall() == with_macros.sql(query).fetchall(), query
 
     return compare
 
@@ -73,7 +73,9 @@ def test_random_expressions(same_rows):
 
 def test_the_lines_after_a_call_stay_in_place():
     macros, _ = read_macros("macros.sql", DEFINITIONS)
-    assert macros.expand("SELECT twice(\n  a -- one\n),\n  oops FROM t", "postgres").split("\n")[3] == "  oops FROM t"
+    assert (
+        macros.expand("SELECT twice(\n  a -- one\n),\n  oops FROM t", "postgres").text.split("\n")[3] == "  oops FROM t"
+    )
 
 
 @pytest.mark.parametrize(
@@ -116,9 +118,9 @@ def test_a_bad_definition_is_an_error_on_its_line(text, message):
     macros, diagnostics = read_macros("macros.sql", f"CREATE MACRO ok(x) AS x;\n{text};\n")
     assert message in diagnostics[0].message
     assert diagnostics[0].span[:2] == ("macros.sql", 2)
-    assert macros.expand("SELECT ok(1)", "duckdb") == "SELECT 1"
+    assert macros.expand("SELECT ok(1)", "duckdb").text == "SELECT 1"
 
 
 def test_a_variable_is_no_parameter():
     macros, _ = read_macros("macros.sql", "CREATE MACRO scaled(x) AS x * $x * ${x}")
-    assert macros.expand("scaled(a)", "duckdb") == "(a * $x * ${x})"
+    assert macros.expand("scaled(a)", "duckdb").text == "(a * $x * ${x})"

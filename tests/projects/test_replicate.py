@@ -157,7 +157,7 @@ def test_tables_that_fail_alike_are_each_named():
 
 def test_schemas_let_validate_and_generate_check_columns_with_no_connection():
     project(total="SELECT sum(amount) AS n\nFROM raw.orders")
-    assert found(tidegate.validate(".")) == found(tidegate.generate(".")) == ["not-discovered"]
+    assert found(tidegate.validate("."), "warning") == found(tidegate.generate(".")) == ["not-discovered"]
     assert tidegate.validate(".", connect=True).valid
     assert tidegate.discover(".").tables == 3
     os.remove("app.db")

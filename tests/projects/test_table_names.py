@@ -7,7 +7,7 @@ import pytest
 from project_support import project
 
 import tidegate
-from tidegate.project.table_names import names_in
+from tidegate.sql.table_names import names_in
 
 
 @pytest.mark.parametrize(

@@ -275,17 +275,18 @@ def test_a_file_or_a_folder_of_tests_can_be_named():
 
 def test_tables_that_are_not_discovered_are_one_mistake():
     write("app.yml", "connections: [{id: app, type: sqlite, config: {path: app.db}}]")
-    project("include: app.yml\nreplicate: {from: app, to: wh, schema: raw, tables: ['*']}", m="SELECT n FROM raw.t")
+    model = "/* tidegate\nconnection_ref: wh\n*/ SELECT n FROM raw.t"
+    project("include: app.yml\nreplicate: {from: app, to: wh, schema: raw, tables: ['*']}", m=model)
     one_test("{raw.t: []}", "[]")
     assert [found[0] for found in findings()] == ["not-discovered"]
 
 
 def test_a_comma_that_ends_a_description_is_named():
-    header = "/* tidegate\ncolumns: {n: {description: Paid orders, in euros}}\n*/ SELECT 1 AS n"
+    header = "/* tidegate\ncolumns: {n: {description: Paid orders, net}}\n*/ SELECT 1 AS n"
     project(m=header)
     [found] = tidegate.validate().diagnostics
     assert "put a value with a comma in quotes" in found.hint
-    project(m=header.replace("Paid orders, in euros", '"Paid orders, in euros"'))
+    project(m=header.replace("Paid orders, net", '"Paid orders, net"'))
     assert findings() == []
 
 

@@ -70,7 +70,10 @@ def _validated(
 ) -> list[Diagnostic]:
     from tidegate.running import check
 
-    compiled = [compile_file(file, variables, os.environ, "warning", remote, connect, unsaved) for file in files]
+    compiled = [
+        compile_file(file, variables, os.environ, "warning", remote, connect, unsaved, only_checks=True)
+        for file in files
+    ]
     bound = check([plan for plan, _ in compiled], connect, engine, remembers=unsaved is not None)
     found = (presentable(plan, [*first, *second]) for (plan, first), second in zip(compiled, bound, strict=True))
     diagnostics = [diagnostic for items in found for diagnostic in items]

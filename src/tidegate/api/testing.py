@@ -31,7 +31,9 @@ def test(
 
     started = time.perf_counter()
     project = _project_of_tests(file)
-    plan, diagnostics = compile_file(project or file, variables, os.environ, "warning", catalog_at(catalog))
+    plan, diagnostics = compile_file(
+        project or file, variables, os.environ, "warning", catalog_at(catalog), only_checks=True
+    )
     if project and file:
         own = (item for item in plan.tests if item.place.span and _is_in(item.place.span.file, file))
         plan = plan._replace(tests=tuple(own))

@@ -7,7 +7,7 @@ import click
 from tidegate import api
 from tidegate.artifacts.preview_report import REPORTS
 from tidegate.cli.options import catalog_option, file_argument, variables_option
-from tidegate.cli.printing import engine_options
+from tidegate.cli.printing import engine_options, stdout_reserved
 from tidegate.cli.run import run
 from tidegate.document.render import as_text
 from tidegate.plan.results import RunOptions
@@ -35,7 +35,8 @@ def preview(
 
     It exits with 1 if the run would fail, and with 2 if it could not tell.
     """
-    result = api.preview(file, variables, RunOptions(**settings), catalog)
+    with stdout_reserved():
+        result = api.preview(file, variables, RunOptions(**settings), catalog)
     click.echo(as_text([d for d in result.diagnostics if d.severity != "note" or not quiet]), err=True, nl=False)
     click.echo(REPORTS[format_name](result).encode(), nl=False)
     if not result.ok:

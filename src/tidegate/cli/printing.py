@@ -1,8 +1,10 @@
 """Runs a call of the API with a progress bar, and prints how it went."""
 
+import contextlib
 import functools
+import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
@@ -43,6 +45,19 @@ def engine_options() -> list[click.Parameter]:
     ]
 
 
+@contextlib.contextmanager
+def stdout_reserved() -> Iterator[None]:
+    """Keeps standard output for a report. What users' code or its subprocesses write there goes to standard error."""
+    reserved = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(reserved, 1)
+        os.close(reserved)
+
+
 def run_and_print(
     call: Callable[[RunOptions], RunResult], settings: dict[str, Any], always_sum_up: bool, as_json: bool = False
 ) -> None:
@@ -58,7 +73,8 @@ def run_and_print(
     )
     try:
         # What a step prints goes into the JSON.
-        result = call(options._replace(stdout=None) if as_json else options)
+        with stdout_reserved() if as_json else contextlib.nullcontext():
+            result = call(options._replace(stdout=None) if as_json else options)
     finally:
         if bar:
             bar.close()

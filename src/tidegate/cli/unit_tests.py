@@ -6,6 +6,7 @@ import click
 
 from tidegate import api
 from tidegate.cli.options import catalog_option, file_argument, format_option, variables_option
+from tidegate.cli.printing import stdout_reserved
 from tidegate.document.render import as_records, as_text
 from tidegate.document.wording import counted
 from tidegate.plan.unit_tests import UnitTestRun
@@ -34,7 +35,8 @@ def unit_tests(
     catalog: str | None,
 ) -> None:
     """Run the unit tests of a spec or a project, with no connection."""
-    run = api.test(file, variables, only, junit, catalog)
+    with stdout_reserved():
+        run = api.test(file, variables, only, junit, catalog)
     if format_name == "json":
         tests = [test._asdict() | {"diagnostics": as_records(test.diagnostics)} for test in run.tests]
         click.echo(json.dumps({"ok": run.ok, "tests": tests, "diagnostics": as_records(run.diagnostics)}, indent=2))

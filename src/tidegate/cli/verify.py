@@ -13,7 +13,7 @@ from tidegate.cli.options import (
     format_option,
     variables_option,
 )
-from tidegate.cli.printing import engine_options
+from tidegate.cli.printing import engine_options, stdout_reserved
 from tidegate.document.diagnostic import has_errors
 from tidegate.document.render import as_text
 from tidegate.document.wording import counted, listed
@@ -52,7 +52,8 @@ def verify(
 
     It writes nothing without --repair. It exits with 1 on a difference, and with 2 if it could not tell.
     """
-    result = api.verify(file, variables, RunOptions(**settings), catalog, repair=repair)
+    with stdout_reserved():
+        result = api.verify(file, variables, RunOptions(**settings), catalog, repair=repair)
     click.echo(as_text([d for d in result.diagnostics if d.severity != "note" or not quiet]), err=True, nl=False)
     if format_name == "json":
         content = {"ok": result.ok, "targets": list(map(_as_json, result.targets))}

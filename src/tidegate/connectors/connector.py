@@ -11,6 +11,7 @@ from tidegate.connectors.listing import Outlines, QualifiedName, SchemaTest, Tab
 from tidegate.connectors.reader import Extract, Reader, ReadRequest, with_null_texts
 from tidegate.connectors.reader import Window as Window
 from tidegate.connectors.reader import Workspace as Workspace
+from tidegate.connectors.selection import has_users_sql
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.relation import Relation
 from tidegate.plan.write_mode import WriteMode
@@ -236,6 +237,13 @@ class Connector(Reader):
 
     def forbid_writes(self) -> None:
         """Has the database refuse any change that a read sets off, here and in each `another`. A preview asks that."""
+
+    def guard_reads(self) -> None:
+        """Like `forbid_writes`, but targets can still be loaded. A sandbox asks that."""
+
+    def is_guarded(self, name: str) -> bool:
+        """Whether an object must be read by itself, so that the read can be kept from writing."""
+        return has_users_sql(name)
 
     def stored_state(self, name: str) -> str | None:
         """The state of a target that exists. It writes nothing, and where it is overridden takes no lock."""

@@ -66,6 +66,14 @@ def node_from(value: object, place: "Place | None" = None) -> Node:
     return Scalar("" if value is None else str(value), span, is_null=value is None, home=place)
 
 
+class MacroCall(NamedTuple):
+    """A call in SQL, with the text that has taken its place."""
+
+    name: str
+    line: int
+    text: str
+
+
 @dataclass(frozen=True)
 class Place:
     """Where a value stands: its path, such as `steps[1].args.keys`, and its stretch of the file."""
@@ -73,6 +81,8 @@ class Place:
     path: str = ""
     span: Span | None = None
     lines: tuple[str, ...] = field(default=(), repr=False, compare=False)
+    # A word that only a macro has brought into SQL is shown at the call.
+    macro_calls: tuple[MacroCall, ...] = field(default=(), repr=False, compare=False)
 
     def key(self, name: str, node: Node) -> "Place":
         return node.home or Place(f"{self.path}.{name}" if self.path else name, node.span, self.lines)
@@ -93,17 +103,27 @@ class Place:
         return Diagnostic(severity, mistake.rule, mistake.message, mistake.hint, span, self.path, line, mistake.summary)
 
     def _span_of(self, word: str, first_line: int) -> Span | None:
-        span = self.span
-        if not (span and word):
-            return span
-        whole_word = re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
+        if not word:
+            return self.span
+        calls = (call for call in self.macro_calls if call.line >= first_line and _whole_word(word).search(call.text))
+        at_calls = (self._find(call.name, call.line) for call in calls)
+        return self._find(word, first_line) or next(at_calls, None) or self.span
+
+    def _find(self, word: str, first_line: int) -> Span | None:
+        if not (span := self.span):
+            return None
+        whole_word = _whole_word(word)
         for number in range(max(span.line, first_line), min(span.end_line, len(self.lines)) + 1):
             line = self.lines[number - 1]
             start = span.column - 1 if number == span.line else 0
             end = span.end_column - 1 if number == span.end_line else len(line)
             if found := whole_word.search(line, start, end):
                 return Span(span.file, number, found.start() + 1, number, found.end() + 1)
-        return span
+        return None
+
+
+def _whole_word(word: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<!\w){re.escape(word)}(?!\w)")
 
 
 class Document(NamedTuple):

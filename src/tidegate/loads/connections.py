@@ -100,6 +100,11 @@ class Connections:
                 own = [node for node in plan.stored_nodes() if node.connection == name]
                 sources = [table for node in own if isinstance(node, Source) for table in tables_read(node.object)]
                 connector.prepare_run(sources, [node.object for node in own if isinstance(node, Target)])
+                if plan.options.has_sandbox and isinstance(connector, Connector):
+                    # A view that is read may call a function that writes to production.
+                    connector.guard_reads()
+                    if all(target.connection != name for target in plan.targets):
+                        connector.forbid_writes()
             on_failure.pop_all()
         self._known.first.setdefault(name, connector)
         return connector

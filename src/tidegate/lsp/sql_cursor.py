@@ -4,7 +4,7 @@ import bisect
 import re
 from typing import NamedTuple
 
-from tidegate.project.table_names import TableName, names_in, unquoted
+from tidegate.sql.table_names import TableName, names_in, unquoted
 from tidegate.sql.tokens import tokens_of
 
 _QUERY_STARTS = ("select", "with", "from", "values")

@@ -16,7 +16,7 @@ from tidegate.lsp.pipelines import OpenPipeline
 from tidegate.lsp.snapshots import PlanSnapshot
 from tidegate.plan.binding import OTHERS
 from tidegate.plan.loads import Node, Site, Transform
-from tidegate.project.table_names import quoted_name
+from tidegate.sql.table_names import quoted_name
 
 
 class Symbol(NamedTuple):

@@ -11,6 +11,7 @@ from tidegate.project.files import ProjectFiles
 from tidegate.project.includes import read_sections
 from tidegate.project.inputs import add_inputs
 from tidegate.project.macros import Macros, read_macros
+from tidegate.project.misplaced import report_misplaced_files
 from tidegate.project.models import MACROS_FILE, add_models
 from tidegate.project.records import file_of
 from tidegate.project.replicate.expansion import Replicator
@@ -30,6 +31,7 @@ def assemble(
     connects: bool = False,
     unsaved: Mapping[str, str] | None = None,
     is_for_generating: bool = False,
+    only_checks: bool = False,
 ) -> Document:
     """The spec of the project whose `tidegate.yml` this is. It has no root if a YAML file cannot be read.
 
@@ -40,8 +42,9 @@ def assemble(
     document = files.yaml(file)
     if not document.root or "steps" in getattr(document.root, "entries", ()):
         return document
+    only_checks = only_checks or unsaved is not None
     new_draft = functools.partial(
-        Draft, document.place, files, overrides, environment, find_connection, connects, is_for_generating
+        Draft, document.place, files, overrides, environment, find_connection, connects, is_for_generating, only_checks
     )
     # What a catalog says can change with no file changing.
     kept = _KEPT_FOR_EDITORS if unsaved is not None and not find_connection else None
@@ -64,7 +67,9 @@ def _assembled(draft: Draft, document: Document, kept: KeptModels | None) -> Doc
     add_checks(draft)
     of_tests = add_tests(draft)
     _add_defaults(draft)
-    add_inputs(draft, _macros(draft, macros_file))
+    add_inputs(draft, _macros(draft, macros_file), replicator.presume)
+    replicator.report_presumed()
+    report_misplaced_files(draft)
     _add_types(draft)
     if kept:
         kept.keep(shared, _reusable_models(draft), draft.checker.diagnostics)

@@ -9,9 +9,9 @@ from tidegate.document.nodes import Document, Mapping, Scalar, Sequence, is_empt
 from tidegate.document.wording import nearest, shown, suggestion
 from tidegate.project.draft import Draft
 from tidegate.project.records import Record, file_of
-from tidegate.project.table_names import quoted_name
-from tidegate.spec.rules.cut_values import cut_value, is_cut_sql
 from tidegate.spec.schema import expanded_schema
+from tidegate.sql.cut_values import cut_value, is_cut_sql
+from tidegate.sql.table_names import quoted_name
 from tidegate.sql.tokens import plain_tokens
 
 # `unique: id` is short for `type: unique, column: id`.

@@ -32,6 +32,7 @@ class Draft:
         find_connection: FindConnection | None,
         connects: bool,
         is_for_generating: bool,
+        only_checks: bool,
     ) -> None:
         # What is not a list of records: `pipeline`, `variables`, and keys that only the compiler knows.
         self.root = Record(place)
@@ -42,6 +43,8 @@ class Draft:
         self.connects = connects
         # Whether the spec is to be written out, and run where neither the project nor this environment is.
         self.is_for_generating = is_for_generating
+        # Whether the spec is only validated or tested, and so may do with presumed tables.
+        self.only_checks = only_checks
         self.checker = Checker()
         self.sections: dict[str, list[Record]] = {}
         # By `code_ref`: the SQL of models and short checks as it is written, and all code as it is to be compiled.
@@ -50,6 +53,7 @@ class Draft:
         # The models by their targets' records, and each record's SQL.
         self.models: dict[Record, AssembledModel] = {}
         self.links: dict[Record, LinkedSql] = {}
+        self.yaml_among_models: list[str] = []
         # The variables that chose the files.
         self.path_variables: set[str] = set()
         self._overrides, self._environment = overrides, environment

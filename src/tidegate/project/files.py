@@ -10,6 +10,8 @@ from tidegate.spec.settings import without_passwords
 
 # As many files as a spec may have targets.
 CACHED_FILES = 10_000
+SQL_ENDINGS = (".sql",)
+YAML_ENDINGS = (".yml", ".yaml")
 
 
 class ProjectFiles:
@@ -39,8 +41,8 @@ class ProjectFiles:
         self.yaml_texts[path] = file.root.text
         return _parsed(path, file.root.text)
 
-    def sql_files(self, folder: str) -> list[str]:
-        """The SQL files in and below a folder, in order. Hidden ones are left out. Raises OSError."""
+    def files_in(self, folder: str, endings: tuple[str, ...]) -> list[str]:
+        """The files with these endings in and below a folder, in order. Hidden ones are left out. Raises OSError."""
         found: set[str] = set()
         seen: set[str] = set()
         if os.path.isdir(folder):
@@ -51,10 +53,14 @@ class ProjectFiles:
                     continue
                 seen.add(real)
                 folders[:] = sorted(name for name in folders if not name.startswith("."))
-                found.update(os.path.join(home, name) for name in names if _is_sql(name))
+                found.update(os.path.join(home, name) for name in names if _is_wanted(name, endings))
         start = os.path.join(os.path.realpath(folder), "")
         new = (path for path in self._unsaved if path.startswith(start) and not os.path.exists(path))
-        found.update(os.path.join(folder, path.removeprefix(start)) for path in new if _is_sql(os.path.basename(path)))
+        found.update(
+            os.path.join(folder, path.removeprefix(start))
+            for path in new
+            if _is_wanted(os.path.basename(path), endings)
+        )
         return sorted(map(os.path.normpath, found))
 
     def _unsaved_text(self, path: str) -> str | None:
@@ -77,8 +83,8 @@ def _parsed(path: str, text: str) -> Document:
     return without_passwords(parse_document(path, text))
 
 
-def _is_sql(name: str) -> bool:
-    return name.lower().endswith(".sql") and not name.startswith(".")
+def _is_wanted(name: str, endings: tuple[str, ...]) -> bool:
+    return name.lower().endswith(endings) and not name.startswith(".")
 
 
 def _fail(error: OSError) -> None:

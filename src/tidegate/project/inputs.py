@@ -4,6 +4,8 @@ import ast
 import contextlib
 import os
 import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from tidegate.connectors.addresses import address_of
@@ -20,18 +22,23 @@ from tidegate.project.files import path_beside
 from tidegate.project.headers import span_at
 from tidegate.project.macros import Macros
 from tidegate.project.records import Record, file_of
-from tidegate.project.renaming import folded_names, with_ids
+from tidegate.project.renaming import with_ids
 from tidegate.project.reuse import LinkedSql, OutdatedModel
-from tidegate.project.table_names import TableName, names_in, quoted_name
 from tidegate.spec.code import find_code
+from tidegate.sql.table_names import QueryNames, TableName, folded_names, names_in, quoted_name
 
 # A source with one of these does not give its table's rows as they are.
 _CHANGING_KEYS = ("where", "query", "null_values", "watermark_column")
 _NAME_ONE = "name that target by its id, or declare the table under 'sources:' and name that"
+# The keys that name other nodes by their ids.
+_NAMING_KEYS = ("input", "inputs", "target", "to")
+
+# Adds the target that a name may stand for, where a replication's tables are not known.
+Presume = Callable[[Sequence[str]], Record | None]
 
 
-def add_inputs(draft: Draft, macros: Macros) -> None:
-    tables = _TableIds(draft)
+def add_inputs(draft: Draft, macros: Macros, presume: Presume) -> None:
+    tables = _TableIds(draft, presume)
     targets = {draft.id_of(target): target for target in draft.section("targets")}
     fed = {draft.expanded(target.text("input")): target for target in reversed(targets.values())}
     for transform in draft.section("transforms"):
@@ -39,6 +46,10 @@ def add_inputs(draft: Draft, macros: Macros) -> None:
         _link(draft, tables, macros, transform, fed.get(draft.id_of(transform)) or next(iter(outputs), None))
     for check in draft.section("checks"):
         _link(draft, tables, macros, check, targets.get(draft.expanded(check.text("target"))))
+    for record in [*draft.section("transforms"), *draft.section("targets"), *draft.section("checks")]:
+        for name in (draft.expanded(name) for key in _NAMING_KEYS for name in record.texts(key)):
+            if name.lower() not in tables.ids:
+                tables.presume(name.split("."))
 
 
 def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, target: Record | None) -> None:
@@ -60,11 +71,14 @@ def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, tar
         draft.code[ref] = Document(None, file.place, [])
         return
     try:
-        text = macros.expand(file.root.text, dialect)
+        text, calls, own_tables = macros.expand(file.root.text, dialect)
     except Mistake as mistake:
         draft.code[ref] = Document(None, file.place, [file.place.report(mistake)])
         return
-    names, ids, problems = names_in(text, dialect), {}, []
+    file_text = file.root
+    if calls:
+        file = file._replace(place=replace(file.place, macro_calls=calls))
+    names, ids, problems = _uncaptured(names_in(text, dialect), own_tables, tables), {}, []
     if names.template_marks:
         hint = "write a model's name in place of ref(), schema.table for source(), and macros in macros.sql"
         template = Mistake("bad-sql", "this is a template, and a project takes plain SQL", hint)
@@ -90,14 +104,20 @@ def _link(draft: Draft, tables: "_TableIds", macros: Macros, record: Record, tar
         text = text if problems else with_ids(text, names, ids, dialect)
     except Mistake as mistake:
         problems.append(file.place.report(mistake))
-    code = Document(None if problems else Scalar(text, file.root.span), file.place, problems)
-    if draft.code[ref].root not in (file.root, code.root):
+    code = Document(None if problems else Scalar(text, file_text.span), file.place, problems)
+    if draft.code[ref].root not in (file_text, code.root):
         # Another record has the same file, and its tables are on another connection.
         ref = f"{ref} of {draft.id_of(record)}"
         record.put("code_ref", ref.replace("$", "$$"), record.place_of("code_ref"))
     draft.code[ref] = code
     if not problems:
         draft.links[record] = LinkedSql(ref, code, dialect, [(name, places[name], ids[name]) for name in ids])
+
+
+def _uncaptured(names: QueryNames, own_tables: Collection[int], tables: "_TableIds") -> QueryNames:
+    """An id in a macro stays that id, though its caller has a WITH query of the same name."""
+    captured = [name for name in names.uses if name.start in own_tables and name.names[0].lower() in tables.ids]
+    return names._replace(tables=[*names.tables, *captured], uses=[name for name in names.uses if name not in captured])
 
 
 def _link_again(draft: Draft, tables: "_TableIds", record: Record, target: Record | None) -> None:
@@ -177,8 +197,9 @@ class _Table(NamedTuple):
 class _TableIds:
     """Tells the id that a name in SQL stands for, and adds a source for each table that no target writes."""
 
-    def __init__(self, draft: Draft) -> None:
+    def __init__(self, draft: Draft, presume: Presume) -> None:
         self.draft = draft
+        self._presume = presume
         nodes = [record for name in ("sources", "transforms", "targets") for record in draft.section(name)]
         self.ids = {draft.id_of(record).lower(): draft.id_of(record) for record in reversed(nodes)}
         self._declared = set(self.ids)
@@ -189,22 +210,39 @@ class _TableIds:
         # The targets by their objects alone, each with its database.
         self.by_object: dict[str, list[tuple[str, object]]] = {}
         for target in draft.section("targets"):
-            if address := self._address_of(target):
-                self.written.setdefault(address, draft.id_of(target))
-                name = re.sub('["`]', "", draft.expanded(target.text("object")).lower())
-                self.by_object.setdefault(name, []).append((draft.id_of(target), address.home))
+            self._add_target(target)
         for source in draft.section("sources"):
             is_whole = source.text("load_mode") == "full" and not any(map(source.has, _CHANGING_KEYS))
             if is_whole and (address := self._address_of(source)):
                 self.read.setdefault(address, draft.id_of(source))
 
+    def _add_target(self, target: Record) -> None:
+        draft = self.draft
+        if address := self._address_of(target):
+            self.written.setdefault(address, draft.id_of(target))
+            name = re.sub('["`]', "", draft.expanded(target.text("object")).lower())
+            self.by_object.setdefault(name, []).append((draft.id_of(target), address.home))
+
+    def presume(self, names: Sequence[str]) -> None:
+        """Takes a name that nothing else explains for a copy, if a wildcard whose tables are not known may make it."""
+        if target := self._presume([self.draft.expanded(name) for name in names]):
+            self.ids[self.draft.id_of(target).lower()] = self.draft.id_of(target)
+            self._add_target(target)
+
     def id_for(self, name: TableName, target: Record | None, dialect: str, place: Place) -> str:
         """The compiler reports a bare name that is no id."""
-        dotted = ".".join(name.names)
         if len(name.parts) == 1:
-            return self.ids.get(dotted.lower(), dotted)
+            [word] = name.names
+            if word.lower() not in self.ids:
+                self.presume([word])
+            return self.ids.get(word.lower(), word)
         ref = target.text("connection_ref") if target else self._only_connection()
-        connection, table = self.draft.connection(ref), _as_object(name, dialect)
+        connection = self.draft.connection(ref)
+        if connection and len(name.parts) == 3 and name.names[0].lower() == self._database_name(connection):
+            name = name._replace(parts=name.parts[1:])
+        dotted, table = ".".join(name.names), _as_object(name, dialect)
+        if self.draft.expanded(dotted).lower() not in self.by_object and dotted.lower() not in self._declared:
+            self.presume(name.names)
         if connection and connection.type == "sqlite" and name.names[0].lower() == "main":
             # Its objects have no schema, and a bare name in SQL would be an id.
             table = table.partition(".")[2]
@@ -237,6 +275,12 @@ class _TableIds:
         if address:
             self.read[address] = found
         return found
+
+    def _database_name(self, connection: Connection) -> str | None:
+        """DuckDB calls a database after its file."""
+        if connection.type != "duckdb":
+            return None
+        return os.path.basename(self.draft.expanded(connection.config.get("path"))).partition(".")[0].lower()
 
     def _has_table(self, connection: Connection, table: str) -> bool:
         """False where the database may not be asked. Raises a Mistake if it may answer only later."""

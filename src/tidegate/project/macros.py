@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Span
-from tidegate.document.nodes import Place
+from tidegate.document.nodes import MacroCall, Place
 from tidegate.document.wording import counted, shown, suggestion
+from tidegate.sql.table_names import names_in
 from tidegate.sql.tokens import tokens_of
 
 MAX_DEPTH = 50
@@ -35,6 +36,8 @@ class SqlToken(NamedTuple):
     follows_space: bool
     # Whether it stands for a parameter of the macro that it is in.
     is_parameter: bool = False
+    # Whether that macro reads a table by it.
+    is_table: bool = False
 
     @property
     def word(self) -> str:
@@ -58,6 +61,15 @@ class Macro(NamedTuple):
     body: Tokens
 
 
+class ExpandedSql(NamedTuple):
+    """SQL with each call replaced. The rest keeps its lines, so that later mistakes show in place."""
+
+    text: str
+    calls: tuple[MacroCall, ...] = ()
+    # The offsets of the tables that the macros themselves name.
+    tables: frozenset[int] = frozenset()
+
+
 class Macros:
     """The macros of a project, by their names in lower case."""
 
@@ -72,13 +84,13 @@ class Macros:
         lines = {name: macro.title.line for name, macro in self._defined.items()}
         return {name: Span(self._file, line, 1, line, 1) for name, line in lines.items()}
 
-    def expand(self, text: str, dialect: str) -> str:
-        """The SQL with each call replaced. The rest keeps its lines, so that later mistakes show in place."""
+    def expand(self, text: str, dialect: str) -> ExpandedSql:
         folded = text.lower()
         if not any(name in folded for name in self._defined):
-            return text
+            return ExpandedSql(text)
         tokens = _tokens(text, dialect)
-        parts, position, added = [], 0, 0
+        result, position, added = "", 0, 0
+        calls, tables = [], set[int]()
         for first, last in self._calls(tokens):
             expansion = self._call(tokens[first : last + 1], ())
             if len(expansion) == 1 and expansion[0].text.isdecimal() and _starts_sort_key(tokens, first):
@@ -87,9 +99,18 @@ class Macros:
             added += len(expansion)
             _refuse_size(added, tokens[first])
             line_ends = "\n" * (tokens[last].line - tokens[first].line)
-            parts += [text[position : tokens[first].start], _joined(expansion), line_ends]
+            result += text[position : tokens[first].start]
+            start = len(result)
+            for index, token in enumerate(expansion):
+                if index and token.follows_space:
+                    result += " "
+                if token.is_table:
+                    tables.add(len(result))
+                result += token.text
+            calls.append(MacroCall(tokens[first].text, tokens[first].line, result[start:]))
+            result += line_ends
             position = tokens[last].start + 1
-        return "".join(parts) + text[position:]
+        return ExpandedSql(result + text[position:], tuple(calls), frozenset(tables))
 
     def resolved(self, name: str, callers: tuple[str, ...] = ()) -> Macro:
         """A macro with the calls in it expanded. `callers` are the macros whose expansion led here."""
@@ -147,7 +168,7 @@ def read_macros(path: str, text: str) -> tuple[Macros, list[Diagnostic]]:
     mistakes = []
     for statement in filter(None, _split(_tokens(text, "duckdb"), ";")):
         try:
-            macro = _definition(statement)
+            macro = _definition(statement, text)
             if earlier := defined.get(macro.title.name):
                 message = f"the macro {shown(macro.title.name)} is also defined on line {earlier.title.line}"
                 raise _mistake(macro.title, message, "give one of them another name")
@@ -165,7 +186,7 @@ def read_macros(path: str, text: str) -> tuple[Macros, list[Diagnostic]]:
     return Macros(sound, path), list(dict.fromkeys(map(place.report, mistakes)))
 
 
-def _definition(statement: Tokens) -> Macro:
+def _definition(statement: Tokens, text: str) -> Macro:
     words = [token.word for token in statement]
     opening = words.index("(") if "(" in words else 0
     prefix = " ".join(words[: max(opening - 1, 0)])
@@ -193,7 +214,9 @@ def _definition(statement: Tokens) -> Macro:
             raise _mistake(title, f"each parameter of {shown(title.text)} needs a name of its own, and no type", _FORM)
         parameters[name] = default or None
     marked = [t._replace(is_parameter=t.name in parameters and _is_value(body, i)) for i, t in enumerate(body)]
-    return Macro(title, parameters, marked)
+    names = names_in(text[body[0].start : body[-1].start + len(body[-1].text)], "duckdb")
+    tables = {body[0].start + name.start for name in names.tables}
+    return Macro(title, parameters, [token._replace(is_table=token.start in tables) for token in marked])
 
 
 def _arguments(title: SqlToken, macro: Macro, given: list[Tokens]) -> dict[str, Tokens]:
@@ -316,10 +339,6 @@ def _tokens(text: str, dialect: str) -> list[SqlToken]:
         found.append(SqlToken(match[0], line, match.start(), match.start() > end))
         start, end = match.span()
     return found
-
-
-def _joined(tokens: Tokens) -> str:
-    return "".join(f" {token.text}" if token.follows_space else token.text for token in tokens).lstrip()
 
 
 def _word_at(tokens: Tokens, index: int) -> str:

@@ -12,7 +12,7 @@ from tidegate.document.wording import shown, suggestion
 from tidegate.plan.header import SAFE_NAME, unsafe_name
 from tidegate.project.checks import checks_in, joined_columns
 from tidegate.project.draft import Draft
-from tidegate.project.files import path_beside
+from tidegate.project.files import SQL_ENDINGS, YAML_ENDINGS, path_beside
 from tidegate.project.headers import split_model
 from tidegate.project.records import Record, file_of
 from tidegate.project.reuse import AssembledModel
@@ -78,14 +78,15 @@ def _files(draft: Draft, path: str, written: str) -> list[str]:
     if draft.files.exists(path):
         return [path]
     try:
-        files = draft.files.sql_files(path)
+        files = draft.files.files_in(path, SQL_ENDINGS + YAML_ENDINGS)
     except OSError as error:
         raise Mistake("unreadable", f"cannot read {error.filename}: {error.strerror}", "check its rights") from None
     if not (files or os.path.isdir(path)):
         hint = "paths are relative to the file that holds them"
         raise Mistake("missing-code", f"there is no folder {shown(written)}", hint)
     macros = os.path.normpath(os.path.join(draft.folder, MACROS_FILE))
-    return [file for file in files if file != macros]
+    draft.yaml_among_models += (file for file in files if file.lower().endswith(YAML_ENDINGS))
+    return [file for file in files if file != macros and file.lower().endswith(SQL_ENDINGS)]
 
 
 def _drop_unknown_keys(draft: Draft, record: Record, known: list[str]) -> None:

@@ -3,9 +3,16 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.project.table_names import QueryNames, TableName, quoted_name
+from tidegate.sql.table_names import (
+    QueryNames,
+    TableName,
+    ambiguous_table,
+    folded_names,
+    quoted_name,
+    refuse_case_twins,
+    spelling_of,
+)
 
 
 class _Rewrite(NamedTuple):
@@ -18,7 +25,7 @@ class _Rewrite(NamedTuple):
 
 def with_ids(text: str, names: QueryNames, ids: Mapping[TableName, str], dialect: str) -> str:
     """Each line stays where it is. Raises a Mistake if a name could then stand for another table."""
-    _refuse_case_twins(text, names, dialect)
+    refuse_case_twins(text, names, dialect)
     qualified = {name: found for name, found in ids.items() if len(name.parts) > 1}
     unaliased = [name for name in qualified if not name.has_alias]
     # In quotes, as a table's name may be a keyword.
@@ -28,7 +35,7 @@ def with_ids(text: str, names: QueryNames, ids: Mapping[TableName, str], dialect
         if _namesakes(table, qualifier, names):
             _refuse_short_qualifier(text, table, names)
             aliases[table] = quoted_name(_unused(f"table_{table.start}", text), dialect)
-    edits = list(_renamed_queries(text, names, qualified, dialect))
+    edits = list(_renamed_queries(text, names, ids, dialect))
     edits += [_Rewrite(qualifier.start, qualifier.end, aliases[table]) for qualifier, table in owners.items()]
     for name, found in qualified.items():
         new = quoted_name(found, dialect)
@@ -42,25 +49,12 @@ def with_ids(text: str, names: QueryNames, ids: Mapping[TableName, str], dialect
     return "".join([*pieces, text[position:]])
 
 
-def folded_names(name: TableName, dialect: str) -> tuple[str, ...]:
-    """A name's parts as its database takes them. PostgreSQL lowers those that have no quotes."""
-    return tuple(
-        plain.lower() if written == plain and dialect == "postgres" and "$" not in plain else plain
-        for written, plain in zip(name.parts, name.names, strict=True)
-    )
-
-
-def _spelling(name: TableName, dialect: str) -> tuple[str, ...]:
-    """The same for all mentions of one table."""
-    return folded_names(name, dialect) if dialect == "postgres" else tuple(part.lower() for part in name.names)
-
-
 def _owners(names: QueryNames, tables: list[TableName], dialect: str) -> dict[TableName, TableName]:
     """The table that is meant by the raw.orders of each raw.orders.id. It is the nearest of that name."""
     owners = {}
     for qualifier in (name for name in names.qualifiers if len(name.parts) > 1):
-        spelling = _spelling(qualifier, dialect)
-        if found := [table for table in tables if table.reaches(qualifier) and _spelling(table, dialect) == spelling]:
+        spelling = spelling_of(qualifier, dialect)
+        if found := [table for table in tables if table.reaches(qualifier) and spelling_of(table, dialect) == spelling]:
             owners[qualifier] = max(found, key=lambda table: len(table.scope))
     return owners
 
@@ -81,7 +75,7 @@ def _refuse_short_qualifier(text: str, table: TableName, names: QueryNames) -> N
         is_short = len(name.parts) == 1 and name.names[0].lower() == word and table.reaches(name)
         if is_short and all(other.scope == table.scope for other in _namesakes(table, name, names)):
             hint = f"give {'.'.join(table.names)} an alias, and use that for its columns"
-            raise _mistake(text, table, f"{shown(word)} stands for more than one table here", hint)
+            raise ambiguous_table(text, table, f"{shown(word)} stands for more than one table here", hint)
 
 
 def _renamed_queries(text: str, names: QueryNames, ids: Mapping[TableName, str], dialect: str) -> Iterator[_Rewrite]:
@@ -96,21 +90,7 @@ def _renamed_queries(text: str, names: QueryNames, ids: Mapping[TableName, str],
                 yield _Rewrite(name.start, name.end, other if name.has_alias else f"{other} AS {name.parts[0]}")
 
 
-def _refuse_case_twins(text: str, names: QueryNames, dialect: str) -> None:
-    """PostgreSQL tells the WITH query "Orders" from the model orders. The engine does not."""
-    defined = {_spelling(name, dialect) for name in names.definitions}
-    for name in names.uses:
-        if _spelling(name, dialect) not in defined:
-            message = f"{shown(name.names[0])} differs from a WITH query only in letter case"
-            raise _mistake(text, name, message, "spell them alike, or give the WITH query another name")
-
-
 def _unused(name: str, text: str) -> str:
     while name in text.lower():
         name += "_"
     return name
-
-
-def _mistake(text: str, name: TableName, message: str, hint: str) -> Mistake:
-    line = text.count("\n", 0, name.start) + 1
-    return Mistake("ambiguous-table", message, hint, word=text[name.start : name.end], line=line)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tidegate.document.diagnostic import Diagnostic
 from tidegate.document.nodes import Document, Place
 from tidegate.project.records import Record
-from tidegate.project.table_names import TableName
+from tidegate.sql.table_names import TableName
 
 
 class OutdatedModel(Exception):

@@ -8,6 +8,7 @@ from tidegate.document.diagnostic import Diagnostic
 from tidegate.document.nodes import Document, Mapping, Sequence, is_empty
 from tidegate.document.wording import shown
 from tidegate.project.draft import Draft
+from tidegate.project.files import YAML_ENDINGS
 from tidegate.project.records import Record
 
 TESTS_FOLDER = "tests"
@@ -20,7 +21,7 @@ def add_tests(draft: Draft) -> tuple[Diagnostic, ...]:
     seen = {os.path.realpath(path) for path in draft.files.yaml_texts}
     for name in sorted(glob.glob("**/*", root_dir=folder, recursive=True)):
         path = os.path.join(folder, name)
-        if name.lower().endswith((".yml", ".yaml")) and (real := os.path.realpath(path)) not in seen:
+        if name.lower().endswith(YAML_ENDINGS) and (real := os.path.realpath(path)) not in seen:
             seen.add(real)
             for item in _tests_in(draft.files.yaml(path), checker):
                 record = Record.read(item, checker)

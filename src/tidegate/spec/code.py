@@ -64,9 +64,12 @@ def _code(item: Fields, ref: str, file: Document, substitution: Substitution, ha
     code = Code(ref, path, text, file.place, dialect, text, template=file.root.text)
     if code.dialect == "duckdb":
         return code
+    from tidegate.sql.table_names import names_in, refuse_case_twins
     from tidegate.sql.translate import to_duckdb
 
     try:
+        if dialect == "postgres" and '"' in text:
+            refuse_case_twins(text, names_in(text, dialect), dialect)
         return code._replace(text=to_duckdb(text, code.dialect))
     except Mistake as mistake:
         # Its own database may run it. The rule `own_dialects` sees to that.

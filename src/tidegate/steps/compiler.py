@@ -14,6 +14,7 @@ from tidegate.document.secrets import Secrets, is_secret_name, passwords_in_url
 from tidegate.document.wording import shown, suggestion
 from tidegate.plan.graph import CODE_KEY, Header, Plan, Step
 from tidegate.plan.header import check_header, name_from
+from tidegate.steps.cut_values import cut_values
 from tidegate.steps.substitution import StepSubstitution
 from tidegate.steps.wiring import Wiring
 
@@ -69,6 +70,7 @@ def compile_steps(
     substitution.report_unused(top["variables"].place if "variables" in top else document.place)
     copies = root.node.entries.get(CODE_KEY, (None, None))[1] if isinstance(root.node, MappingNode) else None
     steps = tuple(wiring.steps.values())
+    checker.diagnostics += (found for step in steps for found in cut_values(step))
     if isinstance(copies, MappingNode):
         steps = tuple(_with_copies(step, file, copies.entries) for step in steps)
     name = checker.text(header.get("name")) or name_from(file)

@@ -52,6 +52,7 @@ class Postgres(SqlDatabase):
         self.survey = known or survey.TableSurvey()
         self.driver.role = self.survey.role
         self.driver.is_read_only = self.survey.is_read_only
+        self.driver.is_for_sandbox = self.survey.guards_reads
         # Whether the open transaction has read sources, which it then keeps others from altering.
         self.holds_sources = False
         # Whether that transaction sees the database as it was at its beginning.
@@ -71,6 +72,16 @@ class Postgres(SqlDatabase):
 
     def forbid_writes(self) -> None:
         self.driver.is_read_only = self.survey.is_read_only = True
+
+    def guard_reads(self) -> None:
+        self.driver.is_for_sandbox = self.survey.guards_reads = True
+
+    def is_guarded(self, name: str) -> bool:
+        """A view may call any function, and so may a table's policy."""
+        if has_users_sql(name) or not self.survey.guards_reads:
+            return has_users_sql(name)
+        found = self._find(self.dialect.name_parts(name))
+        return found.has_row_security or not found.is_stored
 
     def prepare_run(self, sources: Sequence[str], targets: Sequence[str]) -> None:
         tables = set()
@@ -130,7 +141,9 @@ class Postgres(SqlDatabase):
             is_bulk = False
         self.holds_sources = True
         with writers.joinable(driver) if is_bulk else contextlib.nullcontext():
-            rows = copying.copy_out(self, table + self.where(window), columns, is_bulk)
+            with self.guarding(name):
+                source = table + self.where(window)
+                rows = copying.copy_out(self, source, columns, is_bulk, is_read_only=self.is_guarded(name))
             snapshots.confirm_read(self, name, table, columns)
         return rows
 
@@ -149,28 +162,9 @@ class Postgres(SqlDatabase):
                 snapshots.confirm_read(self, name, self.whole_table(name.table), columns)
         return rows
 
-    @contextlib.contextmanager
-    def guarding(self, name: str) -> Iterator[None]:
-        """Stands around the reading of an object. If it has a user's SQL, only temporary tables can be written."""
-        if not has_users_sql(name):
-            yield
-            return
-        with self._subtransaction():
-            self.driver.defer("SET TRANSACTION READ ONLY")
-            yield
-
-    @contextlib.contextmanager
-    def _subtransaction(self, is_undone: bool = False) -> Iterator[None]:
-        """What follows it may write again, though it was made read-only."""
-        if not self.driver.is_in_transaction:
-            with self.driver.transaction(ending="ROLLBACK"):
-                yield
-            return
-        self.driver.defer("SAVEPOINT users_sql")
-        yield
-        if is_undone:
-            self.driver.defer("ROLLBACK TO users_sql")
-        self.driver.defer("RELEASE users_sql")
+    def guarding(self, name: str) -> contextlib.AbstractContextManager[object]:
+        """Stands around the reading of an object, and keeps one that `is_guarded` from writing."""
+        return self.driver.read_only() if self.is_guarded(name) else contextlib.nullcontext()
 
     def watching_writers(self, name: str) -> contextlib.AbstractContextManager[object]:
         return snapshots.watching_writers(self, name, self._target)
@@ -243,7 +237,7 @@ class Postgres(SqlDatabase):
         return copying.copy_out(self, table + self.where(window), columns, is_bulk=False)
 
     def query_columns(self, subquery: str) -> list[StoredColumn]:
-        with self._subtransaction(is_undone=True):
+        with self.driver.subtransaction(is_undone=True):
             [(self.driver.role, may_make_view)] = self.rows(
                 "SELECT quote_ident(current_user), has_database_privilege(current_database(), 'TEMPORARY')"
                 " AND current_setting('transaction_read_only') = 'off'"

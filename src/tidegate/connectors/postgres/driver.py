@@ -89,6 +89,7 @@ class Driver:
         self.is_in_transaction = False
         # Whether those transactions can only read, as in a preview.
         self.is_read_only = False
+        self.is_for_sandbox = False
         # What goes before and after a COPY TO that is in a transaction of its own.
         self.around_copy: tuple[Sequence[str], Sequence[str]] = ((), ())
         # The rows of these queries are kept here, whichever message they go with.
@@ -177,6 +178,26 @@ class Driver:
             self.end(ending)
         finally:
             self.roll_back()
+
+    @contextlib.contextmanager
+    def read_only(self) -> Iterator[None]:
+        """Within this, only temporary tables can be written."""
+        with self.subtransaction():
+            self.defer("SET TRANSACTION READ ONLY")
+            yield
+
+    @contextlib.contextmanager
+    def subtransaction(self, is_undone: bool = False) -> Iterator[None]:
+        """What follows it may write again, though it was made read-only."""
+        if not self.is_in_transaction:
+            with self.transaction(ending="ROLLBACK"):
+                yield
+            return
+        self.defer("SAVEPOINT users_sql")
+        yield
+        if is_undone:
+            self.defer("ROLLBACK TO users_sql")
+        self.defer("RELEASE users_sql")
 
     def send(self, *statements: str) -> list[Answer]:
         """Runs the queue and these statements in one round trip, and gives an answer for each of these."""
@@ -306,7 +327,11 @@ class Driver:
         """Explains the server's error, with the remedy for it if one is known."""
         # An error in the middle of an Arrow stream has lost its code.
         is_write = error.sqlstate == _READ_ONLY_TRANSACTION or "in a read-only transaction" in error.cause
-        if is_write and self.is_for_preview:
+        # Where the error names no function, it is the connection itself that can only read.
+        if is_write and self.is_for_sandbox and ("CONTEXT" in error.cause or "()" in error.cause):
+            message = f"a function would change {shown(self.name)}, which a sandbox must not: {error.cause}"
+            return Mistake("bad-sandbox", message, "leave this target out with --target", argument="object")
+        if is_write and self.is_for_preview and not self.is_for_sandbox:
             message = (
                 f"a function or a default would change {shown(self.name)}, which a preview must not: {error.cause}"
             )

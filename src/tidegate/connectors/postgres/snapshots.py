@@ -12,7 +12,6 @@ from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.postgres import writers
 from tidegate.connectors.postgres.column_types import refuse_retyped, types_query
 from tidegate.connectors.postgres.driver import beginning
-from tidegate.connectors.selection import has_users_sql
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 
@@ -92,8 +91,8 @@ def watching_writers(server: "Postgres", name: str, target: "PostgresWarehouse |
         driver.noted = dict.fromkeys((*writers.LISTING, REWRITTEN_TABLES))
         driver.around_copy = (writers.watched_beginning(server, name), [REWRITTEN_TABLES])
         try:
-            # A user's SQL is read in a transaction that is begun for it.
-            with writers.joinable(driver) if has_users_sql(name) else contextlib.nullcontext():
+            # A guarded object is read in a transaction that is begun for it.
+            with writers.joinable(driver) if server.is_guarded(name) else contextlib.nullcontext():
                 yield
         finally:
             driver.around_copy = ((), ())

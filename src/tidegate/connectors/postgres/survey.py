@@ -66,6 +66,7 @@ class TableSurvey:
     role: str = ""
     is_pooled: bool | None = None
     is_read_only: bool = False
+    guards_reads: bool = False
     # By the parts of the names that the run uses.
     tables: dict[Name, FoundTable] = field(default_factory=dict)
     # The columns that those had at the start, or None for a missing table. Each is given out once, for validation.

@@ -96,9 +96,9 @@ class PostgresWarehouse(PostgresDestination, Warehouse):
         return table
 
     def _guard(self) -> contextlib.AbstractContextManager[object] | None:
-        """What keeps the selected tables' SQL from writing, if any of it is a user's."""
-        guarded = next((name for name, _, _ in self._selected if has_users_sql(name)), None)
-        return self.connector.guarding(guarded) if guarded else None
+        """What keeps the selected tables' SQL from writing, if any of it is a user's. A sandbox guards all SQL."""
+        is_guarded = self.connector.survey.guards_reads or any(has_users_sql(name) for name, _, _ in self._selected)
+        return self.connector.driver.read_only() if is_guarded else None
 
     def _read_sources(self, statement: str) -> int:
         """Runs a statement and counts its rows. Raises a Mistake if a source was rewritten or retyped meanwhile."""

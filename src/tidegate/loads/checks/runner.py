@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from tidegate.commands.scope import Unchecked
 from tidegate.connectors.connector import Change, Destination
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.selection import has_users_sql
 from tidegate.connectors.sql_database import SqlDatabase
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
@@ -79,7 +78,9 @@ class CheckRunner:
 
     def _is_table_beside(self, node: Source | Target) -> bool:
         """A source's own SQL is not run in the transaction that writes."""
-        return node.connection == self.target.connection and not has_users_sql(node.object)
+        if node.connection != self.target.connection:
+            return False
+        return not self.scope.connections.connector(node).is_guarded(node.object)
 
     def _input(self, destination: Destination, check: TargetCheck, name: str, executor: Executor) -> Table:
         """Unless it is in the target's database, it is copied there."""

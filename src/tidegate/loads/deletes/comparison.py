@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, cast
 from tidegate.connectors.connector import Connector
 from tidegate.connectors.dialect import Dialect, StoredColumn, Unheld
 from tidegate.connectors.reader import ReadRequest
-from tidegate.connectors.selection import has_users_sql, narrowed
+from tidegate.connectors.selection import narrowed
 from tidegate.connectors.sql_database import SqlDatabase
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
@@ -228,10 +228,10 @@ class KeyComparison:
         reader = connections.reader(source)
         # The engine reads a DuckDB file faster than it would sum it. A user's SQL runs only where it cannot write.
         is_fit = isinstance(reader, SqlDatabase) and reader.dialect.name != Dialect.name
-        if not (is_fit and self._source_key) or source.null_values or has_users_sql(source.object):
+        if not (is_fit and self._source_key) or source.null_values:
             return None
         assert isinstance(reader, SqlDatabase)
-        if not (found := self._source_query(reader)):
+        if reader.is_guarded(source.object) or not (found := self._source_query(reader)):
             return None
 
         def ask(query: str) -> list[tuple[Any, ...]]:

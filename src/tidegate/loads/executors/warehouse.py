@@ -11,7 +11,6 @@ from tidegate.connectors.dialect import Dialect, StoredColumn
 from tidegate.connectors.fitting import Fit
 from tidegate.connectors.idioms import idioms_of, reason_in
 from tidegate.connectors.inspection import LATEST
-from tidegate.connectors.selection import has_users_sql
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -100,7 +99,7 @@ class WarehouseExecutor(Executor):
             raise _text_watermark(window.column.name)
         rows = self.relation(RemoteTable(f"({self.warehouse.selection(name, columns, window)})", False), columns)
         # A user's SQL runs by itself, where it can be kept from writing.
-        return rows if is_read_once and not has_users_sql(name) else self.keep(rows)
+        return rows if is_read_once and not connector.is_guarded(name) else self.keep(rows)
 
     def transformed(self, scope: NodeLowering, transform: Transform, inputs: dict[str, Relation]) -> Relation:
         from tidegate.loads.executors.spelling import for_warehouse

@@ -56,6 +56,8 @@ class ComparedColumns:
         self.all = list(columns)
         self.strict = [column for column in columns if not column.is_lookup]
         self.dialect = dialect
+        # Whether JSON's null differs from a missing value. It does where both sides come from one store.
+        self.tells_nulls_apart = False
 
     def named(self, wanted: Iterable[str]) -> list[ComparedColumn]:
         """The columns of these names, or none unless all of them are compared."""
@@ -86,7 +88,8 @@ class ComparedColumns:
             # A DuckDB table's collation may take 'a' for 'A'.
             return sql('({}) COLLATE "binary"', value), is_misfit
         if column.type == types.JSON:
-            return _canonical_json(value), is_misfit
+            value = _canonical_json(value)
+            return value if self.tells_nulls_apart else sql("nullif({}, 'null')", value), is_misfit
         if "INTERVAL" in column.type:
             # The engine takes a month for 30 days.
             return cast(value, types.TEXT), is_misfit
@@ -94,7 +97,7 @@ class ComparedColumns:
 
 
 def _canonical_json(value: Sql) -> Sql:
-    """A store may reorder keys, drop white space, respell numbers, and take JSON's null for a missing value.
+    """A store may reorder keys, drop white space and respell numbers.
 
     The engine passes numbers through a float, so the digits of any that are too long for one follow the document.
     """
@@ -103,7 +106,7 @@ def _canonical_json(value: Sql) -> Sql:
         r"list_transform(regexp_extract_all({}, '[\d.]{{16,}}'), lambda n: trim(replace(n, '.', ''), '0'))", value
     )
     long = sql("array_to_string(list_sort(list_filter({}, lambda n: length(n) > 15)), ' ')", digits)
-    return sql("nullif(rtrim({} || ' ' || {}), 'null')", normal, long)
+    return sql("rtrim({} || ' ' || {})", normal, long)
 
 
 def compared_columns(

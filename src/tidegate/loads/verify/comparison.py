@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from tidegate.connectors.connector import Destination
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.selection import has_users_sql
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, listed, shown
@@ -101,7 +100,9 @@ class TargetComparison:
         if isinstance(node, Transform) or target.delete_when or (isinstance(node, Source) and node.null_values):
             return None
         # A source's own SQL runs only where it is kept from writing.
-        if {scope.backend(node).name, scope.backend(target).name} != {"postgres"} or has_users_sql(node.object):
+        if {scope.backend(node).name, scope.backend(target).name} != {"postgres"}:
+            return None
+        if scope.connections.connector(node).is_guarded(node.object):
             return None
         from tidegate.loads.verify.checksums import narrowing
 

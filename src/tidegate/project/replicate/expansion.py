@@ -20,6 +20,7 @@ from tidegate.project.replicate.chains import is_written, with_coming_tables
 from tidegate.project.replicate.copies import TableCopy, copies_of, idle_patterns, name_copies, object_of, unused_id
 from tidegate.project.replicate.left_copies import gone_tables
 from tidegate.project.replicate.modes import TableSettings
+from tidegate.project.replicate.presuming import named_tables, wildcard_copy
 from tidegate.project.replicate.rules import NAMING_KEYS, ReplicateItem, keys_of, read_item, words_of
 from tidegate.project.schemas import DISCOVER, FILE_NAME, KnownTables, Schemas, changes, read_schemas, with_columns
 
@@ -34,6 +35,11 @@ class Replicator:
         self.is_complete = True
         self._known: dict[str, KnownTables] = {}
         self._replications: list[Replication] = []
+        # The items whose tables are not known, and the copies that are presumed of them.
+        self._undiscovered: list[ReplicateItem] = []
+        self._presumed: list[TableCopy] = []
+        # The ids of the nodes, in lower case.
+        self._taken: set[str] = set()
 
     def _schemas(self) -> Schemas:
         path = os.path.join(self.draft.folder, FILE_NAME)
@@ -58,7 +64,7 @@ class Replicator:
         copies = []
         for item in items:
             listing = self._known[item.origin.id].listing
-            found = list(idle_patterns(item, listing, draft.connects))
+            found = [] if item in self._undiscovered else list(idle_patterns(item, listing, draft.connects))
             draft.checker.diagnostics += found
             self.is_complete &= not has_errors(found)
             copies += copies_of(item, listing)
@@ -69,6 +75,35 @@ class Replicator:
         taken |= {copy.id.lower() for copy in copies}
         for item in items:
             self._add_item(item, [copy for copy in copies if copy.item is item], taken)
+        self._taken = taken
+
+    def presume(self, names: Sequence[str]) -> Record | None:
+        """Adds the copy that an id or a `schema.table` may stand for, if tables are not known. Gives its target."""
+        *schemas, name = names
+        for item in self._undiscovered:
+            schema = self.draft.expanded(item.record.text("schema"))
+            if schemas and ".".join(schemas).lower() != schema.lower():
+                continue
+            if any(copy.item is item and copy.table[-1].lower() == name.lower() for copy in self._presumed):
+                continue
+            if copy := wildcard_copy(item, self._known[item.origin.id].listing, name):
+                stem = id_for(*names) if id_for(name).lower() in self._taken else id_for(name)
+                copy.id, copy.object = unused_id(stem, self._taken), object_of(self.draft, copy)
+                self._presumed.append(copy)
+                self._add_nodes(copy, self._settings(copy), unused_id(id_for(item.origin.id, *copy.table), self._taken))
+                return self.draft.section("targets")[-1]
+        return None
+
+    def report_presumed(self) -> None:
+        """Warns of what has not been checked, once the project's names have all been looked up."""
+        for origin, item in {item.origin.id: item for item in reversed(self._undiscovered)}.items():
+            message = f"the tables of {shown(origin)} are not known, so their names, columns and keys are not checked"
+            if presumed := [copy.table[-1] for copy in self._presumed if copy.item.origin.id == origin]:
+                message += f"; these are taken to be among them: {listed(presumed)}"
+            mistake = Mistake("not-discovered", message, f"{DISCOVER} for the rest, and commit its {FILE_NAME}")
+            self.draft.checker.report(item.record.place_of("from"), mistake, "warning")
+        if self._undiscovered and not self.draft.section("targets"):
+            self.is_complete = False
 
     def _add_gone_tables(self, items: Sequence[ReplicateItem]) -> None:
         """Lists the tables whose copies are left, so that those fail, and what reads them waits."""
@@ -100,6 +135,9 @@ class Replicator:
                     self._report_changes(items, stored, live)
             elif stored:
                 self._known[connection.id] = stored
+            elif draft.only_checks:
+                self._known[connection.id] = KnownTables(named_tables(items), {})
+                self._undiscovered += items
             else:
                 message = f"the tables of {shown(connection.id)} are not known without a connection"
                 raise Mistake("not-discovered", message, f"{DISCOVER}, and commit its {FILE_NAME}")
@@ -123,7 +161,7 @@ class Replicator:
             relies_on_key = settings.has_table_key and settings.matches_by_key
             replica = Replica(copy.table, copy.pattern.is_wildcard, relies_on_key, copy.refusal)
             replicas[self.draft.expanded(copy.id)] = replica
-        if copies and not any(copy.refusal for copy in copies):
+        if copies and item not in self._undiscovered and not any(copy.refusal for copy in copies):
             for key in (key for key in item.defaults if key not in used):
                 mistake = Mistake(
                     "unused-key", f"'{key}' has no effect on any of these tables", "check it, or remove it"
@@ -145,6 +183,8 @@ class Replicator:
                 raise outline
             elif self.draft.connects:
                 raise self._missing(copy)
+            elif copy.item in self._undiscovered:
+                settings.in_full()
             else:
                 raise Mistake("not-discovered", f"{FILE_NAME} lacks the columns of {shown(name)}", DISCOVER)
         except Mistake as mistake:
@@ -188,6 +228,8 @@ class Replicator:
             return plan._replace(loads=loads._replace(nodes={}, checks=())), list(self.draft.checker.diagnostics)
         used = [shown(name) for name in self.draft.variables.named]
         kept = [d for d in diagnostics if d.rule != "unused-variable" or not d.message.endswith(tuple(used))]
+        unread = tuple(shown(own.id) for item in self._undiscovered for own in (item.origin, item.destination))
+        kept = [d for d in kept if d.rule != "unused-connection" or not d.message.endswith(unread)]
         loads = with_columns(loads, self.schemas)._replace(replications=tuple(self._replications))
         return plan._replace(loads=loads), kept
 

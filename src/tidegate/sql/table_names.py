@@ -9,9 +9,12 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tidegate.project.files import CACHED_FILES
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
 from tidegate.sql.tokens import tokens_of
 
+# As many as a spec may have targets.
+_CACHED_QUERIES = 10_000
 _VARIABLE = re.compile(r"\$\$|\$[^\W\d]\w*|\$\{(?:[^{}\n]|\{[^{}\n]*\})*\}")
 _NAME = re.compile(r'[^\W\d][\w$]*|["`\[].+', re.DOTALL)
 _DASHED_PROJECT = re.compile(r"(?<![\w.-])[a-z]\w*(?:-\w+)+(?=\.\w+\.)", re.IGNORECASE)
@@ -73,7 +76,34 @@ def quoted_name(name: str, dialect: str) -> str:
     return mark + name.replace(mark, mark * 2) + mark
 
 
-@functools.lru_cache(maxsize=CACHED_FILES)
+def folded_names(name: TableName, dialect: str) -> tuple[str, ...]:
+    """A name's parts as its database takes them. PostgreSQL lowers those that have no quotes."""
+    return tuple(
+        plain.lower() if written == plain and dialect == "postgres" and "$" not in plain else plain
+        for written, plain in zip(name.parts, name.names, strict=True)
+    )
+
+
+def spelling_of(name: TableName, dialect: str) -> tuple[str, ...]:
+    """The same for all mentions of one table."""
+    return folded_names(name, dialect) if dialect == "postgres" else tuple(part.lower() for part in name.names)
+
+
+def refuse_case_twins(text: str, names: QueryNames, dialect: str) -> None:
+    """PostgreSQL tells the WITH query "Orders" from the input orders. The engine does not."""
+    defined = {spelling_of(name, dialect) for name in names.definitions}
+    for name in names.uses:
+        if spelling_of(name, dialect) not in defined:
+            message = f"{shown(name.names[0])} differs from a WITH query only in letter case"
+            raise ambiguous_table(text, name, message, "spell them alike, or give the WITH query another name")
+
+
+def ambiguous_table(text: str, name: TableName, message: str, hint: str) -> Mistake:
+    line = text.count("\n", 0, name.start) + 1
+    return Mistake("ambiguous-table", message, hint, word=text[name.start : name.end], line=line)
+
+
+@functools.lru_cache(maxsize=_CACHED_QUERIES)
 def names_in(text: str, dialect: str) -> QueryNames:
     """The result is shared, and so must not be changed."""
     return _NameScanner(text, dialect).scan()
