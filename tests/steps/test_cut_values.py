@@ -15,6 +15,7 @@ POSTGRES = "db query", "db: postgresql:///shop"
         (POSTGRES, "query: SELECT * FROM t WHERE 1 = flags # 4 = 0", ["error"]),
         (POSTGRES, "query: SELECT * FROM t WHERE n = flags # mask", ["warning"]),
         (POSTGRES, "query: SELECT * FROM t WHERE n > 1 # only the new ones", []),
+        (POSTGRES, r"query: SELECT * FROM t WHERE a = 'c:\' AND b = 'd' # only the new ones", []),
         (POSTGRES, "query: 'SELECT * FROM t WHERE n > 1' # recent", []),
         (("select", "input: a.csv"), "filter: note == 'order #1'", ["error"]),
         (("select", "input: a.csv"), "filter: note == \"it's\" # don't take 4", []),

@@ -8,6 +8,8 @@ from tidegate.plan.graph import Step
 from tidegate.sql.cut_values import comment_after, cut_value, is_cut_sql
 
 _SQL_ARGUMENTS = ("filter", "where", "query")
+_TEXTS = (r"""'[^']*'|"[^"]*["]""", r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*["]""")
+_OTHER_QUOTED = r"`[^`]*`|\[[^]']*'[^]']*\]|\$(\w*)\$.*?\$\1\$|--.*|/\*.*?\*/"
 # No remark starts like `#> '{a}'`, or like the mask in `# 4 = 0`.
 _SURELY_SQL = re.compile(r"#(>>?|-) *('|array *\[)|# *\d+ *(<>|!=|[<>]?=|[<>]) *\d", re.IGNORECASE)
 
@@ -27,5 +29,6 @@ def cut_values(step: Step) -> Iterator[Diagnostic]:
 
 
 def _has_open_quote(text: str) -> bool:
-    rest = re.sub(r"""'(?:[^'\\]|\\.)*'|'[^']*'|"[^"]*"|`[^`]*`|\$\$.*?\$\$|--.*|/\*.*?\*/""", "", text)
-    return "'" in rest or '"' in rest
+    """Whether it has one in every dialect. They differ in whether a backslash escapes a quote."""
+    rests = (re.sub(f"{quoted}|{_OTHER_QUOTED}", "", text) for quoted in _TEXTS)
+    return all("'" in rest or '"' in rest for rest in rests)
