@@ -58,8 +58,6 @@ class Dialect:
     name = "duckdb"
     # Whether one MERGE takes the place of an UPDATE and an INSERT.
     has_merge = False
-    # A condition for MERGE's WHEN NOT MATCHED that is always true, and counts the row.
-    counting_new_row = ""
     # Whether a column with values can take any other type in a load that may yet be rolled back.
     can_narrow_columns = True
     # What follows CREATE TABLE for a table whose rows will be updated.

@@ -28,6 +28,8 @@ class WriteLimits(NamedTuple):
     computed: frozenset[str] = frozenset()
     # Columns that are inserted but never updated.
     fixed: frozenset[str] = frozenset()
+    # A further condition for MERGE's WHEN NOT MATCHED, which is always true and counts the row.
+    counting_new_row: str = ""
 
 
 NO_LIMITS = WriteLimits()
@@ -160,6 +162,7 @@ class _KeyedWrite:
         self.table = table
         self.own_rows = limits.only + table
         self.stage = stage
+        self.counting_new_row = limits.counting_new_row
         self.change = change
         self.values = _staged_values(dialect, change, limits)
         self.updatable = {
@@ -227,7 +230,7 @@ class _KeyedWrite:
             text += f" WHEN MATCHED AND {self.is_changed} THEN UPDATE SET {assignments}"
         values = self.values | stamps(dialect, self.change, insert)
         inserted = f"{_filled(dialect, values)} VALUES ({', '.join(values.values())})"
-        return Statement(f"{text} WHEN NOT MATCHED{dialect.counting_new_row} THEN INSERT {inserted}", changes=None)
+        return Statement(f"{text} WHEN NOT MATCHED{self.counting_new_row} THEN INSERT {inserted}", changes=None)
 
 
 def _staged_values(dialect: Dialect, change: Change, limits: WriteLimits) -> dict[str, str]:

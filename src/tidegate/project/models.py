@@ -10,6 +10,7 @@ from tidegate.document.diagnostic import Mistake, Span
 from tidegate.document.nodes import Document, Place
 from tidegate.document.wording import shown, suggestion
 from tidegate.plan.header import SAFE_NAME, unsafe_name
+from tidegate.plan.modes.overwrite import Overwrite
 from tidegate.project.checks import checks_in, joined_columns
 from tidegate.project.draft import Draft
 from tidegate.project.files import SQL_ENDINGS, YAML_ENDINGS, path_beside
@@ -148,7 +149,7 @@ def _model(draft: Draft, name: str, text: Document, defaults: list[Record], know
 def _fill_in(draft: Draft, target: Record, name: str, entry_place: Place) -> None:
     """Adds what a target must have, and neither the defaults nor the header give."""
     if not target.has("write_mode"):
-        target.put("write_mode", "overwrite")
+        target.put("write_mode", Overwrite().name)
     if not target.has("connection_ref"):
         connections = draft.section("connections")
         if len(connections) == 1:

@@ -11,7 +11,6 @@ from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.postgres import catalog, column_types, edit_trigger, routed_rows, sequences, write_checks
-from tidegate.connectors.postgres.dialect import NEW_ROWS
 from tidegate.connectors.postgres.driver import is_lock_timeout, sqlstate_of
 from tidegate.connectors.postgres.refusals import grant
 from tidegate.connectors.postgres.survey import FoundTable
@@ -29,6 +28,9 @@ if TYPE_CHECKING:
 # New readers queue behind a waiting ALTER TABLE, so its waits are short. Autovacuum gives way only after a second.
 _ALTER_WAITS_MS = (200, 200, 200, 200, 1200)
 _ALTER_PAUSE_SECONDS = 0.5
+# MERGE gives one number for its updates and inserts together. A setting counts the inserts without a second join.
+_NEW_ROWS = "tidegate.new_rows"
+_COUNTING = f" AND set_config('{_NEW_ROWS}', (current_setting('{_NEW_ROWS}')::int8 + 1)::text, true) <> ''"
 
 
 class PostgresDestination(SqlDestination):
@@ -155,6 +157,7 @@ class PostgresDestination(SqlDestination):
         self._require_rights(needed, change.keeps_state)
         self._written = change.rows.columns
         self._limits = statements.WriteLimits(
+            counting_new_row=_COUNTING,
             computed=frozenset(column.name for column in self._written if column.is_generated),
             fixed=frozenset(column.name for column in self._written if column.is_identity),
         )
@@ -294,7 +297,7 @@ class PostgresDestination(SqlDestination):
         return count
 
     def _upsert(self, merge: str) -> int:
-        _, done, new = self.connector.driver.send(f"SET LOCAL {NEW_ROWS} = 0", merge, f"SHOW {NEW_ROWS}")
+        _, done, new = self.connector.driver.send(f"SET LOCAL {_NEW_ROWS} = 0", merge, f"SHOW {_NEW_ROWS}")
         # A trigger may have dropped a new row after it was counted.
         self.changed += max(done.touched - int(new.rows[0][0]), 0)
         return done.touched

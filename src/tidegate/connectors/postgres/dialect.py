@@ -91,17 +91,11 @@ def described(name: str, native: str, base: str | None = None, money_places: int
     return column._replace(second_digits=int(size[1])) if size and column.type.startswith("TIME") else column
 
 
-# The setting in which a MERGE counts its new rows, for the length of its transaction.
-NEW_ROWS = "tidegate.new_rows"
-
-
 class PostgresDialect(Dialect):
     """Spells names and values for PostgreSQL, and chooses the types of new columns."""
 
     name = "postgres"
     has_merge = True
-    # MERGE gives only one number for its updates and inserts, and a second join to tell them apart is far slower.
-    counting_new_row = f" AND set_config('{NEW_ROWS}', (current_setting('{NEW_ROWS}')::int8 + 1)::text, true) <> ''"
     # An identity column takes the given values, as it does in COPY.
     overriding = " OVERRIDING SYSTEM VALUE"
     # With room on its page, an updated row needs no new index entries. That makes a merge a third faster.

@@ -35,7 +35,7 @@ def gone_tables(
         opened(item.destination, draft.folder, draft.variables) as connector,
         connector.kept_open(),
     ):
-        copies = _Copies(draft, item, connector)
+        copies = _CopyPlace(draft, item, connector)
         for copy in copies.other_than(written, pipeline):
             for source_id in _sources_of(connector, copy, pipeline):
                 found.update(copies.table_behind(copy, source_id, listing))
@@ -59,7 +59,7 @@ def _sources_of(connector: Connector, copy: str, pipeline: str) -> set[str]:
     return {*record.sizes, *record.sources} if record else set()
 
 
-class _Copies:
+class _CopyPlace:
     """The tables or files in the place where one item puts its copies."""
 
     def __init__(self, draft: Draft, item: ReplicateItem, connector: Connector) -> None:
