@@ -22,7 +22,7 @@ test-fast: $(VENV)/.dev
 
 # 208 kills and as many signals at random moments, also with four targets at once, and new examples for the fuzzers.
 faults: $(VENV)/.dev
-	TIDEGATE_EXAMPLES=13 $(BIN)/pytest -s tests/project/test_faults.py tests/loads/test_parallel_faults.py tests/project/test_fuzz.py \
+	TIDEGATE_EXAMPLES=13 $(BIN)/pytest -s tests/overall/test_faults.py tests/loads/test_parallel_faults.py tests/overall/test_fuzz.py \
 		tests/connectors/postgres/test_postgres_cdc_faults.py $(ARGS)
 
 # It pins another DuckDB, so it gets an environment of its own. Older pips cannot resolve it.
