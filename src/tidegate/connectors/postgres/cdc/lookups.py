@@ -116,5 +116,6 @@ class ChangedKeys:
         [first, *others] = self.key
         if others or base_of(first).endswith("[]"):
             return f"({', '.join(quoted(column.name) for column in self.key)}) IN ({self._listed(arrays)})"
-        # This is faster than the join.
-        return f"{quoted(first.name)} = ANY (CAST({string(arrays[0])} AS {base_of(first)}[]))"
+        # This is faster than the join. The subquery hides the keys from the planner, which would scan the table.
+        array = f"{base_of(first)}[]"
+        return f"{quoted(first.name)} = ANY (CAST((SELECT CAST({string(arrays[0])} AS {array})) AS {array}))"
