@@ -23,7 +23,7 @@ from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject
 from tidegate.plan.sql import string
 from tidegate.plan.transfers import CsvLines
 
-# Text with no quotes is searched at gigabytes a second, but `head` must not wait for a file of any size.
+# Text with no quotes is searched at gigabytes a second, as long as the system has it in memory.
 _QUICKLY_SEARCHED_BYTES = 1 << 28
 # The engine reads fastest with this buffer, which must hold several of the longest lines.
 _BUFFER_BYTES = 16_000_000
@@ -90,12 +90,12 @@ class CsvFile:
             self._inspect_end(self.file.plain_path(self.options.encoding))
         self._has_unseen_rows = False
 
-    def _prefers_search(self) -> bool:
+    def _prefers_search(self, is_partial: bool) -> bool:
         """Whether a search for stray quotes costs less than a scan that watches for them."""
         if self._has_line_breaks_in_cells:
             return True
         size = os.path.getsize(self.file.plain_path(self.options.encoding))
-        return size <= _QUICKLY_SEARCHED_BYTES and not self._has_quotes_in_sample
+        return size <= _QUICKLY_SEARCHED_BYTES and not (self._has_quotes_in_sample or is_partial)
 
     def _search_for_stray_quotes(self) -> None:
         """A repair reads every row, and so names the lines that this search has found."""
@@ -141,14 +141,15 @@ class CsvFile:
             notes.append(f"skipped {counted(self.blank_rows, 'blank row')}")
         return [f"{self.file.name}: {note}" for note in notes]
 
-    def engine_input(self, stops_at_line_breaks: bool = False) -> tuple[str, str]:
+    def engine_input(self, stops_at_line_breaks: bool = False, is_partial: bool = False) -> tuple[str, str]:
         """The path for the engine to read, and its settings.
 
-        A scan that stops at a line break inside a cell saves the search for stray quotes.
+        A scan that stops at a line break inside a cell saves the search for stray quotes. One that `is_partial` reads
+        only the first rows, and so costs less than any search.
         """
         if self._has_unseen_rows:
             self._inspect_unseen_rows()
-        if self.may_hide_stray_quotes and (self._prefers_search() or not stops_at_line_breaks):
+        if self.may_hide_stray_quotes and (self._prefers_search(is_partial) or not stops_at_line_breaks):
             self._search_for_stray_quotes()
         if self.needs_repair:
             self.repair()

@@ -130,7 +130,7 @@ class CsvSource(FileSource):
     def columns_by_file(self) -> list[list[str]]:
         return self.headers
 
-    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
+    def scan(self, slots: Collection[Slot], guessed: Collection[str], is_partial: bool = False) -> str:
         self._refuse_thousands_among_decimals(guessed)
         guessed = self.guesses_to_check(self.typers, guessed)
         read = [n for n, slot in self.slots.items() if slot in slots or self.value_slots[n] in slots or n in guessed]
@@ -149,7 +149,7 @@ class CsvSource(FileSource):
         # An engine that reads line by line stops at a line break in any cell.
         sees_all_cells = is_translated or len(read) == len(self.typers)
         stops_at_line_breaks = sees_all_cells and not (self.has_inferred_types or self.options.ragged)
-        clauses = self._clauses(stops_at_line_breaks)
+        clauses = self._clauses(stops_at_line_breaks, is_partial)
         if not is_translated and any(part.may_hide_stray_quotes for part in self.parts):
             # The pattern of a checked type already refuses a line break.
             misfits += [self._spans_rows(n) for n in read if not (n in guessed and self.typers[n].reading.patterns)]
@@ -167,10 +167,10 @@ class CsvSource(FileSource):
     def _all_null(self, names: Collection[str]) -> str:
         return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"
 
-    def _clauses(self, stops_at_line_breaks: bool = False) -> str:
+    def _clauses(self, stops_at_line_breaks: bool = False, is_partial: bool = False) -> str:
         inputs = []
         for part, header in zip(self.parts, self.headers, strict=True):
-            path, settings = part.engine_input(stops_at_line_breaks)
+            path, settings = part.engine_input(stops_at_line_breaks, is_partial)
             inputs.append((path, (settings, header, part.lines)))
         self._collect_findings()
         if any(part.width > len(header) for part, header in zip(self.parts, self.headers, strict=True)):

@@ -4,9 +4,11 @@ A totals row below the data would be counted twice in every sum. Quotes that are
 `Single 12"`, swallow the rows between them.
 """
 
+import contextlib
 import io
 import os
 import re
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 
@@ -20,6 +22,7 @@ Cells = Sequence[str | None]
 _TAIL_BYTES = 1 << 14
 # Small enough to stay in the processor's cache.
 _SEARCH_BYTES = 1 << 16
+_LARGE_BYTES = 1 << 24
 _LABEL = re.compile(r"(?i) *(?:grand |sub)?(?:totals?|totale|totaal|sum|summe|gesamt|итого):? *").fullmatch
 _NUMBER = re.compile(r" *-?\d{1,25}(?:\.\d+)? *").fullmatch
 _STARTS_WITH_DIGIT = re.compile(r" *-?\d").match
@@ -107,6 +110,8 @@ def may_swallow_lines(path: str, splitter: Splitter, width: int, has_trailing_se
     run where a cheaper one has left that possible.
     """
     quote, delimiter = splitter.dialect.quote.encode(), splitter.dialect.delimiter.encode()
+    if os.path.getsize(path) > _LARGE_BYTES and _lacks(path, quote):
+        return False
     others = bytes(set(range(256)) - {*quote, *delimiter, *b"\r\n"})
     gaps = (width - 1, width if has_trailing_separators else width - 1)
     spelt = {b"quote": re.escape(quote), b"gap": re.escape(delimiter), b"gaps": b"%d,%d" % gaps}
@@ -123,6 +128,23 @@ def may_swallow_lines(path: str, splitter: Splitter, width: int, has_trailing_se
             if is_row and swallowed_lines(_record_at(path, offset + start, splitter), splitter.dialect.delimiter):
                 return True
     return False
+
+
+def _lacks(path: str, wanted: bytes) -> bool:
+    """Whether a file surely does not have a byte. The time goes into reading, so its halves are searched at once."""
+    size, step, clean = os.path.getsize(path), 4 * _SEARCH_BYTES, []
+
+    def search(start: int, end: int) -> None:
+        # The search that follows reports a file that cannot be read.
+        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as stream:
+            if not any(wanted in os.pread(stream.fileno(), step, offset) for offset in range(start, end, step)):
+                clean.append(start)
+
+    helper = threading.Thread(target=search, args=(size // 2, size), daemon=True)
+    helper.start()
+    search(0, size // 2)
+    helper.join()
+    return len(clean) == 2
 
 
 def _blocks_with(path: str, wanted: bytes) -> Iterator[tuple[int, bytes]]:
