@@ -1,6 +1,7 @@
 """`tidegate pipeline`, with the verbs that only read its files."""
 
 import json
+import pkgutil
 
 import click
 
@@ -18,8 +19,34 @@ from tidegate.document.render import RENDERERS
 from tidegate.document.wording import counted
 from tidegate.plan.results import Engine
 
+# The verbs in other files. Each is imported when it is asked for, so that no command waits for them all.
+_VERBS = {
+    "discover": "discover:discover",
+    "generate": "generate:generate",
+    "preview": "preview:preview",
+    "register": "register:register",
+    "release": "status:release",
+    "run": "run:run",
+    "status": "status:status",
+    "templates": "templates:templates",
+    "test": "unit_tests:unit_tests",
+    "verify": "verify:verify",
+}
 
-@click.group()
+
+class _Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted({*self.commands, *_VERBS})
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # Click suggests the nearest of the commands that it has, so an unknown name loads them all.
+        for name in [cmd_name] if cmd_name in self.list_commands(ctx) else _VERBS:
+            if name not in self.commands:
+                self.add_command(pkgutil.resolve_name(f"tidegate.cli.{_VERBS[name]}"))
+        return self.commands.get(cmd_name)
+
+
+@click.group(cls=_Verbs)
 def pipeline() -> None:
     """Validate, run and document pipeline files."""
 

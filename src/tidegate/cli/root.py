@@ -4,29 +4,11 @@ import click
 
 from tidegate.cli.catalog import catalog
 from tidegate.cli.data_commands import DataCommands
-from tidegate.cli.discover import discover
-from tidegate.cli.generate import generate
 from tidegate.cli.pipeline import pipeline
-from tidegate.cli.preview import preview
-from tidegate.cli.register import connection, register
-from tidegate.cli.run import run
-from tidegate.cli.status import release, status
-from tidegate.cli.templates import templates
-from tidegate.cli.unit_tests import unit_tests
-from tidegate.cli.verify import verify
+from tidegate.cli.register import connection
 
 PIPE_CLOSED = 141
 
-pipeline.add_command(discover)
-pipeline.add_command(generate)
-pipeline.add_command(preview)
-pipeline.add_command(register)
-pipeline.add_command(release)
-pipeline.add_command(run)
-pipeline.add_command(status)
-pipeline.add_command(templates)
-pipeline.add_command(unit_tests)
-pipeline.add_command(verify)
 catalog.add_command(connection)
 
 

@@ -2,7 +2,6 @@
 
 import fnmatch
 import functools
-import hashlib
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -141,6 +140,8 @@ def id_for(*names: str) -> str:
     for name in names:
         part = re.sub(r"[^A-Za-z0-9_-]|^-", "_", name)[:_LONGEST_ID_PART]
         if part != name.replace(" ", "_"):
+            import hashlib
+
             part = f"{part[: _LONGEST_ID_PART - 9]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
         parts.append(part)
     return ".".join(parts)

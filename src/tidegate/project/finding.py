@@ -1,7 +1,6 @@
 """Finds a project's `tidegate.yml`."""
 
 import os
-from pathlib import Path
 
 from tidegate.document.diagnostic import Mistake
 
@@ -32,12 +31,14 @@ def pipeline_file(path: str | os.PathLike[str] | None) -> str:
 
 def project_above(folder: str) -> str | None:
     """The `tidegate.yml` in a folder, or else the nearest one above it."""
-    start = Path(os.path.abspath(folder))
-    return next(filter(None, (_file_in(str(each)) for each in (start, *start.parents))), None)
+    folder = os.path.abspath(folder)
+    while not (found := _file_in(folder)) and folder != os.path.dirname(folder):
+        folder = os.path.dirname(folder)
+    return found
 
 
 def _file_in(folder: str) -> str | None:
-    paths = (str(Path(folder, name)) for name in PROJECT_FILES)
+    paths = (os.path.join(folder, name).removeprefix("./") for name in PROJECT_FILES)
     found = [path for path in paths if os.path.isfile(path)]
     if len(found) > 1:
         raise Mistake("no-project", f"the folder {folder} has both tidegate.yml and tidegate.yaml", "keep one of them")
