@@ -11,6 +11,7 @@ from tidegate.document.diagnostic import Diagnostic, Mistake, Span
 from tidegate.document.nodes import Document, Mapping, Node, Place, Scalar, Sequence
 from tidegate.document.wording import shown
 
+_USUAL_BYTES = 1 << 16
 MAX_BYTES = 10_000_000
 MAX_DEPTH = 100
 MAX_NODES = 1_000_000
@@ -73,7 +74,10 @@ def _refused(refusal: _Refusal, file: str, lines: tuple[str, ...]) -> Document:
 def _read(file: str) -> str:
     try:
         with open(file, "rb") as stream:
-            content = stream.read(MAX_BYTES + 1)
+            # A read sets aside room for all that it may get, which shows with a thousand small files.
+            content = stream.read(_USUAL_BYTES)
+            if len(content) == _USUAL_BYTES:
+                content += stream.read(MAX_BYTES)
         if len(content) > MAX_BYTES:
             raise _Refusal("too-large", "the file is larger than 10 MB", "split it into several files")
         text = content.decode("utf-8-sig")

@@ -1,5 +1,6 @@
 """Binds a spec again and again, as an editor does, and skips what has not changed."""
 
+import operator
 from collections.abc import Collection, Hashable, Mapping
 from typing import ClassVar
 
@@ -9,6 +10,7 @@ from tidegate.plan.loads import Node, Source, Target, TargetCheck, Transform, in
 from tidegate.plan.relation import Relation
 
 _MOST_KEPT = 20_000
+_settings_of = operator.attrgetter(*(name for name in TargetCheck._fields if name not in ("code", "site")))
 
 
 class RememberingValidator(SpecValidator):
@@ -24,6 +26,7 @@ class RememberingValidator(SpecValidator):
         self, targets: Collection[Target] | None = None, awaited: Mapping[str, Collection[str]] | None = None
     ) -> list[Diagnostic]:
         self._clean: dict[Hashable, Relation | None] = {}
+        self._input_keys: dict[str, tuple[Relation, Hashable]] = {}
         found = super().check(targets, awaited)
         # What follows from a mistake goes unchecked, and is likely to be back with the next keystroke.
         is_full = len(self._last) > _MOST_KEPT
@@ -31,12 +34,11 @@ class RememberingValidator(SpecValidator):
         return found
 
     def _is_bound(self, item: Node | TargetCheck, loaded: Collection[str]) -> bool:
-        last = self._last
         if (key := self._key(item)) is None:
             return super()._is_bound(item, loaded)
-        if key in last:
-            self._clean[key] = last[key]
-            if (rows := last[key]) is not None:
+        if key in self._last:
+            rows = self._clean[key] = self._last[key]
+            if rows is not None:
                 self.relations[item.id] = rows
             return True
         reported = len(self.diagnostics)
@@ -63,16 +65,19 @@ class RememberingValidator(SpecValidator):
             read, own = (item.target, *item.inputs), (_settings_of(item), _sql_of(item), self._written(target))
         if not all(name in self.relations for name in read):
             return None
-        return own, tuple((name, _columns_of(self.relations[name])) for name in read)
+        return own, tuple(map(self._input_key, read))
+
+    def _input_key(self, name: str) -> Hashable:
+        """An input's id and columns, which all its readers and checks ask for."""
+        rows = self.relations[name]
+        if name not in self._input_keys or self._input_keys[name][0] is not rows:
+            self._input_keys[name] = rows, (name, _columns_of(rows))
+        return self._input_keys[name][1]
 
     def _written(self, target: Target) -> Hashable:
         connection = self.loads.connections.get(target.connection)
         how = (target.write_mode, target.deletes, target.delete_when, target.primary_key, target.indexes)
         return target.id, connection and connection.type, how
-
-
-def _settings_of(check: TargetCheck) -> Hashable:
-    return tuple(value for name, value in zip(check._fields, check, strict=True) if name not in ("code", "site"))
 
 
 def _sql_of(item: Transform | TargetCheck) -> Hashable:

@@ -23,7 +23,7 @@ from tidegate.lsp.symbols import Completions, Symbol, symbol_at
 from tidegate.lsp.texts import EditorText
 
 # How long a change waits for another. Once one has come, they are a burst, which is validated when it has ended.
-WAIT_SECONDS = 0.005
+WAIT_SECONDS = 0.002
 BURST_WAIT_SECONDS = 0.2
 
 _SEVERITIES = {

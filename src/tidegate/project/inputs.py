@@ -47,7 +47,8 @@ def add_inputs(draft: Draft, macros: Macros, presume: Presume) -> None:
     for check in draft.section("checks"):
         _link(draft, tables, macros, check, targets.get(draft.expanded(check.text("target"))))
     for record in [*draft.section("transforms"), *draft.section("targets"), *draft.section("checks")]:
-        for name in (draft.expanded(name) for key in _NAMING_KEYS for name in record.texts(key)):
+        written = [name for key in _NAMING_KEYS if key in record.entries for name in record.texts(key)]
+        for name in map(draft.expanded, written):
             if name.lower() not in tables.ids:
                 tables.presume(name.split("."))
 

@@ -49,8 +49,8 @@ class Record:
 
     def text(self, key: str) -> str | None:
         """A single value as it is written. The compiler reports one of another shape."""
-        node = self.entries[key].node if self.has(key) else None
-        return node.text if isinstance(node, Scalar) else None
+        node = self.entries[key].node if key in self.entries else None
+        return node.text if isinstance(node, Scalar) and not is_empty(node) else None
 
     def items(self, key: str) -> list[Entry]:
         """The items of a list, which may also be written as one value or as `a, b`."""
