@@ -186,7 +186,7 @@ def _place_of(name: TableName, text: str, code: Place) -> Place:
     return code.narrowed_to(written, line)
 
 
-class _Table(NamedTuple):
+class _TableIdentity(NamedTuple):
     """Two names stand for one table if they agree in all of this."""
 
     home: object
@@ -206,8 +206,8 @@ class _TableIds:
         self._declared = set(self.ids)
         self._found: dict[tuple[str, str], bool] = {}
         self._homes: dict[str, tuple[object, dict[str, str]]] = {}
-        self.written: dict[_Table, str] = {}
-        self.read: dict[_Table, str] = {}
+        self.written: dict[_TableIdentity, str] = {}
+        self.read: dict[_TableIdentity, str] = {}
         # The targets by their objects alone, each with its database.
         self.by_object: dict[str, list[tuple[str, object]]] = {}
         for target in draft.section("targets"):
@@ -317,11 +317,11 @@ class _TableIds:
         refs = {target.text("connection_ref") for target in self.draft.section("targets")}
         return refs.pop() if len(refs) == 1 else None
 
-    def _address_of(self, record: Record) -> _Table | None:
+    def _address_of(self, record: Record) -> _TableIdentity | None:
         connection, name = self.draft.connection(record.text("connection_ref")), record.text("object")
         return self._address(connection, name) if connection and name and connection.type != FILES else None
 
-    def _address(self, connection: Connection, table: str) -> _Table:
+    def _address(self, connection: Connection, table: str) -> _TableIdentity:
         if connection.id not in self._homes:
             settings = {name: self.draft.expanded(value) for name, value in connection.config.items()}
             home = address_of(connection, settings, "", os.path.abspath(self.draft.folder)).home
@@ -334,7 +334,7 @@ class _TableIds:
         if connection.type == "postgres":
             # It may have both "Orders" and orders, which an address takes for one table.
             name = table.replace('"', "")[-len(name) :]
-        return _Table(home, name, open_variables)
+        return _TableIdentity(home, name, open_variables)
 
 
 def _as_object(name: TableName, dialect: str) -> str:
