@@ -94,6 +94,7 @@ def test_writers_go_on_when_the_loading_user_has_lost_its_rights(shop):
     assert shop.run() == ORDERS_EDITED
 
 
+@pytest.mark.server
 def test_a_renamed_label_of_an_enum(mart):  # noqa: F811
     shop = mart(
         "postgres", "duckdb", sql="SELECT city::TEXT AS city, count(*) AS n FROM orders GROUP BY 1", by=["city"]
