@@ -72,6 +72,7 @@ def outcome(file, target, **options):
     content = json.dumps(records(path), default=str) if target.endswith("parquet") else read(path)
     entry = json.loads(read(f"out/.tidegate/{target}.journal"))["entries"][-1]
     [load] = result.loads
+    entry["state"] = re.sub(r'"loaded_at": "[^"]*"', "", entry["state"])
     # The times of scd2's versions are those of the runs.
     content = re.sub(r"[\d-]{10}[ T][\d:.]+(\+00(:00)?|Z)", "NOW", content)
     return load.status, load.rows, load.checks, said(result), content, entry["rows"], entry["columns"], entry["state"]
