@@ -106,4 +106,5 @@ def next_state(pipeline: str, start: Start, prepared: Prepared, routes_rows: boo
             made[column.name] = column.native
     others = {} if change.clears else state.pipelines
     unknown_rows = state.unknown_rows if prepared.leaves_unknown_rows else None
-    return State({**others, pipeline: prepared.record}, untyped, made, routes_rows, unknown_rows)
+    comments = start.stored.comments
+    return State({**others, pipeline: prepared.record}, untyped, made, routes_rows, unknown_rows, comments=comments)

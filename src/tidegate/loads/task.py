@@ -7,9 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, cast
 
 from tidegate.commands.columns import note_doubtful_text
-from tidegate.connectors.connector import Change
 from tidegate.connectors.errors import is_unanswered
-from tidegate.connectors.statements import is_current
 from tidegate.connectors.warehouse import Warehouse
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -17,17 +15,18 @@ from tidegate.loads.batch import Batches
 from tidegate.loads.changes.edits import Edits
 from tidegate.loads.checks.deferred import run_deferred_checks
 from tidegate.loads.checks.runner import CheckRunner
+from tidegate.loads.commenting import Commenting
 from tidegate.loads.executors.local import Executor, NotPushed
 from tidegate.loads.guarding import guarded
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.preparing import Preparation, Start
 from tidegate.loads.resuming import Prepared, next_state, starting_point
+from tidegate.loads.row_counts import rows_written
 from tidegate.loads.state import LastLoad, State
 from tidegate.plan.placement import unrunnable
 from tidegate.plan.write_mode import End
 
 if TYPE_CHECKING:
-    from tidegate.loads.commenting import Commenting
     from tidegate.loads.finishing import Finishing
     from tidegate.loads.refresh.recomputing import GroupRecomputation
     from tidegate.loads.refresh.recording import Recorder
@@ -51,15 +50,11 @@ class Load:
         self.executor = Executor(self.session)
         self.why_local = ""
         self.refresh: GroupRecomputation | None = None
-        # The stamp that the load leaves on a table that a refresh relies on.
-        self.stamp: str | None = None
         self.notes: tuple[str, ...] = ()
         # Of the rows that are written, those that the target lacked.
         self.added = 0
         # From then on, a failure may leave the new rows in the target.
         self.has_begun_commit = False
-        # As in the state that the load has found.
-        self.comments: dict[str, dict[str, str]] = {}
         self._may_pass_through = plan.may_pass_through(task)
         # What to assume of a target with no rows, if its state does not say whether a trigger routes them.
         self._was_emptied = True
@@ -88,7 +83,6 @@ class Load:
         self.destination.keeps_stamp = feeds_refresh or self.target.mode.follows_groups
         finishing = self._finishing()
         start = starting_point(self.plan, self.task, self.destination, self.dialect, self._was_emptied)
-        self.comments = dict(start.stored.comments or {})
         edits = Edits(self.plan, self.task, start.record)
         edits.refuse_mixed_logic()
         start = edits.told(start)
@@ -114,43 +108,23 @@ class Load:
         self._check(prepared)
         state = next_state(self.plan.pipeline, start, prepared, routes_rows)
         if not routes_rows:
-            state = replace(state, rows_written=self._rows_written(start, prepared.change))
+            written = rows_written(self.destination, self.dialect, self.target, start, prepared.change, self.added)
+            state = replace(state, rows_written=written)
         if self.destination.keeps_stamp:
-            self.stamp = self._left_stamp(prepared, count)
-        if recorder:
-            state = recorder.logged_in(state, count, self.stamp)
-        self._commit(self.refresh.remembered_in(state, self.stamp) if self.refresh else state)
+            from tidegate.loads.refresh.recording import left_stamp
+
+            stamp = left_stamp(self.target, self.destination, prepared.change, count)
+            state = self._with_refresh(recorder.logged_in(state, count, stamp) if recorder else state, stamp)
+        self._commit(state)
         if any(cursor.token for record in start.stored.pipelines.values() for cursor in record.sources.values()):
             from tidegate.loads.cursors.left_slots import note_left_slots
 
             note_left_slots(self.scope, self.plan.pipeline, start.stored, prepared.record)
         return count, prepared
 
-    def _rows_written(self, start: Start, change: Change) -> int | None:
-        """The next `State.rows_written`. Only a load that has removed rows counts the table's."""
-        target, before = self.target, start.state.rows_written
-        if target.mode.replaces_rows or target.removes_keys or target.after_sql:
-            return None
-        if not start.has_rows:
-            return self.added
-        if change.clears:
-            return self._current_rows()
-        if before is None:
-            return None
-        # Some of the removed rows may have been added by hand.
-        return min(before + self.added, self._current_rows()) if self.destination.removed else before + self.added
-
-    def _current_rows(self) -> int:
-        alias = self.dialect.aliases[0]
-        rows = f"{self.destination.table()} AS {alias} WHERE {is_current(self.dialect, self.target.mode, alias)}"
-        return int(self.destination.rows(f"SELECT COUNT(*) FROM {rows}")[0][0])
-
-    def _left_stamp(self, prepared: Prepared, count: int) -> str | None:
-        from tidegate.loads.refresh.recording import columns_after, reshapes
-
-        destination, change = self.destination, prepared.change
-        is_changed = bool(count or destination.removed or change.clears or reshapes(change) or self.target.after_sql)
-        return destination.left_stamp(columns_after(destination, change), is_changed)
+    def _with_refresh(self, state: State, stamp: str | None) -> State:
+        """Adds what a refresh was computed from, and the stamp that it leaves on its table."""
+        return self.refresh.remembered_in(state, stamp) if self.refresh else state
 
     def _recorder(self, start: Start, prepared: Prepared) -> "Recorder":
         """Finds the groups that the change will touch, for the refreshes that read the target."""
@@ -195,23 +169,10 @@ class Load:
         self.scope.at(self.target)
         now, destination = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"), self.destination
         last_load = LastLoad(loaded_at=now, added=self.added, changed=destination.changed, removed=destination.removed)
-        commenting = self._commenting()
-        if commenting and commenting.digests:
-            self.comments[self.plan.pipeline] = commenting.digests
+        commenting = Commenting(self.scope, self.target, self.plan.pipeline, state)
         self.has_begun_commit = True
-        destination.commit(replace(state, last_load=last_load, comments=self.comments or None).text())
-        if commenting:
-            commenting.apply(self.scope, destination)
-
-    def _commenting(self) -> "Commenting | None":
-        """What keeps the table's comments, if the target has descriptions or has had some."""
-        earlier = self.comments.pop(self.plan.pipeline, {})
-        if self.scope.is_preview or not (earlier or self.target.description or self.target.column_descriptions):
-            return None
-        from tidegate.loads.commenting import Commenting, comments_class
-
-        kind = comments_class(self.scope, self.target)
-        return Commenting(kind, self.target, earlier) if kind else None
+        destination.commit(replace(state, last_load=last_load, comments=commenting.recorded()).text())
+        commenting.apply(destination)
 
     def in_doubt(self, mistake: Mistake) -> Mistake:
         """The mistake to report. No retry may follow a lost commit where a second load would double the rows."""
@@ -271,7 +232,7 @@ class Load:
 
     def _prepare(self, start: Start, is_bound: bool) -> Prepared:
         prepared = guarded(self._preparation(start, is_bound))
-        self.checks.prepare(self.destination, prepared.change, self.executor, prepared)
+        self.checks.prepare(self.destination, self.executor, prepared)
         self.notes = prepared.notes
         return prepared
 

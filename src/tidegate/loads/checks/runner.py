@@ -43,15 +43,21 @@ class CheckRunner:
         self._preview = ""
         self._inputs: dict[str, dict[str, Table]] = {}
 
-    def prepare(
-        self, destination: Destination, change: Change, executor: Executor, load: Prepared | None = None
-    ) -> None:
+    def prepare(self, destination: Destination, executor: Executor, load: Prepared) -> None:
         """Before the write, since nothing can be read from the target's connection after it."""
+        self._read_ahead(destination, executor, load.change)
+        self._find_zones(load)
+
+    def prepare_for_repair(self, destination: Destination, executor: Executor, change: Change) -> None:
+        """For a change that mends a target, whose rows do not come by the way of a load."""
+        self._read_ahead(destination, executor, change)
+        self._find_zones(None)
+
+    def _read_ahead(self, destination: Destination, executor: Executor, change: Change) -> None:
         self._read_inputs(destination, executor)
         old = destination.checked_columns(change) if self.checks else []
         columns = {column.name: column for column in (*old, *change.created, *change.added, *change.retyped)}
         self._columns = [column for name, column in columns.items() if name not in change.dropped]
-        self._find_zones(load)
 
     def prepare_as_committed(self, destination: Destination) -> None:
         """For checks of a target that nothing is being written to."""

@@ -135,6 +135,12 @@ class Recorder:
         return replace(state, changes=self.log.stored())
 
 
+def left_stamp(target: Target, destination: Destination, change: Change, count: int) -> str | None:
+    """The stamp that a written change, with `count` new or changed rows, leaves on a table that a refresh relies on."""
+    is_changed = bool(count or destination.removed or change.clears or reshapes(change) or target.after_sql)
+    return destination.left_stamp(columns_after(destination, change), is_changed)
+
+
 def edits_rows_afterwards(target: Target) -> bool:
     """Whether the target's `after_sql` may change rows."""
     return any(not text.lstrip().lower().startswith(_LEAVES_ROWS) for text in target.after_sql)

@@ -12,6 +12,7 @@ from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.preparing import Preparation, Start
 from tidegate.loads.refresh.pending import InputVersions, Refreshed
 from tidegate.loads.resuming import Prepared
+from tidegate.loads.row_counts import current_rows
 from tidegate.loads.state import PipelineState, State
 from tidegate.loads.task import Load
 from tidegate.loads.verify.comparison import TargetComparison
@@ -73,7 +74,7 @@ class Repair(Load):
         if not mending.mended:
             raise _NothingToWrite
         change = self._change(start, comparison, mending)
-        self.checks.prepare(self.destination, change, self.executor)
+        self.checks.prepare_for_repair(self.destination, self.executor, change)
         record = start.record or PipelineState(self.target.write_mode, [c.name for c in change.rows.columns], {})
         if mending.loads_reread_rows:
             record = replace(record, sources=comparison.last_run.with_reread_rows_seen())
@@ -109,14 +110,16 @@ class Repair(Load):
                 raise Mistake("repair-failed", message, hint, argument="object", summary=message)
         super()._check(prepared)
 
-    def _rows_written(self, start: Start, change: Change) -> int | None:
-        """Counts anew, since the comparison has accounted for every row but the stray ones."""
-        if super()._rows_written(start, change) is None:
-            return None
-        return self._current_rows() - self._strays
-
-    def _commit(self, state: State) -> None:
+    def _with_refresh(self, state: State, stamp: str | None) -> State:
         """A refresh that now equals its query need not recompute everything in its next run."""
         if self._refreshed and self.result.status == "repaired":
-            state = replace(state, refreshed=self._refreshed._replace(stamp=self.stamp).stored())
+            return replace(state, refreshed=self._refreshed._replace(stamp=stamp).stored())
+        return state
+
+    def _commit(self, state: State) -> None:
+        """Counts the rows anew, since the comparison has accounted for every row but the stray ones."""
+        if state.rows_written is not None:
+            state = replace(
+                state, rows_written=current_rows(self.destination, self.dialect, self.target) - self._strays
+            )
         super()._commit(state)

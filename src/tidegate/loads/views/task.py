@@ -35,8 +35,7 @@ class ViewLoad(Load):
             definitions = definitions_of(scope, target, self.destination)
             if (is_view := definitions.is_view()) is False:
                 self._refuse_losing_rows()
-            if is_view is not None and comments_class(scope, target):
-                self.comments = self._stored_comments()
+            comments = self._stored_comments() if is_view is not None and comments_class(scope, target) else None
             query, columns = _BoundQuery(scope, target, definitions).written()
             assert columns
             scope.at(target)
@@ -50,17 +49,17 @@ class ViewLoad(Load):
             Finishing(target, definitions).after_write(None)
             record = PipelineState(target.write_mode, [column.name for column in columns], {})
             record = replace(record, logic=recorded_logic(scope.loads, target))
-            self._commit(State({self.plan.pipeline: record}))
+            self._commit(State({self.plan.pipeline: record}, comments=comments))
         self.notes = tuple(definitions.notes)
         self.checks.results += run_deferred_checks(scope, self.plan, self.task)
         return 0
 
-    def _stored_comments(self) -> dict[str, dict[str, str]]:
+    def _stored_comments(self) -> dict[str, dict[str, str]] | None:
         """A view needs nothing else of its state, so it does without one that is damaged."""
         text = self.destination.state()
         with contextlib.suppress(Mistake):
-            return parse_state(text).comments or {}
-        return {}
+            return parse_state(text).comments
+        return None
 
     def _refuse_losing_rows(self) -> None:
         """A table makes way only in a rebuild, and not even then if no load could bring its rows back."""
