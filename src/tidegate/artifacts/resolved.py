@@ -94,7 +94,7 @@ def _given(values: Mapping[str, object]) -> dict[str, str]:
 def _step_arguments(step: Step) -> dict[str, str]:
     inputs: dict[str, list[str]] = {}
     for item in step.inputs:
-        inputs.setdefault(item.argument, []).append(_input(item))
+        inputs.setdefault(item.argument, []).append(_input(item) + _settings(item))
     arguments = {name: ", ".join(items) for name, items in inputs.items()}
     arguments |= {name: _value(value) for name, value in step.arguments.items() if name not in ("output", "format_out")}
     arguments |= step.unresolved
@@ -153,6 +153,11 @@ def _input(item: Input) -> str:
     if item.path and item.step:
         return f"{item.path} (from step {item.step})"
     return item.path or f"the rows of step {item.step}"
+
+
+def _settings(item: Input) -> str:
+    settings = "; ".join(f"{name}: {_value(value)}" for name, value in item.settings.items())
+    return f" ({settings})" if settings else ""
 
 
 def _value(value: object) -> str:

@@ -1,5 +1,7 @@
 """Makes a CLI command from each data command's declaration, when it is first needed."""
 
+import os
+import re
 from typing import Any
 
 import click
@@ -12,7 +14,7 @@ from tidegate.commands.registry import GROUPS, find_command, subcommands, top_le
 from tidegate.commands.values import value_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import node_from
-from tidegate.document.wording import nearest
+from tidegate.document.wording import nearest, shown
 
 _METAVARS = {
     Kind.PATH: "PATH",
@@ -89,11 +91,26 @@ def _checked(parameter: Parameter, value: Any) -> Any:
             raise click.UsageError(f"{_flag(parameter.name)} can be given only once.")
         [value] = value
     try:
-        if not parameter.is_input:
-            value_of(parameter, node_from(value), lambda node: node.text)
+        if parameter.is_input:
+            return [*map(_with_settings, value)] if isinstance(value, tuple) else _with_settings(value)
+        value_of(parameter, node_from(value), lambda node: node.text)
     except Mistake as mistake:
         raise click.BadParameter(f"{mistake.message}; {mistake.hint}", param_hint=_flag(parameter.name)) from None
     return value
+
+
+def _with_settings(text: str) -> object:
+    """Reads a file that is written with its settings, as in a step: `{path: a.csv, skip_footer: 1}`."""
+    if not re.match(r"\{.*path[\"']?:", text, re.DOTALL) or os.path.exists(text):
+        return text
+    import yaml
+
+    try:
+        # This loader leaves every value as the text that was typed.
+        return yaml.load(text, yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        hint = "write it as '{path: a.csv, skip_footer: 1}', with double quotes around a glob or a comma"
+        raise Mistake("bad-value", f"cannot read {shown(text)}", hint) from None
 
 
 def _flag(name: str) -> str:

@@ -18,6 +18,7 @@ from tidegate.engine.session import Session
 from tidegate.formats.files import COPY_BUFFER, DataFile, split_compression
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import FORMATS, format_named_by, format_of
+from tidegate.formats.shared_encoding import refuse_garbling
 from tidegate.formats.source import FileSource
 from tidegate.plan.graph import STANDARD_STREAM
 from tidegate.plan.paths import JOURNAL_FOLDER, covers, fixed_start, identity, is_glob, is_hidden, is_remote, is_stream
@@ -164,6 +165,10 @@ class Inputs:
             message = f"{path} stands for files of several formats: {', '.join(formats.values())}"
             raise Mistake("bad-input", message, "use a glob with one extension", argument="input")
         format_name = next(iter(formats))
+        if [path] != [file.name for file in files] and not is_stream(path):
+            options = options._replace(shared=ReadOptions._fields)
+        for file in files:
+            refuse_garbling(file, options, self.will_run)
         name = files[0].name if len(files) == 1 and path in (files[0].name, STANDARD_STREAM) else path
         return FORMATS[format_name].source_class()(name, format_name, files, options, self.session)
 

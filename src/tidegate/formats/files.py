@@ -82,7 +82,7 @@ class DataFile:
     def open_text(self, encoding: str | None) -> Iterator[IO[str]]:
         try:
             with self.open_bytes() as stream:
-                yield io.TextIOWrapper(stream, "utf-8-sig" if _is_utf8(encoding) else encoding, newline="")
+                yield io.TextIOWrapper(stream, "utf-8-sig" if is_utf8(encoding) else encoding, newline="")
         except UnicodeError:
             raise self.wrong_encoding(encoding, self._first_undecodable_line(encoding)) from None
 
@@ -99,7 +99,7 @@ class DataFile:
         return None
 
     def is_plain(self, encoding: str | None) -> bool:
-        return _is_utf8(encoding) and not self.compression
+        return is_utf8(encoding) and not self.compression
 
     def plain_path(self, encoding: str | None = None) -> str:
         """A path to the content as uncompressed UTF-8, which the engine can read in parallel."""
@@ -107,7 +107,7 @@ class DataFile:
             return self.path
         if encoding not in self._plain_paths:
             path = self.scratch_path()
-            if _is_utf8(encoding):
+            if is_utf8(encoding):
                 with self.open_bytes() as stream, open(path, "wb") as copy:
                     shutil.copyfileobj(stream, copy, COPY_BUFFER)
             else:
@@ -120,5 +120,5 @@ class DataFile:
         return self._plain_paths[encoding]
 
 
-def _is_utf8(encoding: str | None) -> bool:
+def is_utf8(encoding: str | None) -> bool:
     return encoding in (None, "utf-8", "utf-8-sig")

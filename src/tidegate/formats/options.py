@@ -37,6 +37,8 @@ class ReadOptions(NamedTuple):
     types: Mapping[str, str] = MappingProxyType({})
     # Whether `types` is for several inputs, each of which may lack some of its columns.
     shares_types: bool = False
+    # The options that are given for several files at once, and so may not be meant for each of them.
+    shared: tuple[str, ...] = ()
     null_values: tuple[str, ...] = ()
     on_error: Literal["fail", "skip"] = "fail"
     # For fixlengths: what to do with rows of the wrong length, and what short ones are padded with.

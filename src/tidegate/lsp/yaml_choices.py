@@ -113,6 +113,8 @@ def _in_step_file(pipeline: OpenPipeline, cursor: YamlCursor, may_be_key: bool) 
     if not (command and (parameter := command.parameter(cursor.keys[2]))):
         return []
     if parameter.is_input:
+        if cursor.is_key or cursor.keys[3:] not in ([], ["path"]):
+            return []
         names = [*pipeline.steps]
         earlier = names[: names.index(step.name)] if step else names
         return [_step_symbol(pipeline, pipeline.steps[name]) for name in earlier]

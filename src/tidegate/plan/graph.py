@@ -1,6 +1,7 @@
 """The plan: plain data that validation, the dry run, the diagram and the run all read."""
 
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
@@ -23,6 +24,9 @@ class Input(NamedTuple):
     path: str | None
     step: str | None
     place: Place
+    # The reading arguments that are for this input alone, and where each stands.
+    settings: Mapping[str, Any] = MappingProxyType({})
+    setting_places: Mapping[str, Place] = MappingProxyType({})
 
 
 class Output(NamedTuple):
@@ -56,6 +60,10 @@ class Step(NamedTuple):
     def output_path(self) -> str | None:
         """The output's path, as it was written where it holds a variable with no value."""
         return self.output.path if self.output else self.unresolved.get("output")
+
+    def values_of(self, name: str) -> list[Any]:
+        """The values that the step, or one of its inputs, gives to a reading argument."""
+        return [given[name] for given in (self.arguments, *(item.settings for item in self.inputs)) if name in given]
 
     def report(self, mistake: Mistake, severity: Severity = "error") -> Diagnostic:
         return self.argument_places.get(mistake.argument, self.place).report(mistake, severity)

@@ -64,7 +64,7 @@ def spec_or(step_file: Schema) -> Schema:
     return {
         "$schema": step_file.pop("$schema"),
         "title": "Tidegate pipeline",
-        "$defs": spec.pop("$defs"),
+        "$defs": spec.pop("$defs") | step_file.pop("$defs"),
         "if": {"required": ["steps"]},
         "then": step_file,
         "else": spec,

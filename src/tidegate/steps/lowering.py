@@ -19,19 +19,34 @@ from tidegate.formats.registry import stem_of
 from tidegate.formats.source import FileSource
 from tidegate.plan import names
 from tidegate.plan.graph import STANDARD_STREAM, Input, Step
+from tidegate.plan.paths import covers, identity
 from tidegate.plan.relation import Relation
 
 if TYPE_CHECKING:
     from tidegate.connectors.connector import Connector
 
 
-def read_options(step: Step) -> ReadOptions:
+def read_options(step: Step, item: Input | None = None) -> ReadOptions:
+    """How a step reads its files, or this one of its inputs, whose own settings come first."""
     command = find_command(step.command)
     assert command
-    shared = [name for name in command.reading_arguments if name in ReadOptions._fields]
-    given = {name: step.arguments[name] for name in shared if name in step.arguments}
-    shares_types = "types" in given and len(paths_read(step)) > 1
-    return ReadOptions(**given, **command.read_options(step.arguments), shares_types=shares_types)
+    for_reader = [name for name in command.reading_arguments if name in ReadOptions._fields]
+    given = {name: step.arguments[name] for name in for_reader if name in step.arguments}
+    own = dict(item.settings) if item else {}
+    has_several = bool(given) and len(paths_read(step)) > 1
+    shared = tuple(name for name in given if has_several and name not in own)
+    shares_types = "types" in given and (has_several or len(step.inputs) > 1)
+    if "types" in own and "types" in given:
+        replaced = set(map(names.folded, own["types"]))
+        kept = {name: kind for name, kind in given["types"].items() if names.folded(name) not in replaced}
+        own["types"] = {**kept, **own["types"]}
+    options = {**given, **command.read_options(step.arguments), **own}
+    return ReadOptions(**options, shared=shared, shares_types=shares_types)
+
+
+def inputs_at(step: Step, path: str) -> list[Input]:
+    """Those of a step's inputs that name this path."""
+    return [item for item in step.inputs if item.path and identity(item.path) == identity(path)]
 
 
 class StepSite(NamedTuple):
@@ -43,6 +58,8 @@ class StepSite(NamedTuple):
     def report(self, mistake: Mistake, severity: Severity = "error") -> Diagnostic:
         if self.input and mistake.argument == "input":
             return self.input.place.report(mistake, severity)
+        if self.input and mistake.argument in self.input.setting_places:
+            return self.input.setting_places[mistake.argument].report(mistake, severity)
         return self.step.report(mistake, severity)
 
 
@@ -75,7 +92,17 @@ class StepLowering(EngineScope[StepSite]):
         return StepSite(self.step, self._input)
 
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
-        return self._table_of(self.inputs.open(path, options or read_options(self.step)), path)
+        return self._table_of(self.inputs.open(path, options or self.options_for(path)), path)
+
+    def options_for(self, path: str) -> ReadOptions:
+        """How the current step reads a path. One that a query names has the settings of the input that it is."""
+        if self._input:
+            return read_options(self.step, self._input)
+        items = [item for item in self.step.inputs if item.path and covers(item.path, path)]
+        if any(item.settings != items[0].settings for item in items):
+            message = f"{path} is among the inputs several times, with different settings"
+            raise Mistake("sql-table", message, "name the table by its sheet, or read each in a step", argument="query")
+        return read_options(self.step, items[0] if items else None)
 
     def _table_of(self, source: FileSource, path: str) -> Table:
         rows = self.rows_in(source)
@@ -130,7 +157,10 @@ class StepLowering(EngineScope[StepSite]):
         try:
             if item.path is not None and not self.step.unresolved.keys() & ReadOptions._fields:
                 table = self.read(item.path)
-                return table._replace(names=(*table.names, *filter(None, [item.step])))
+                # The file may lack a column of the step's `types`, but none of its own.
+                for wanted in item.settings.get("types", ()):
+                    names.require(wanted, table.rows.names, item.path, "types")
+                return table._replace(names=(*table.names, *filter(None, [item.step, item.settings.get("table")])))
             if item.path is None and item.step and (rows := self.results[item.step]):
                 return Table(rows, (item.step,), None, None)
         except Mistake as mistake:

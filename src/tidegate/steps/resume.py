@@ -66,7 +66,10 @@ class Checkpoints:
         earlier = [self.keys[name] for name in self._feeders(batch)]
         if not (all(earlier) and all(map(_is_repeatable, batch))):
             return None
-        steps = [(s.name, s.command, s.arguments, [item[:3] for item in s.inputs], s.output) for s in batch]
+        steps = [
+            (s.name, s.command, s.arguments, [(*item[:3], dict(item.settings)) for item in s.inputs], s.output)
+            for s in batch
+        ]
         # An upgrade may change results, and it changes this file's time.
         return hashlib.sha256(ascii([os.stat(__file__).st_mtime_ns, earlier, steps]).encode()).hexdigest()
 

@@ -25,7 +25,7 @@ from tidegate.plan.relation import Cells, Column, Relation
 from tidegate.plan.results import Written
 from tidegate.plan.sql import Sql, joined, raise_refusal, sql
 from tidegate.steps.batches import batches, file_readers_of, last_checks, readers_of
-from tidegate.steps.lowering import StepLowering, read_options
+from tidegate.steps.lowering import StepLowering, inputs_at, read_options
 from tidegate.steps.read_back import DELIMITERS, WrittenFile, no_rows, with_confirmed_types
 from tidegate.steps.resume import Checkpoints
 from tidegate.steps.writing import file_for, rejects_path, write_rejects, write_rows
@@ -258,7 +258,7 @@ class StepRunner(StepLowering):
 
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
         self.checkpoints.note_read(self.batch[-1].name, path)
-        options = options or read_options(self.step)
+        options = options or self.options_for(path)
         if produced := self._produced.get(identity(path)):
             return self._read_own(path, self.inputs.data_files(path), produced, options)
         paths = self.inputs.matching(path) if self._produced else []
@@ -336,7 +336,11 @@ class StepRunner(StepLowering):
                 for step, path in files_behind(self.plan.steps, self.step.name)
                 if self.inputs.matching(path)
             ]
-            inputs = (self.inputs.open(path, read_options(step)) for step, path in files)
+            inputs = (
+                self.inputs.open(path, read_options(step, item))
+                for step, path in files
+                for item in inputs_at(step, path) or [None]
+            )
             load = load._replace(is_empty_delivery=any(self._is_empty(source.relation()) for source in inputs))
         self._loads.append(load)
 

@@ -5,6 +5,7 @@ from typing import Any
 from tidegate.commands.declaration import Command, Kind, Parameter
 from tidegate.commands.registry import ALIASES, DEFAULT_SUBCOMMANDS, GROUPS, all_commands, subcommands
 from tidegate.steps.compiler import HEADER_KEYS
+from tidegate.steps.input_settings import INPUT_SETTINGS
 
 Schema = dict[str, Any]
 
@@ -13,6 +14,8 @@ _SCALAR: Schema = {"type": ["string", "number", "boolean", "null"]}
 _LIST: Schema = {"type": "array", "items": _SCALAR}
 _MAPPING: Schema = {"type": "object", "additionalProperties": _SCALAR}
 _VARIABLE_OR_EMPTY: Schema = {"type": ["string", "null"], "pattern": r"\$|^$"}
+_INPUT: Schema = {"$ref": "#/$defs/input"}
+_INPUTS: Schema = {"type": "array", "items": {"anyOf": [_SCALAR, _INPUT]}}
 _SHAPES: dict[Kind, list[Schema]] = {
     Kind.FLAG: [{"type": "boolean"}, _VARIABLE_OR_EMPTY],
     Kind.COUNT: [{"type": "integer"}, _VARIABLE_OR_EMPTY],
@@ -20,8 +23,8 @@ _SHAPES: dict[Kind, list[Schema]] = {
     Kind.FIELDS: [_SCALAR, _LIST],
     Kind.TEXTS: [_SCALAR, _LIST, _MAPPING],
     Kind.PAIRS: [_SCALAR, _LIST, _MAPPING],
-    Kind.INPUT: [_SCALAR, _LIST | {"maxItems": 1}],
-    Kind.INPUTS: [_SCALAR, _LIST],
+    Kind.INPUT: [_SCALAR, _INPUT, _INPUTS | {"maxItems": 1}],
+    Kind.INPUTS: [_SCALAR, _INPUT, _INPUTS],
 }
 
 
@@ -62,7 +65,16 @@ def step_file_schema() -> Schema:
             "variables": {"type": ["object", "null"], "additionalProperties": {"anyOf": [_SCALAR, _LIST]}},
             "steps": {"type": "array", "minItems": 1, "items": step},
         },
+        "$defs": {"input": _input_with_settings()},
     }
+
+
+def _input_with_settings() -> Schema:
+    properties: Schema = {"path": _SCALAR | {"description": "The file, folder or glob that these settings are for."}}
+    for name, parameter in INPUT_SETTINGS.items():
+        if name == parameter.name:
+            properties |= dict.fromkeys(_spellings(name, *parameter.arg.aliases), _value(parameter))
+    return {"type": "object", "required": ["path"], "additionalProperties": False, "properties": properties}
 
 
 def _has_command(name: str) -> Schema:

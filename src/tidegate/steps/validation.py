@@ -20,11 +20,11 @@ from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.read_arguments import unused_options
 from tidegate.formats.registry import FORMATS, format_named_by, stem_of
 from tidegate.plan import types
-from tidegate.plan.graph import STANDARD_STREAM, Output, Plan, Step
+from tidegate.plan.graph import STANDARD_STREAM, Input, Output, Plan, Step
 from tidegate.plan.paths import covers, identity, is_remote, is_stream
 from tidegate.plan.relation import Column, Relation
 from tidegate.steps.batches import early_reads
-from tidegate.steps.lowering import StepLowering, read_options
+from tidegate.steps.lowering import StepLowering, StepSite, inputs_at, read_options
 from tidegate.steps.read_back import WrittenFile
 from tidegate.steps.writing import file_for
 
@@ -85,22 +85,24 @@ class StepValidator(StepLowering):
         return is_bound or has_errors(self.diagnostics[before:]) or not command
 
     def _check_reading_arguments(self, step: Step, command: Command, tables: list[Table]) -> None:
-        if not any(name in step.arguments for name in command.reading_arguments) or "format_in" in step.unresolved:
-            return
-        if has_unknown_paths(step, command):
-            return
-        options = read_options(step)
         opened = {identity(table.path): table.source.format for table in tables if table.path and table.source}
-        formats = set()
-        for path in paths_read(step):
+
+        def format_of(path: str, item: Input | None) -> str | None:
             output = self.writers[path].output if path in self.writers else None
             written_as = output.format if output else None
-            format_name = options.format_in or opened.get(path) or written_as or format_named_by(path)
-            if not format_name:
-                return
-            formats.add(format_name)
-        if formats:
-            for mistake in unused_options(options, formats):
+            return read_options(step, item).format_in or opened.get(path) or written_as or format_named_by(path)
+
+        if "format_in" in step.unresolved:
+            return
+        for item in step.inputs:
+            if item.settings and item.path and (format_name := format_of(identity(item.path), item)):
+                unused = unused_options(ReadOptions(**item.settings), [format_name])
+                self.diagnostics += map(StepSite(step, item).report, unused)
+        if not any(name in step.arguments for name in command.reading_arguments) or has_unknown_paths(step, command):
+            return
+        formats = [format_of(path, item) for path in paths_read(step) for item in inputs_at(step, path) or [None]]
+        if formats and all(formats):
+            for mistake in unused_options(read_options(step), set(filter(None, formats))):
                 self.report(mistake)
 
     def _check_side_files(self, step: Step, command: Command) -> None:
@@ -147,7 +149,7 @@ class StepValidator(StepLowering):
         writer = self.writers.get(identity(path))
         output = writer.output if writer and not is_stream(path) else None
         if writer and output and output.format and not output.is_folder and (rows := self.results[writer.name]):
-            read_back = _as_read_back(rows, file_for(writer, []), options or read_options(self.step))
+            read_back = _as_read_back(rows, file_for(writer, []), options or self.options_for(path))
             return Table(read_back, (stem_of(path),), path, None, is_own_output=True)
         self._require_files(path, "input")
         return super().read(path, options)
@@ -233,7 +235,7 @@ def refuse_harmful(output: Output, paths_read: Iterable[str]) -> None:
 def unmasked_rejects(steps: Sequence[Step]) -> list[Diagnostic]:
     """The steps that would set rows aside as they were read, in a place that nobody chose, ahead of a mask."""
     masks = {step.name: step.name for step in steps if step.command == "mask"}
-    skipping = [step for step in steps if step.arguments.get("on_error") == "skip"]
+    skipping = [step for step in steps if "skip" in step.values_of("on_error")]
     if not (masks and skipping):
         return []
     for name, feeders in reversed(direct_feeders(steps).items()):

@@ -12,12 +12,13 @@ from tidegate.commands.shared_arguments import IGNORED
 from tidegate.commands.values import texts_of, value_of
 from tidegate.document.checker import Checker, Entry, key_place
 from tidegate.document.diagnostic import Mistake, Severity
-from tidegate.document.nodes import Node, Place, Scalar, Sequence, is_empty
+from tidegate.document.nodes import Mapping, Node, Place, Scalar, Sequence, is_empty
 from tidegate.document.substitution import Unresolved
 from tidegate.document.variables import empty_value, is_optional
 from tidegate.document.wording import listed, nearest, shown, suggestion
 from tidegate.plan.graph import Input, Step
 from tidegate.plan.paths import covers, identity, is_stream, with_home
+from tidegate.steps.input_settings import input_settings, inputs_read_twice
 from tidegate.steps.outputs import with_output
 from tidegate.steps.substitution import StepSubstitution
 
@@ -62,20 +63,16 @@ class Wiring:
         for key, entry in given.items():
             parameter = command.parameters[key]
             try:
-                if is_empty(entry.node) and not _is_telling_empty(parameter, entry.node):
-                    _refuse_empty(parameter, entry.node)
-                elif parameter.is_input:
+                if parameter.is_input and not is_empty(entry.node):
                     inputs += self._inputs(parameter, entry)
-                elif (value := value_of(parameter, entry.node, self._expander(parameter, entry.place))) is not None:
+                elif (value := self._value(parameter, entry)) is not None:
                     arguments[key] = value
-                else:
-                    _refuse_empty(parameter, entry.node)
                 continue
             except Mistake as mistake:
                 self.checker.report(entry.place, mistake)
             except Unresolved:
                 pass
-            unresolved[key] = _as_written(entry.node)
+            unresolved[key] = _paths_written(entry.node) if parameter.is_input else _as_written(entry.node)
         meant = command.output_stands_for
         if meant and meant not in given and _may_be_json(arguments.get("output") or unresolved.get("output", "")):
             values: dict[str, Any] = arguments if "output" in arguments else unresolved
@@ -84,6 +81,7 @@ class Wiring:
         other_files = tuple(filter(None, (arguments.get(key) or unresolved.get(key) for key in files)))
         step = Step(name, command.name, arguments, tuple(inputs), None, place, places, unresolved, other_files)
         step = self._with_required(step._replace(description=description), command)
+        self.checker.diagnostics += inputs_read_twice(step)
         try:
             if "output" not in unresolved and "format_out" not in unresolved:
                 step = with_output(step, command, is_last)
@@ -141,8 +139,7 @@ class Wiring:
             elif parameter.name in given:
                 message = f"{shown(written)} is another name for {shown(parameter.name)}, which is already given"
                 self.checker.error(key_place(args, written), "repeated-key", message, "keep one of them")
-            elif not self.substitution and isinstance(entry.node, Scalar) and entry.node.is_null:
-                # A single command has no file, and None is how Python leaves an argument out.
+            elif self._is_left_out(entry):
                 continue
             elif not is_empty(entry.node) or parameter.name in _NEVER_EMPTY or _is_telling_empty(parameter, entry.node):
                 given[parameter.name] = entry
@@ -152,27 +149,54 @@ class Wiring:
         substitution = self.substitution
         return lambda node: substitution.expand(node, parameter.arg.syntax, place) if substitution else node.text
 
+    def _value(self, parameter: Parameter, entry: Entry) -> Any:
+        """An argument's value, or None if it is empty and may be left out."""
+        value = None
+        if not is_empty(entry.node) or _is_telling_empty(parameter, entry.node):
+            value = value_of(parameter, entry.node, self._expander(parameter, entry.place))
+        if value is None:
+            _refuse_empty(parameter, entry.node)
+        return value
+
+    def _setting(self, parameter: Parameter, entry: Entry) -> Any:
+        return None if self._is_left_out(entry) else self._value(parameter, entry)
+
+    def _is_left_out(self, entry: Entry) -> bool:
+        """A single command has no file, and None is how Python leaves an argument out."""
+        return not self.substitution and isinstance(entry.node, Scalar) and entry.node.is_null
+
     def _inputs(self, parameter: Parameter, entry: Entry) -> list[Input]:
         items = self.checker.sequence(entry) if isinstance(entry.node, Sequence) else [entry]
         if len(items) > 1 and parameter.kind is Kind.INPUT:
-            raise Mistake("bad-value", "this command takes one input", "use a glob for several files of one kind")
+            hint = "use a glob for several files of one kind, or put them together with cat"
+            raise Mistake("bad-value", "this command takes one input", hint)
         inputs = []
-        for node, place in items:
-            step = (
-                self.substitution.step_named_by(node, place) if self.substitution and isinstance(node, Scalar) else None
-            )
-            if step in self._reports and not _file_of(self.steps[step]):
-                raise Mistake("unknown-step", f"step {shown(step)} gives a report, not rows", "name another step")
-            if step:
-                inputs.append(self._rows_of(step, parameter.name, place))
+        for item in items:
+            if not isinstance(item.node, Mapping):
+                inputs += self._inputs_at(parameter, item)
                 continue
-            paths = texts_of(node, self._expander(parameter, place))
-            if not all(paths):
-                _refuse_empty(parameter, node)
-            for path in filter(None, paths):
-                path = with_home(path)
-                inputs.append(Input(parameter.name, path, self._writers.get(identity(path)), place))
+            path, settings, places = input_settings(self.checker, item, self._setting)
+            for found in self._inputs_at(parameter, path):
+                if settings and found.path is None and "output" not in self.steps[found.step or ""].unresolved:
+                    message = f"the rows of step {shown(found.step or '')} are in no file, so they take no settings"
+                    hint = f"move {listed(settings)} to the step that reads the file"
+                    self.checker.error(item.place, "unused-argument", message, hint)
+                inputs.append(found._replace(settings=settings, setting_places=places))
         return inputs
+
+    def _inputs_at(self, parameter: Parameter, entry: Entry) -> list[Input]:
+        """The inputs that one value names: files, or the rows of a step."""
+        node, place = entry
+        step = self.substitution.step_named_by(node, place) if self.substitution and isinstance(node, Scalar) else None
+        if step in self._reports and not _file_of(self.steps[step]):
+            raise Mistake("unknown-step", f"step {shown(step)} gives a report, not rows", "name another step")
+        if step:
+            return [self._rows_of(step, parameter.name, place)]
+        paths = texts_of(node, self._expander(parameter, place))
+        if not all(paths):
+            _refuse_empty(parameter, node)
+        paths = [with_home(path) for path in paths if path]
+        return [Input(parameter.name, path, self._writers.get(identity(path)), place) for path in paths]
 
     def _rows_of(self, name: str, argument: str, place: Place) -> Input:
         path = _file_of(self.steps[name])
@@ -253,6 +277,15 @@ def _as_written(node: Node) -> str:
     return ", ".join(f"{key}: {_as_written(value)}" for key, (_, value) in node.entries.items())
 
 
+def _paths_written(node: Node) -> str:
+    """Inputs as they were written, without their settings."""
+    if isinstance(node, Sequence):
+        return ", ".join(map(_paths_written, node.items))
+    if isinstance(node, Mapping) and "path" in node.entries:
+        return _as_written(node.entries["path"][1])
+    return _as_written(node)
+
+
 def unused_arguments(step: Step, command: Command) -> Iterator[Mistake]:
     for name in step.arguments:
         needs = command.parameters[name].arg.needs or _SHARED_NEEDS.get(name)
@@ -263,7 +296,9 @@ def unused_arguments(step: Step, command: Command) -> Iterator[Mistake]:
 
 
 def _unmet(step: Step, command: Command, name: str, other: str, *values: str) -> Mistake | None:
-    if other in step.unresolved:
+    if other in step.unresolved or any(value in values for value in step.values_of(other)):
+        return None
+    if other in command.reading_arguments and has_unknown_paths(step, command):
         return None
     value = step.arguments.get(other, command.parameters[other].default)
     if not values:

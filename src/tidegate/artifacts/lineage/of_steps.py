@@ -102,6 +102,9 @@ class StepTracer(StepValidator):
                 found[name] = [self._plain_sql(text) for text in (value if isinstance(value, tuple) else [value])]
             else:
                 found[name] = self.secrets.hide(repr(value))
+        for position, item in enumerate(step.inputs):
+            if item.settings:
+                found[f"input {position}"] = self.secrets.hide(repr(sorted(item.settings.items())))
         return found
 
     def _plain_sql(self, text: str) -> object:
