@@ -7,6 +7,7 @@ from tidegate.connectors.comments import TABLE, Comments
 from tidegate.connectors.connector import Destination
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
+from tidegate.loads.batch import Batches
 from tidegate.loads.scope import NodeLowering
 from tidegate.loads.state import State
 from tidegate.plan import names
@@ -24,7 +25,7 @@ def comments_class(scope: NodeLowering, target: Target) -> type[Comments] | None
 class Commenting:
     """One target's comments. The state has the digests of those that its last load set, which mark them as its own."""
 
-    def __init__(self, scope: NodeLowering, target: Target, pipeline: str, state: State) -> None:
+    def __init__(self, scope: Batches, target: Target, pipeline: str, state: State) -> None:
         self.scope = scope
         self.target = target
         self.pipeline = pipeline
