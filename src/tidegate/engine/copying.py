@@ -1,20 +1,27 @@
 """Writes a query's rows to a file with DuckDB's COPY."""
 
-from collections.abc import Callable
-from typing import Any
-
+from tidegate.engine.resources import Execute
 from tidegate.plan.sql import string
 from tidegate.plan.transfers import ParquetOutput, TextOutput
 
 
-def copy(
-    execute: Callable[[str], list[tuple[Any, ...]]], query: str, path: str, output: TextOutput | ParquetOutput
-) -> int:
-    settings = _parquet_settings(output) if isinstance(output, ParquetOutput) else _text_settings(output)
-    [(count,)] = execute(f"COPY ({query}) TO {string(path)} ({settings}, USE_TMP_FILE false)")
+def copy(execute: Execute, query: str, path: str, output: TextOutput | ParquetOutput, threads: int) -> int:
+    count = _copy_once(execute, query, path, output, threads)
     if not count and isinstance(output, TextOutput) and output.start and output.after_rows != output.without_rows:
         whole = (output.start + output.without_rows).removesuffix(output.between_rows)
-        copy(execute, f"SELECT {string(whole)}", path, TextOutput(output.compression, between_rows=output.between_rows))
+        as_it_is = TextOutput(output.compression, between_rows=output.between_rows)
+        _copy_once(execute, f"SELECT {string(whole)}", path, as_it_is, threads)
+    return count
+
+
+def _copy_once(execute: Execute, query: str, path: str, output: TextOutput | ParquetOutput, threads: int) -> int:
+    if isinstance(output, TextOutput) and output.compression == "gzip":
+        from tidegate.engine.gzip_pipe import gzip_pipe
+
+        with gzip_pipe(path, threads) as pipe:
+            return _copy_once(execute, query, pipe, output._replace(compression=None), threads)
+    settings = _parquet_settings(output) if isinstance(output, ParquetOutput) else _text_settings(output)
+    [(count,)] = execute(f"COPY ({query}) TO {string(path)} ({settings}, USE_TMP_FILE false)")
     return int(count)
 
 

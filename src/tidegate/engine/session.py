@@ -209,7 +209,7 @@ class Session:
         return files.sql
 
     def write(self, query: str, path: str, output: TextOutput | ParquetOutput) -> int:
-        return copy(self.rows, query, path, output)
+        return copy(self.rows, query, path, output, self.resources.threads)
 
     def fetched(self, query: str) -> str:
         return query

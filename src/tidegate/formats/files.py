@@ -3,6 +3,7 @@
 import contextlib
 import importlib
 import io
+import os
 import re
 import shutil
 import sys
@@ -13,7 +14,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.plan.sql import string
 
 _ZSTD = "compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd"
-DECOMPRESSORS = {".gz": "gzip", ".zst": _ZSTD, ".bz2": "bz2", ".xz": "lzma"}
+DECOMPRESSORS = {".gz": "isal.igzip", ".zst": _ZSTD, ".bz2": "bz2", ".xz": "lzma"}
 COPY_BUFFER = 1 << 20
 
 
@@ -24,7 +25,11 @@ def split_compression(path: str) -> tuple[str, str]:
 
 
 def compressing(path: str, compression: str | None) -> IO[bytes]:
-    opener = importlib.import_module({"gzip": "gzip", "zstd": _ZSTD}.get(compression or "", "io"))
+    if compression == "gzip":
+        from tidegate.formats.gzip_writer import open_gzip
+
+        return open_gzip(path, os.cpu_count() or 1)
+    opener = importlib.import_module(_ZSTD if compression == "zstd" else "io")
     stream: IO[bytes] = opener.open(path, "wb")
     return stream
 
@@ -72,9 +77,7 @@ class DataFile:
             with self._open_raw() as raw, decompressor.open(raw) if decompressor else raw as stream:
                 yield stream
         except Exception as error:
-            # Each decompressor has an exception of its own, with no common base.
-            is_damage = type(error).__name__ in ("EOFError", "BadGzipFile", "error", "ZstdError", "LZMAError")
-            if is_damage or (isinstance(error, OSError) and error.errno is None):
+            if _is_damage(error):
                 raise bad_data(self.name, None, f"cannot decompress it: {error}", "fetch the file again") from None
             raise
 
@@ -118,6 +121,13 @@ class DataFile:
                     shutil.copyfileobj(text, recoded, COPY_BUFFER)
             self._plain_paths[encoding] = path
         return self._plain_paths[encoding]
+
+
+def _is_damage(error: Exception) -> bool:
+    """Each decompressor has an exception of its own, with no common base."""
+    if isinstance(error, OSError):
+        return error.errno is None
+    return type(error).__name__ in ("EOFError", "IsalError", "error", "ZstdError", "LZMAError")
 
 
 def is_utf8(encoding: str | None) -> bool:
