@@ -45,3 +45,13 @@ def small_spec(**sections):
         "targets": [target("clean")],
     }
     return syncing.spec(**usual | sections)
+
+
+def file_spec(path, load_mode="full", **reading):
+    """A spec that copies these files to out.parquet."""
+    files = {"type": "file", "connection_ref": "here"}
+    return small_spec(
+        connections=[{"id": "here", "type": "file", "config": {"path": "."}}],
+        sources=[{"id": "raw", **files, "object": path, "load_mode": load_mode, **reading}],
+        targets=[target("out", "overwrite" if load_mode == "full" else "append", **files, object="out.parquet")],
+    )

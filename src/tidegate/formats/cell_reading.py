@@ -9,6 +9,9 @@ from tidegate.plan import types
 from tidegate.plan.relation import Doubt, Spelling
 from tidegate.plan.sql import string
 
+# Stands for the cell in a formula.
+CELL = "\0"
+
 
 class Reading(NamedTuple):
     """A type, the patterns that every cell must match to have it, and the SQL that converts a cell.
@@ -25,6 +28,8 @@ class Reading(NamedTuple):
     # The marks or the date format of a local spelling, under their Table Schema names.
     locale: tuple[tuple[str, str], ...] = ()
     doubt: Doubt | None = None
+    # For a conversion that needs the cell several times. Then `before` and `after` only prepare the cell.
+    formula: str = ""
 
     def fits(self, cells: Iterable[str]) -> bool:
         return all(all(map(compiled(pattern).fullmatch, cells)) for pattern in self.patterns)
@@ -34,7 +39,8 @@ class Reading(NamedTuple):
         return " AND ".join(f"regexp_full_match({cell}, {string(pattern)})" for pattern in self.patterns)
 
     def convert(self, cell: str) -> str:
-        return f"{self.before}{cell}{self.after}"
+        wrapped = f"{self.before}{cell}{self.after}"
+        return self.formula.replace(CELL, wrapped) if self.formula else wrapped
 
 
 def compiled(pattern: str) -> re.Pattern[str]:

@@ -41,7 +41,7 @@ def read_dates(cells: Collection[str], column: str, declared: str | None = None)
     has_time = declared == "timestamp" if declared else bool(parts["time"])
     time_is_optional = declared == "timestamp"
     if len(parts["first"]) == 4 and parts["gap"] == "-":
-        for reading in _iso(has_time, time_is_optional):
+        for reading in iso_readings(has_time, time_is_optional):
             if reading.fits(cells):
                 return reading
     fitting = [
@@ -67,7 +67,7 @@ def by_format(kind: str, spelling: str) -> Reading:
     return Reading(type_name, (), "CAST(try_strptime(", after, locale=(("format", spelling),))
 
 
-def _iso(has_time: bool, time_is_optional: bool) -> Iterator[Reading]:
+def iso_readings(has_time: bool, time_is_optional: bool) -> Iterator[Reading]:
     day = _calendar("%Y-%m-%d", padded=True)
     if not has_time:
         yield by_cast(types.DATE, day, Spelling.STRING)

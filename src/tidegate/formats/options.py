@@ -7,13 +7,19 @@ from typing import Literal, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown, suggestion
+from tidegate.formats.currencies import CURRENCY
 
-TYPE_NAMES = ("text", "integer", "decimal", "decimal-comma", "float", "boolean", "date", "timestamp")
+TYPE_NAMES = (
+    *("text", "integer", "decimal", "decimal-comma", "float", "percent", "money"),
+    *("boolean", "date", "timestamp"),
+)
 _SYNONYMS = {
     **dict.fromkeys(("string", "str", "varchar"), "text"),
     **dict.fromkeys(("int", "bigint"), "integer"),
     **dict.fromkeys(("number", "numeric"), "decimal"),
     "double": "float",
+    "percentage": "percent",
+    "currency": "money",
     "bool": "boolean",
     "datetime": "timestamp",
 }
@@ -68,8 +74,22 @@ def declared_type(written: str) -> str:
     name = _SYNONYMS.get(name.lower(), name.lower())
     if name not in TYPE_NAMES:
         raise Mistake("bad-value", f"unknown type {shown(written)}", suggestion(name, TYPE_NAMES, "types"), word=name)
+    if name in ("money", "percent"):
+        return _amount_type(name, spelling.split())
+    if name in ("date", "timestamp") and spelling.strip().lower() in ("excel", "excel-1904"):
+        return f"{name} {spelling.strip().lower()}"
     is_format = name in ("date", "timestamp") and re.fullmatch(r"(?:[^%]*%-?[aAbBdfgHIjmMnpSyYzZ%])+[^%]*", spelling)
     if spelling and not is_format:
-        hint = "only date and timestamp take a format, such as 'date %d/%m/%Y'"
+        hint = "only date and timestamp take a format, such as 'date %d/%m/%Y' or 'date excel'"
         raise Mistake("bad-value", f"cannot use the format in {shown(written)}", hint)
     return f"{name} {spelling.strip()}".strip()
+
+
+def _amount_type(name: str, words: list[str]) -> str:
+    """`money` or `percent`, with the currency and the decimal mark if they are given."""
+    marks = [word.lower() for word in words if word.lower() in ("point", "comma")]
+    currencies = [word for word in words if name == "money" and re.fullmatch(CURRENCY, word)]
+    if len(marks) > 1 or len(currencies) > 1 or len(marks) + len(currencies) < len(words):
+        hint = "the decimal mark may follow, as point or comma; money also takes a currency, as in 'money € comma'"
+        raise Mistake("bad-value", f"cannot use {shown(' '.join(words))} after {name}", hint)
+    return " ".join([name, *currencies, *marks])

@@ -5,7 +5,9 @@ from typing import Any
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
+from tidegate.formats.amounts import amount_type_for
 from tidegate.formats.cell_reading import Reading, compiled, first_unreadable
+from tidegate.formats.currencies import CURRENCY_SIGN
 from tidegate.formats.dates import DATE_LIKE, read_dates
 from tidegate.formats.numbers import read_numbers
 from tidegate.plan import types
@@ -14,8 +16,10 @@ from tidegate.plan.shuffle import scrambled
 from tidegate.plan.sql import Slot, Sql, string
 
 _DIGITS = "[.,]?\\d(?:[\\d.,' \xa0\u202f]*\\d)?(?:[eE][+-]?\\d+)?"
-_UNIT = "[ \xa0]?[%$€£¥]| [A-Za-z]{1,3}"
-_VALUE_LIKE = rf" *(?:[-+(]?[$€£¥]? ?{_DIGITS}(?:{_UNIT})?\)?|{DATE_LIKE}) *"
+_UNIT = f"[ \xa0\u202f]?(?:%|{CURRENCY_SIGN})| [A-Za-z]{{1,3}}"
+_SIGN = "[-+(\u2212]?"
+_BEFORE_DIGITS = f"{_SIGN}(?:(?:{CURRENCY_SIGN})[ \xa0]*{_SIGN}|(?:USD|EUR|GBP|CHF)[ \xa0]{_SIGN})? ?"
+_VALUE_LIKE = rf" *(?:{_BEFORE_DIGITS}{_DIGITS}\)?(?:{_UNIT})?\)?|{DATE_LIKE}) *"
 _PLACEHOLDER = (
     r" *(?i:n\.?/?a\.?|nan|nat|null|none|nil|unknown|missing|tbd|[-+]?inf(?:inity)?|#[\w/]+[!?]?|\\N|[-.?–—]+) *"
 )
@@ -45,6 +49,12 @@ def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
     if sum(not is_placeholder(cell) for cell in others) > len(values):
         return None
     keep_as_text = f"or keep it as text with types: {{{column}: text}}"
+    if wanted := amount_type_for(values):
+        remedy = f"read it with types: {{{column}: {wanted}}}"
+        if placeholders := [shown(cell) for cell in others if not amount_type_for([cell])][:3]:
+            remedy += f" and null_values: [{', '.join(placeholders)}]"
+        example = next(cell for cell in values if amount_type_for([cell]))
+        return Doubt(f"cells such as {shown(example)} are no plain numbers", f"{remedy}, {keep_as_text}")
     if others:
         remedy = f"read such cells as null with null_values: [{shown(others[0])}], {keep_as_text}"
         return Doubt(f"the cell {shown(others[0])} is not a {_kind(values[0])}", remedy)

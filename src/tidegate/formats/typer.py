@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
+from tidegate.formats.amounts import AmountType, amount_type_for, leaves_mark_open, read_amounts, units_in
 from tidegate.formats.cell_reading import TEXT, Reading, by_cast, compiled, first_unreadable
 from tidegate.formats.dates import by_format, read_dates
 from tidegate.formats.numbers import (
@@ -16,6 +17,7 @@ from tidegate.formats.numbers import (
     read_numbers,
     read_plain_numbers,
 )
+from tidegate.formats.serial_dates import counts_days, read_serial_dates
 from tidegate.formats.strays import doubt_about
 from tidegate.plan import types
 from tidegate.plan.database import Database
@@ -39,15 +41,34 @@ _DECLARED_BOOLEAN = by_cast(types.BOOLEAN, "(?i:true|false|yes|no|[tfyn01])")
 class Misfit(Exception):
     """A cell that is not of its column's declared type."""
 
-    def __init__(self, column: str, cell: str, declared: str) -> None:
+    def __init__(self, column: str, cell: str, declared: str, fitting: Collection[str] = ()) -> None:
+        """`fitting` are the cells before it."""
         self.column = column
         self.cell = cell
         self.cause = f"column {shown(column)} is declared as {declared}, but holds {shown(cell)}"
         self.hint = f"mend the cell, change its entry in types, or read it as null with null_values: [{shown(cell)}]"
-        if declared in ("decimal", "float") and read_declared_numbers([cell.strip(" ")], "decimal-comma"):
-            self.hint = (
-                f"if its decimal mark is a comma, use types: {{{column}: decimal-comma}}; otherwise mend the cell"
-            )
+        units = units_in([*fitting, cell])
+        if declared.startswith("money") and len(units) > 1 and "%" not in units:
+            self.cause = f"column {shown(column)} has two currencies, {units[0]} and {units[1]}, as in {shown(cell)}"
+            self.hint = f"their sum would mean nothing: use types: {{{column}: text}}, and take the cells apart in SQL"
+        elif other := _other_type(cell.strip(" "), declared):
+            self.hint = f"if {other[0]}, use types: {{{column}: {other[1]}}}; otherwise mend the cell"
+
+
+def _other_type(cell: str, declared: str) -> tuple[str, str] | None:
+    """What the cell may be instead, and the entry in `types` for that."""
+    is_plain_number = declared in ("decimal", "float")
+    if is_plain_number and read_declared_numbers([cell], "decimal-comma"):
+        return "its decimal mark is a comma", "decimal-comma"
+    if (is_plain_number or declared in ("integer", "decimal-comma")) and (wanted := amount_type_for([cell])):
+        return "it holds percentages" if wanted == "percent" else "it holds money", wanted
+    if declared.startswith("percent") and read_declared_numbers([cell], "decimal"):
+        return "the column holds plain numbers, as a sheet's cells formatted with % do", "decimal"
+    if declared in ("date", "timestamp", "date excel"):
+        for wanted in ("timestamp excel",) if declared == "timestamp" else ("date excel", "timestamp excel"):
+            if read_serial_dates([cell], wanted):
+                return "it counts days as a spreadsheet does", wanted
+    return None
 
 
 class Typer:
@@ -63,6 +84,7 @@ class Typer:
     ) -> None:
         self.name = name
         self.declared = declared
+        self._amounts = AmountType.parse(declared)
         self.null_values = frozenset(null_values)
         # A JSON string is never a number, but JSON has no other way to hold a date.
         self.dates_only = dates_only
@@ -82,11 +104,15 @@ class Typer:
     @property
     def needs_mark(self) -> bool:
         """Whether its cells are numbers that leave their decimal mark open, as 2.500 and 1,234 do."""
+        if self._amounts:
+            return not self._amounts.mark and leaves_mark_open(self.cells)
         return not (self.declared or self.dates_only) and depends_on_mark(self.cells)
 
     def shown_mark(self) -> DecimalMark | None:
         """The decimal mark that its cells, or its declared type, prove."""
         if self.needs_mark or not (types.is_number(self.reading.type) and has_marks(self.cells)):
+            return None
+        if self._amounts and not self.reading.locale:
             return None
         return DecimalMark(dict(self.reading.locale).get("decimalChar", "."))
 
@@ -150,6 +176,9 @@ class Typer:
         if file:
             guess = guess._replace(refusal=self.refusal(file))
         value = cell._replace(text=reading.convert(cell.text)).relying_on([guess])
+        if self._amounts or reading.formula:
+            # No other reader would find the value in the cell's text, so that text is not kept.
+            return Column(self.name, reading.type, value)
         is_guessed_text = reading.type == types.TEXT and not self.declared
         doubt = reading.doubt or (doubt_about(self.cells, self.name) if is_guessed_text else None)
         column = Column(self.name, reading.type, value, cell, reading.spelling, reading, doubt, is_guessed_text)
@@ -165,18 +194,23 @@ class Typer:
     def _read(self) -> Reading:
         if self.declared == "text":
             return TEXT
-        if self.declared and " " in self.declared:
+        if self.declared and "%" in self.declared:
             return _loosened(by_format(*self.declared.split(" ", 1)))
         trimmed = {cell.strip(" "): None for cell in self.cells}
         is_loose = "" in trimmed or trimmed.keys() != self.cells.keys()
         trimmed.pop("", None)
         if self.declared:
-            reading = self._read_declared(list(trimmed) or [_EXAMPLES.get(self.declared, "0")], self.declared)
+            reading = self._read_declared(list(trimmed) or [self._example], self.declared)
         elif not trimmed:
             return _BLANK if self.cells else _EMPTY
         else:
             reading = self._infer(trimmed)
         return _loosened(reading) if is_loose and reading.patterns else reading
+
+    @property
+    def _example(self) -> str:
+        """A cell of the declared type, to go by until there are any."""
+        return "1000" if counts_days(self.declared or "") else _EXAMPLES.get(self.declared or "", "0")
 
     def _infer(self, cells: Mapping[str, None]) -> Reading:
         if self.dates_only:
@@ -187,6 +221,10 @@ class Typer:
 
     def _read_declared(self, cells: list[str], declared: str) -> Reading:
         def read(some: Sequence[str]) -> Reading | None:
+            if self._amounts:
+                return self._read_amounts(some, self._amounts)
+            if counts_days(declared):
+                return read_serial_dates(some, declared)
             if declared == "boolean":
                 return _DECLARED_BOOLEAN if _DECLARED_BOOLEAN.fits(some) else None
             if declared in ("date", "timestamp"):
@@ -195,7 +233,14 @@ class Typer:
 
         if reading := read(cells):
             return reading
-        raise Misfit(self.name, first_unreadable(cells, read) or "", declared)
+        misfit = first_unreadable(cells, read) or cells[0]
+        raise Misfit(self.name, misfit, declared, cells[: cells.index(misfit)])
+
+    def _read_amounts(self, cells: Sequence[str], declared: AmountType) -> Reading | None:
+        if self.usual_mark is DecimalMark.POINT:
+            # A sheet's number cells are among these, and 1.234 there is no thousand.
+            declared = declared._replace(mark=".")
+        return read_amounts(cells, self.name, declared._replace(in_json=self.dates_only), self.mark)
 
     def refuse_if_undecided(self) -> None:
         if self.declared and (doubt := self.reading.doubt):
