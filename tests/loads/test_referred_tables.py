@@ -289,3 +289,15 @@ def test_rows_that_a_trigger_sends_to_another_table_cannot_be_replaced(pg, mode)
     sync.put(*ROWS)
     assert "trigger" in sync.fail("rows-diverted")
     assert pg.rows("elsewhere") == []
+
+
+def test_a_referred_column_that_the_input_has_lost_is_not_nulled(new_store):
+    db = new_store("postgres")
+    make(db, "ON UPDATE CASCADE", "v")
+    sync = Sync(new_store("duckdb"), db, "merge", watermark=None)
+    sync.put(*ROWS)
+    sync.run()
+    sync.columns, sync.target_keys = {"id": "int", "at": "timestamp"}, {"on_missing_column": "keep"}
+    sync.put((1, at(9)))
+    sync.fail("row-is-referred-to")
+    assert orders(db) == ["a", "b"]

@@ -87,15 +87,16 @@ class ReferredTable:
     def refuse_changes(self, stage: str) -> None:
         """Stop if merging the stage would change a value that is referred to."""
         dialect, change = self.dialect, self.change
-        _, s = dialect.aliases
+        t, s = dialect.aliases
         for reference in self.references:
             names = set(reference.referred) - set(change.key)
             columns = tuple(column for column in change.rows.columns if column.name in names)
-            if not columns or not reference.stops_updates or reference.table == self.target.name:
+            nulled = [f"{t}.{dialect.quoted(name)} IS NOT NULL" for name in change.nulled if name in names]
+            if not (columns or nulled) or not reference.stops_updates or reference.table == self.target.name:
                 continue
-            differs = statements.changed(dialect, change._replace(keeps_later=None), columns)
+            differs = " OR ".join([statements.changed(dialect, change._replace(keeps_later=None), columns), *nulled])
             is_updated = f"{statements.matching(dialect, change)} AND {statements.changed(dialect, change)}"
-            would_change = f"EXISTS (SELECT 1 FROM {stage} AS {s} WHERE {is_updated} AND {differs})"
+            would_change = f"EXISTS (SELECT 1 FROM {stage} AS {s} WHERE {is_updated} AND ({differs}))"
             if row := self._referred_row(reference, would_change):
                 raise self._refusal(reference, f"change {row}", "keep that value as it is")
 

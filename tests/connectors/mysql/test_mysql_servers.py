@@ -327,15 +327,40 @@ def test_such_a_server_is_taken_to_cascade_from_an_index_that_extends_a_key(stor
     monkeypatch.setattr(references, "_COUNTS_SINCE", (999,))
     other = family("id", "", "KEY")
     sync = Sync(new_store("duckdb"), store, "merge", None)
-    sync.put((1, "a", at(0)))
+    sync.put((1, "1", at(0)))
     sync.run()
+    store.sql("DROP INDEX v ON dst")
     store.sql("CREATE INDEX pair ON dst (id, v)")
     key = f"FOREIGN KEY (id, v) REFERENCES {store.name}.dst (id, v) ON UPDATE SET NULL"
     other.sql(f"CREATE TABLE pairs (id BIGINT, v VARCHAR(9), {key})")
-    other.sql("INSERT INTO pairs VALUES (1, 'a')")
+    other.sql("INSERT INTO pairs VALUES (1, '1')")
     sync.put((1, "b", at(0)))
     assert "GRANT REFERENCES ON *.*" in sync.fail("row-is-referred-to")
-    assert other.rows("pairs") == [{"id": 1, "v": "a"}]
+    assert other.rows("pairs") == [{"id": 1, "v": "1"}]
+
+
+@pytest.mark.parametrize("action", ["ON UPDATE CASCADE", "ON UPDATE SET NULL"])
+def test_such_a_server_is_taken_to_cascade_from_any_index(store, new_store, family, monkeypatch, action):
+    monkeypatch.setattr(references, "_COUNTS_SINCE", (999,))
+    other = family("v", action, "KEY")
+    sync = Sync(new_store("duckdb"), store, "merge", None)
+    sync.put((1, "9", at(0)))
+    assert "GRANT REFERENCES ON *.*" in sync.fail("row-is-referred-to")
+    assert other.rows("child") == [{"p": "1"}]
+    other.drop("child")
+    store.sql(f"GRANT REFERENCES ON *.* TO {store.name}@'127.0.0.1'")
+    assert sync.run() == 1
+
+
+@pytest.mark.parametrize("index", ["KEY (v(3))", "FULLTEXT (v)", "KEY (id, v(3), at)"])
+def test_an_index_that_no_key_can_refer_to_needs_no_right(store, new_store, grant, monkeypatch, index):
+    monkeypatch.setattr(references, "_COUNTS_SINCE", (999,))
+    grant(LOADING)
+    store.sql(f"CREATE TABLE dst (id BIGINT PRIMARY KEY, v VARCHAR(9), at DATETIME(6), {index})")
+    sync = Sync(new_store("duckdb"), store, "merge", None)
+    for minute, v in enumerate("ab"):
+        sync.put((1, v, at(minute)))
+        assert (sync.run(), sync.rows()) == (1, sync.content)
 
 
 def test_a_generated_delete_fails_where_a_foreign_key_may_be_hidden(store, family):

@@ -3,6 +3,7 @@
 The catalog shows only the keys of tables on which the user has a right. The server follows the others all the same.
 """
 
+import itertools
 import re
 from typing import TYPE_CHECKING
 
@@ -76,14 +77,22 @@ def _sees_whole_database(server: "MySql", schema: str) -> bool:
 
 
 def _indexes(server: "MySql", name: Name) -> list[tuple[tuple[str, ...], bool]]:
-    """Each index's columns, and whether it is unique. The primary key comes first."""
-    found: dict[tuple[str, bool], tuple[str, ...]] = {}
+    """Each index's columns that a foreign key can refer to, and whether they are unique. The primary key comes first.
+
+    A key can refer to no prefix of a column and to no expression, nor to what follows one.
+    """
+    parts: dict[tuple[str, bool], list[str | None]] = {}
     for index, is_unique, column in server.rows(
-        f"SELECT index_name, non_unique = 0, column_name FROM information_schema.statistics {where_table(name)}"
-        " AND column_name IS NOT NULL ORDER BY index_name <> 'PRIMARY', non_unique, index_name, seq_in_index"
+        "SELECT index_name, non_unique = 0, IF(sub_part IS NULL, column_name, NULL)"
+        f" FROM information_schema.statistics {where_table(name)} AND index_type NOT IN ('FULLTEXT', 'SPATIAL')"
+        " ORDER BY index_name <> 'PRIMARY', non_unique, index_name, seq_in_index"
     ):
-        found[index, bool(is_unique)] = (*found.get((index, bool(is_unique)), ()), column)
-    return [(columns, is_unique) for (_, is_unique), columns in found.items()]
+        parts.setdefault((index, bool(is_unique)), []).append(column)
+    found = []
+    for (_, is_unique), own in parts.items():
+        if columns := tuple(map(str, itertools.takewhile(bool, own))):
+            found.append((columns, is_unique and len(columns) == len(own)))
+    return found
 
 
 def _hidden_keys(server: "MySql", name: Name, indexes: list[tuple[tuple[str, ...], bool]]) -> list[ForeignKey]:
@@ -93,16 +102,13 @@ def _hidden_keys(server: "MySql", name: Name, indexes: list[tuple[tuple[str, ...
         table, column = server.dialect.qualified(name), server.dialect.quoted(indexes[0][0][0])
         on_delete = _reaches_hidden_table(server, name, "delete_rule", f"DELETE FROM {table}")
         on_update = _reaches_hidden_table(server, name, "update_rule", f"UPDATE {table} SET {column} = {column}")
-        updated = [on_update for _ in indexes]
     else:
-        # Most indexes that are not unique are on columns that change every day, and that nothing refers to.
-        # One that starts with a unique key speeds up no lookup, and so is likely to be there for a foreign key.
-        keys = [set(columns) for columns, is_unique in indexes if is_unique]
-        on_delete, updated = True, [any(set(columns[: len(key)]) == key for key in keys) for columns, _ in indexes]
+        # Nothing shows this user whether a key is there, and InnoDB lets one refer to an index that is not unique.
+        on_delete = on_update = True
+    if not (on_delete or on_update):
+        return []
     return [
-        ForeignKey(None, (), columns, _HIDDEN_HINT, on_delete, on_update, is_unique)
-        for (columns, is_unique), on_update in zip(indexes, updated, strict=True)
-        if on_delete or on_update
+        ForeignKey(None, (), columns, _HIDDEN_HINT, on_delete, on_update, is_unique) for columns, is_unique in indexes
     ]
 
 
