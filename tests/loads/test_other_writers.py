@@ -51,7 +51,7 @@ def test_a_writer_that_commits_after_a_whole_run(shop):
     assert shop.run() == NOTHING
 
 
-@pytest.mark.parametrize("kind", ["postgres", "mysql"])
+@pytest.mark.parametrize("kind", ["postgres", "mysql", "bigquery"])
 def test_a_writer_that_commits_in_the_middle_of_a_load(mart, monkeypatch, kind):  # noqa: F811
     shop = mart(kind, "duckdb")
     shop.run()

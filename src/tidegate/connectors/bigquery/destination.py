@@ -12,7 +12,7 @@ from tidegate.connectors.bigquery.reshaping import Reshaping
 from tidegate.connectors.bigquery.schema import column_of
 from tidegate.connectors.bigquery.service import Name
 from tidegate.connectors.bigquery.staging import Stages
-from tidegate.connectors.checksums import checksum
+from tidegate.connectors.checksums import checksum, checksums
 from tidegate.connectors.connector import Change, Rows, Window
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.warehouse import Warehouse
@@ -39,6 +39,7 @@ class BigQueryDestination(Warehouse):
         self._columns = self._describe()
         self._reshaping: Reshaping | None = None
         self._moves: list[str] = []
+        self._keeps_old_rows = False
 
     def _describe(self) -> list[StoredColumn] | None:
         if not (table := self.service.table(self.name)):
@@ -79,6 +80,16 @@ class BigQueryDestination(Warehouse):
     def stamp(self, columns: Sequence[StoredColumn]) -> str | None:
         return checksum(self.rows, GOOGLE_SQL, self.table(), columns)
 
+    def left_stamp(self, columns: Sequence[StoredColumn], is_changed: bool) -> str | None:
+        """The preview also shows what others have written since the `found_stamp`, which must not pass for this load's.
+
+        That stamp then stays, and so fits the table no longer.
+        """
+        if not (is_changed and self.found_stamp and self._columns and self._keeps_old_rows):
+            return super().left_stamp(columns, is_changed)
+        found, left = checksums(self.rows, GOOGLE_SQL, [(self._table, self._columns), (self._preview, columns)])
+        return left if found == self.found_stamp else self.found_stamp
+
     def write(self, change: Change) -> int:
         if self.keeps_stamp and self._columns:
             self.found_stamp = self.stamp(self._columns)
@@ -86,9 +97,9 @@ class BigQueryDestination(Warehouse):
         stage, count = self._counted(change.rows)
         if change.mode.when_new is None:
             count = 0
-        has_old_rows = not (change.created or change.clears)
+        self._keeps_old_rows = not (change.created or change.clears)
         deleted = change.deleted and self.stage(change.deleted)
-        groups = self._staged_groups(change) if has_old_rows else []
+        groups = self._staged_groups(change) if self._keeps_old_rows else []
         preview = TableAfterChange(self._table, stage, change, shape.columns, shape.kept, deleted, groups)
         self._preview = preview.table()
         removed_keys = 0
