@@ -59,6 +59,7 @@ def run_task(
 ) -> None:
     """Load one target of a spec, or run a step file. Raises Airflow's exceptions if the run fails.
 
+    Given its `run_id`, a second try does not append a full source again.
     Given its `dag`, the task refuses to load before a target that it must wait for, and that the DAG does not.
     Given its `task_instance`, it tells the spec's webhooks of a failure only on its last try.
     """
@@ -74,7 +75,7 @@ def run_task(
         _log.info("Their own loads may drop those references, so these are loaded too: %s", listed(children))
         result = task.run(options._replace(targets=(*options.targets, *children)))
     errors = [item for item in result.diagnostics if item.severity == "error"]
-    is_final = any(item.rule in _NOT_MENDED_BY_RETRY for item in errors) or task.has_appended(result)
+    is_final = any(item.rule in _NOT_MENDED_BY_RETRY for item in errors)
     if result.ok or is_final or not task_instance or task_instance.try_number > task_instance.max_tries:
         task.notify(result)
     if errors:
@@ -134,14 +135,6 @@ class _Task:
             _log.info("%s", result.stdout.decode(errors="replace").rstrip())
         _log.info("%s", summary_of(result).rstrip())
         return result
-
-    def has_appended(self, result: RunResult) -> bool:
-        """Whether another try would double the rows, as when only a check after the commit has failed to run."""
-        if not (self._plan and (loads := self._plan.loads)):
-            return False
-        loaded = {item.target for item in result.loads if item.status == "loaded"}
-        targets = (target for target in loads.targets if target.id in loaded)
-        return any(target.mode.doubles_rows and not loads.incremental_sources(target) for target in targets)
 
     def notify(self, result: RunResult) -> None:
         if self.target is None:

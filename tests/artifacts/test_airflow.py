@@ -12,7 +12,7 @@ import catalogs
 import pytest
 import servers
 from support import cli, read, records, write
-from syncing import COLUMNS, HEADER, at, node, spec
+from syncing import COLUMNS, HEADER, Sync, at, node, spec
 
 pytestmark = pytest.mark.xdist_group("airflow")
 
@@ -411,3 +411,25 @@ def test_a_dag_takes_a_connection_from_the_catalog_and_reports_to_it(airflow, ne
     assert (run["status"], run["origin"]) == ("success", "airflow") and run["run_id"].startswith("manual__")
     assert {item["target"]: item["rows"] for item in run["targets"]} == {"first": 2, "second": 2}
     assert (check["check_id"], check["status"], check["run_id"]) == ("filled", "passed", run["run_id"])
+
+
+# Ends the process at the worst moment: after the commit, and before Airflow hears of it.
+KILLED_TASK = """
+import os, sys
+from tidegate.airflow import run_task
+from tidegate.loads.task import Load
+commit = Load._commit
+if sys.argv[2] == "killed":
+    Load._commit = lambda *arguments: (commit(*arguments), os._exit(9))
+run_task("spec.json", "out", {}, sys.argv[1])
+"""
+
+
+def test_a_task_that_is_killed_after_its_commit_does_not_append_again(airflow, new_store):
+    store = new_store("postgres")
+    sync = Sync(store, store, "append", None)
+    sync.put((1, "a", at(0)))
+    sync.file()
+    for run_id, fate, status, expected in [("a", "killed", 9, [1]), ("a", "", 0, [1]), ("b", "", 0, [1, 1])]:
+        done = airflow.call("python", "-c", KILLED_TASK, run_id, fate)
+        assert (done.returncode, sync.ids()) == (status, expected), done.stdout

@@ -9,7 +9,7 @@ from spec_support import HEADER
 from support import cli, said, write
 from syncing import COLUMNS, Sync, at, connection, node, spec
 
-from tidegate import RunOptions, airflow, api
+from tidegate import RunOptions, api
 from tidegate.loads import retrying
 from tidegate.plan.summary import summary_of
 
@@ -158,12 +158,27 @@ def test_retries_end_and_are_not_for_bad_rows(new_store, monkeypatch, action, wa
     assert (result.ok, flaky.sizes(), flaky.waits) == (False, [0, 0, 1], waits)
 
 
-def test_a_task_that_has_appended_is_not_for_airflow_to_repeat(new_store, monkeypatch):
-    file = Flaky(new_store("postgres"), monkeypatch, DEADLOCK).file
-    task = airflow._Task(file, "first", None)
-    task._plan = api.load(file)
-    options = RunOptions(targets=("first",), origin="airflow")
-    assert [task.has_appended(api.run(file, options=options)) for _ in range(2)] == [False, True]
+def in_dag(run_id):
+    return {"run_id": run_id, "origin": "airflow"}
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres", "mysql", "parquet"])
+def test_one_dag_run_appends_a_full_source_once(new_store, kind):
+    sync = Sync(new_store("duckdb"), new_store(kind), "append", None)
+    sync.put((1, "a", at(0)))
+    assert [sync.run(**in_dag(name)) for name in ("monday", "monday", "tuesday", "monday")] == [1, 0, 1, 0]
+    assert (sync.ids(), "already" in sync.loaded.notes[0]) == ([1, 1], True)
+    assert [sync.run(run_id="monday"), sync.run(**in_dag("tuesday"))] == [1, 0]
+    sync.target.empty("dst")
+    assert [sync.run(**in_dag("tuesday")), sync.run(full_refresh=True, **in_dag("tuesday")), sync.ids()] == [1, 1, [1]]
+
+
+def test_a_repeated_append_still_fails_for_rows_that_were_stale(new_store):
+    stale = {"type": "freshness", "column": "at", "severity": "error"}
+    sync = Sync(new_store("duckdb"), new_store("duckdb"), "append", None, checks=[stale])
+    sync.put((1, "a", at(0)))
+    assert not sync.attempt(**in_dag("monday")).ok
+    assert ("c0" in sync.fail("check-failed", **in_dag("monday")), sync.ids()) == (True, [1])
 
 
 @pytest.mark.parametrize("action", [LOSE, "RAISE 'terminating connection, as a pooler says'"])

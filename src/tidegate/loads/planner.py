@@ -34,6 +34,11 @@ class LoadTask(NamedTuple):
     # None in an ordinary run, and for a target with no incremental source.
     backfill: Range | None
 
+    @property
+    def doubles_if_repeated(self) -> bool:
+        """Whether it appends rows that no cursor would keep a second load from appending again."""
+        return self.target.mode.doubles_rows and not self.incremental_sources
+
 
 class RunPlan(NamedTuple):
     """What one run of a spec does."""

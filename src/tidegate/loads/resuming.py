@@ -81,12 +81,13 @@ def _stored_state(destination: Destination, rebuilds: bool) -> State:
 
 def _afresh(start: Start, pipeline: str) -> Start:
     """Forgets every cursor, and keeps what is known of the columns and of the sources' sizes."""
+    state = replace(start.state, pipelines={}, unknown_rows=None, dag_runs=None)
     if not start.record:
-        return start._replace(state=replace(start.state, pipelines={}, unknown_rows=None))
+        return start._replace(state=state)
     old = start.record
     record = PipelineState(old.write_mode, old.columns, {}, old.sizes, logic=old.logic)
     record = replace(record, lost_columns=old.lost_columns, input_columns=old.input_columns)
-    return start._replace(state=replace(start.state, pipelines={pipeline: record}, unknown_rows=None), record=record)
+    return start._replace(state=replace(state, pipelines={pipeline: record}), record=record)
 
 
 def next_state(pipeline: str, start: Start, prepared: Prepared, routes_rows: bool) -> State:
@@ -106,5 +107,5 @@ def next_state(pipeline: str, start: Start, prepared: Prepared, routes_rows: boo
             made[column.name] = column.native
     others = {} if change.clears else state.pipelines
     unknown_rows = state.unknown_rows if prepared.leaves_unknown_rows else None
-    comments = start.stored.comments
-    return State({**others, pipeline: prepared.record}, untyped, made, routes_rows, unknown_rows, comments=comments)
+    following = State({**others, pipeline: prepared.record}, untyped, made, routes_rows, unknown_rows)
+    return replace(following, comments=start.stored.comments, dag_runs=state.dag_runs)

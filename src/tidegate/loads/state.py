@@ -15,7 +15,7 @@ FORMAT_VERSION = 4
 # How far a source's rows are counted, for its size.
 SIZED_ROWS = 101
 REFRESH = "rebuild the target with --full-refresh"
-_OPTIONAL = ("changes", "refreshed", "last_load", "rows_written", "comments")
+_OPTIONAL = ("changes", "refreshed", "last_load", "rows_written", "comments", "dag_runs")
 
 
 class Hold(TypedDict):
@@ -142,6 +142,8 @@ class State:
     rows_written: int | None = None
     # By pipeline: a digest of each comment that its descriptions have given the table. Formats 1 to 3 lack it.
     comments: dict[str, dict[str, str]] | None = None
+    # For an append of full sources: a digest of each recent DAG run that has committed, with the checks that failed.
+    dag_runs: dict[str, list[str]] | None = None
 
     @property
     def is_format_1(self) -> bool:

@@ -16,6 +16,7 @@ from tidegate.loads.changes.edits import Edits
 from tidegate.loads.checks.deferred import run_deferred_checks
 from tidegate.loads.checks.runner import CheckRunner
 from tidegate.loads.commenting import Commenting
+from tidegate.loads.dag_runs import AlreadyAppended, is_remembered, refuse_second_append, with_dag_run
 from tidegate.loads.executors.local import Executor, NotPushed
 from tidegate.loads.guarding import guarded
 from tidegate.loads.planner import LoadTask, RunPlan
@@ -66,6 +67,17 @@ class Load:
 
     def run(self) -> int:
         """Gives the number of new or changed rows. Raises a Mistake, or Unchecked after reporting one."""
+        try:
+            count = self._load()
+        except AlreadyAppended as earlier:
+            self.scope.connections.done_reading(self.target.id)
+            count, self.notes = 0, (str(earlier),)
+            if failure := earlier.failure():
+                self.scope.report(failure)
+        self.checks.results += run_deferred_checks(self.scope, self.plan, self.task)
+        return count
+
+    def _load(self) -> int:
         while True:
             self.scope.at(self.target)
             destination = self.scope.connections.connector(self.target).destination(self.target.object)
@@ -73,7 +85,6 @@ class Load:
                 count, prepared = self._phases()
                 break
         self.scope.acknowledge(self.target, prepared.record.sources)
-        self.checks.results += run_deferred_checks(self.scope, self.plan, self.task)
         return count
 
     def _phases(self) -> tuple[int, Prepared]:
@@ -83,6 +94,7 @@ class Load:
         self.destination.keeps_stamp = feeds_refresh or self.target.mode.follows_groups
         finishing = self._finishing()
         start = starting_point(self.plan, self.task, self.destination, self.dialect, self._was_emptied)
+        refuse_second_append(self.plan, self.task, start.state)
         edits = Edits(self.plan, self.task, start.record)
         edits.refuse_mixed_logic()
         start = edits.told(start)
@@ -107,6 +119,7 @@ class Load:
             self.notes += tuple(finishing.definitions.notes)
         self._check(prepared)
         state = next_state(self.plan.pipeline, start, prepared, routes_rows)
+        state = with_dag_run(self.plan, self.task, state, self.checks.results)
         if not routes_rows:
             written = rows_written(self.destination, self.dialect, self.target, start, prepared.change, self.added)
             state = replace(state, rows_written=written)
@@ -176,7 +189,7 @@ class Load:
 
     def in_doubt(self, mistake: Mistake) -> Mistake:
         """The mistake to report. No retry may follow a lost commit where a second load would double the rows."""
-        would_double = self.target.mode.doubles_rows and not self.task.incremental_sources
+        would_double = self.task.doubles_if_repeated and not is_remembered(self.plan)
         if not (self.has_begun_commit and would_double and is_unanswered(mistake)):
             return mistake
         message = f"the connection was lost during the commit, so {shown(self.target.id)} may have the new rows"
