@@ -2,10 +2,11 @@
 
 import gzip
 import os
+import resource
 
 import pytest
 from interrupting import Command
-from support import steps, write
+from support import cli, steps, write
 
 
 def pipeline(text):
@@ -19,6 +20,12 @@ def data(name, content):
 def endless(name, start):
     """A gigabyte in one record, which a megabyte of gzip holds."""
     return data(name, gzip.compress(start) + gzip.compress(b"x" * 10_000_000) * 100)
+
+
+def wrapped(start, opener, *arguments):
+    """A document that goes on opening brackets for a gigabyte."""
+    endless_nesting = gzip.compress(opener * (10_000_000 // len(opener))) * 100
+    return [*data("in.json.gz", gzip.compress(start) + endless_nesting), *arguments]
 
 
 def numbered(pattern, count, between=""):
@@ -51,6 +58,13 @@ CASES = {
     "json array record": (lambda: endless("in.json.gz", b'[{"a": "'), "32"),
     "xml record": (lambda: endless("in.xml.gz", b"<r><o><a>"), "32"),
     "json nesting": (lambda: data("in.jsonl", '{"a":' * 200_000 + "1" + "}" * 200_000), "100"),
+    "json wrapper nesting": (lambda: wrapped(b'{"a":', b"["), "100"),
+    "json path nesting": (lambda: wrapped(b'{"l":', b"[", "--records", "l.m"), "100"),
+    "json nesting beside the records": (lambda: wrapped(b'{"l":[{"a":1}],"m":', b'{"a":', "--records", "l"), "100"),
+    "json nesting in a late record": (
+        lambda: wrapped(b'{"l":[' + b'{"a":1},' * 2000, b'{"a":', "--records", "l"),
+        "100",
+    ),
     "xml nesting": (lambda: data("in.xml", "<a>" * 200_000 + "</a>" * 200_000), "100"),
     "csv columns": (lambda: data("in.csv", (numbered("c{}", 200_000, ",") + "\n") * 2), "10,000"),
     "json columns": (lambda: data("in.jsonl", "{" + numbered('"c{}":1', 200_000, ",") + "}"), "10,000"),
@@ -68,3 +82,12 @@ def test_it_is_refused_quickly(case):
     assert run.processor_seconds < 5
     assert run.added_memory < 500_000_000
     assert not [name for name in os.listdir() if name.startswith("out")]
+
+
+@pytest.mark.parametrize("case", ["json wrapper nesting", "json nesting in a late record"])
+def test_deep_json_is_refused_under_a_cap_on_memory(case):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (500_000_000, 500_000_000))
+
+    refused = cli(*CASES[case][0](), "--threads", "1", status=1, preexec_fn=cap, timeout=30)
+    assert "nested more than 100 deep" in refused.stderr

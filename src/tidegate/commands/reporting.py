@@ -9,7 +9,7 @@ from tidegate.commands.report_files import format_named
 from tidegate.commands.scope import Scope
 from tidegate.document.grid import Grid
 from tidegate.document.markup import UNPRINTABLE, clipped
-from tidegate.formats.json_file import Number
+from tidegate.formats.json_record import Number
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Sql, joined, sql

@@ -34,6 +34,13 @@ def _encoding(text: str) -> str:
     return codecs.lookup(text).name
 
 
+def _records_path(text: str) -> str:
+    from tidegate.formats.json_documents import path_parts
+
+    path_parts(text)
+    return text
+
+
 def output(positional: bool) -> Parameter:
     text = "The file to write. A path that ends in / is a folder. Default: standard output."
     return Parameter("output", Kind.PATH, None, Arg(text, "", ("output_file", "to"), "o", positional))
@@ -120,7 +127,16 @@ READER = [
         Kind.TEXT,
         Arg("The workbook's sheet. Default: the first with data, unless it looks like a cover.", aliases=("sheet",)),
     ),
-    _reader("tagname", Kind.TEXT, Arg("The XML element that is a record. Default: the repeated one.")),
+    _reader(
+        "tagname",
+        Kind.TEXT,
+        Arg("The XML element that is a record. Default: the repeated one. For JSON, the same as records."),
+    ),
+    _reader(
+        "records",
+        Kind.TEXT,
+        Arg("The path to the records in a JSON document, such as data.items. A dot is the whole.", check=_records_path),
+    ),
     _reader("infer", Kind.FLAG, Arg("Whether to type columns from their cells. If not, CSV cells are all text.")),
     _reader(
         "types",

@@ -5,7 +5,7 @@ from typing import Any
 
 from tidegate.document.wording import shown
 from tidegate.formats import json_tokens
-from tidegate.formats.json_file import Number
+from tidegate.formats.json_record import Number
 from tidegate.formats.json_shape import JsonShape
 from tidegate.formats.numbers import is_float_safe
 from tidegate.formats.options import ReadOptions

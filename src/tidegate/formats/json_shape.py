@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from tidegate.formats.cell_reading import Reading
-from tidegate.formats.json_file import Number
+from tidegate.formats.json_record import Number
 from tidegate.formats.json_tokens import FOR_GOOD, STRING, VALUE_END
 from tidegate.formats.numbers import read_plain_numbers
 from tidegate.plan import types

@@ -9,8 +9,9 @@ from tidegate.document.wording import shown
 from tidegate.formats import json_tokens
 from tidegate.formats.cell_reading import compiled
 from tidegate.formats.files import as_patterns, bad_data
-from tidegate.formats.json_file import JsonFile, JsonRecord, Number, depth_of, parse_record
+from tidegate.formats.json_file import JsonFile
 from tidegate.formats.json_key import JsonKey
+from tidegate.formats.json_record import JsonRecord, Number, depth_of, parse_record
 from tidegate.formats.json_shape import any_value_pattern, is_one_order, member_path, object_pattern
 from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource
 from tidegate.formats.typer import Misfit, learn_from_all_rows

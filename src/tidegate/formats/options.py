@@ -39,6 +39,7 @@ class ReadOptions(NamedTuple):
     skip_footer: int | None = None
     table: str | None = None
     tagname: str | None = None
+    records: str | None = None
     infer: bool = True
     types: Mapping[str, str] = MappingProxyType({})
     # Whether `types` is for several inputs, each of which may lack some of its columns.

@@ -15,7 +15,8 @@ _FORMATS_USING = {
     **dict.fromkeys(("header", "skip_rows", "skip_units", "skip_footer"), (*_CSV, *_WORKBOOKS)),
     "encoding": (*_CSV, *_JSON, "xml"),
     "table": _WORKBOOKS,
-    "tagname": ("xml",),
+    "tagname": ("xml", *_JSON),
+    "records": _JSON,
     "infer": (*_CSV, *_JSON, *_WORKBOOKS, "xml"),
     "on_error": (*_CSV, *_JSON),
 }

@@ -12,7 +12,7 @@ from xml.parsers import expat
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown, suggestion
 from tidegate.formats.files import DataFile, bad_data
-from tidegate.formats.json_file import MAX_DEPTH
+from tidegate.formats.json_record import MAX_DEPTH
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.source import MAX_RECORD_CHARACTERS
 from tidegate.plan.names import folded

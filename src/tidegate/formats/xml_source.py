@@ -7,7 +7,7 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from tidegate.formats.files import as_pattern, bad_data
-from tidegate.formats.json_file import MAX_DEPTH
+from tidegate.formats.json_record import MAX_DEPTH
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.parquet import TypedSource
 from tidegate.formats.source import FILE_NUMBER, MAX_RECORD_CHARACTERS, SAMPLE_ROWS

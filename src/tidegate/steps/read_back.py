@@ -60,6 +60,8 @@ class WrittenFile(NamedTuple):
         given, own = self.reading(options), self.reading(ReadOptions())
         is_same_format = FORMATS[given.format_in or self.format].reader == FORMATS[self.format].reader
         is_same_dialect = (given.delimiter, given.quotechar) == (own.delimiter, own.quotechar)
+        if (options.records or options.tagname or ".") != ".":
+            return False
         return is_same_format and is_same_dialect and options.header and not options.skip_rows
 
     def has_same_rows(self, options: ReadOptions) -> bool:

@@ -31,7 +31,7 @@ _NEVER_EMPTY = frozenset(
         *("filter", "where", "limit", "percent", "start", "end", "indices"),
         *("fields", "keys", "key", "on", "add", "salt", "partition_by"),
         *("rules", "schema", "max_added_rows", "max_removed_rows", "max_changed_rows"),
-        *("input", "file2", "table", "source_table", "tagname", "query"),
+        *("input", "file2", "table", "source_table", "tagname", "records", "query"),
         *("mode", "type", "keep", "method", "strategy", "fail_on_warnings"),
     )
 )

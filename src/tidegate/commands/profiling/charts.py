@@ -10,7 +10,7 @@ from tidegate.commands.profiling.profile import Histogram
 from tidegate.commands.profiling.scales import BinEdge, number_edges
 from tidegate.document.markup import clipped, html_text, width_of
 from tidegate.document.wording import counted
-from tidegate.formats.json_file import Number
+from tidegate.formats.json_record import Number
 
 _INK, _FAINT, _RULE, _ACCENT = "#1b2430", "#5d6877", "#dfe3e9", "#19769c"
 _FONTS = "system-ui, 'Segoe UI', Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', 'Noto Sans', sans-serif"

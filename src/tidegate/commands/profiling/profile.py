@@ -12,7 +12,7 @@ from tidegate.commands.profiling.scales import DAY, EXACT, BinEdge, edges_betwee
 from tidegate.commands.reporting import parsed
 from tidegate.commands.scope import Scope
 from tidegate.formats.cells import as_json
-from tidegate.formats.json_file import Number
+from tidegate.formats.json_record import Number
 from tidegate.formats.strays import INSPECTED_CELLS, doubt_about, is_value_like
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Relation

@@ -9,7 +9,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import NamedTuple
 
-from tidegate.formats.json_file import Number
+from tidegate.formats.json_record import Number
 from tidegate.plan import types
 
 # More digits than any column's values have.

@@ -6,7 +6,7 @@ group here is possessive, so it takes no stack and never backtracks.
 
 from tidegate.engine.spark.translate.nested_values import let
 from tidegate.engine.spark.translate.values import TEXT, failing, string
-from tidegate.formats.json_file import MAX_DEPTH
+from tidegate.formats.json_record import MAX_DEPTH
 
 # These two are for text that is known to be valid.
 STRING = r'"[^"\\]*(?:\\.[^"\\]*)*+"'
