@@ -18,12 +18,13 @@ from tidegate.commands.declaration import Arg, Fields, command
 from tidegate.commands.scope import Report, Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted
+from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json
 from tidegate.formats.text_writers import as_record
 from tidegate.plan import types
-from tidegate.plan.relation import Column, Relation
+from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.sql import Slot, Sql, joined, literal, sql
-from tidegate.plan.stages import Select
+from tidegate.plan.stages import Scan, Select
 
 _KINDS = ("added", "removed", "changed")
 _COUNTS = tuple(f"{name}_count" for name in ("file1", "file2", *_KINDS))
@@ -53,6 +54,8 @@ def diff(
     inputs = _as_spelt([table.rows for table in two_inputs(tables, file2)])
     old, new = map(Side.of, with_distinct_keys(scope, inputs, key, "key") if key else inputs)
     keys = find_keys(scope, old, new, key, "key")
+    if all(isinstance(rows.stage, Scan) for rows in inputs):
+        old, new = _typed_late(old), _typed_late(new)
     if not scope.is_running:
         return Report("")
     findings = scope.keep(_findings(old, new, keys, summary_only))
@@ -76,6 +79,24 @@ def _as_spelt(inputs: list[Relation]) -> list[Relation]:
     return [rows.without_refusals() for rows in inputs] if old == new else inputs
 
 
+def _typed_late(side: Side) -> Side:
+    """Has a file's cells stored and joined as text alone, since few of them differ and so need their values."""
+
+    def late(column: Column) -> Column:
+        if not (column.text and isinstance(column.reading, Reading) and column.spelling is not Spelling.TOKEN):
+            return column
+        value = column.text._replace(text=column.reading.convert(column.text.text))
+        return column._replace(value=value.relying_on(column.value.guesses)) if column.reading.patterns else column
+
+    return side._replace(rows=side.rows._replace(columns=tuple(map(late, side.rows.columns))))
+
+
+def _is_unchanged(old: Column, new: Column) -> Sql:
+    if old.text and new.text and old.reading and old.reading == new.reading:
+        return sql("CASE WHEN {} = {} THEN true ELSE {} END", old.text, new.text, is_same(old, new))
+    return is_same(old, new)
+
+
 def _past_limit(kind: str, count: int, limit: int | None) -> Mistake | None:
     if limit is None or count <= limit:
         return None
@@ -85,7 +106,7 @@ def _past_limit(kind: str, count: int, limit: int | None) -> Mistake | None:
 
 def _findings(old: Side, new: Side, keys: list[JoinKey], summary_only: bool) -> Relation:
     """One row with the counts, and each kind's entries as JSON text."""
-    same = joined([Sql("true"), *(is_same(*pair) for pair in by_name([old.rows, new.rows]))], " AND ")
+    same = joined([Sql("true"), *(_is_unchanged(*pair) for pair in by_name([old.rows, new.rows]))], " AND ")
     has_changed = Slot()
     pairs = _pairs(old, new, keys)
     pairs = Select((pairs,), sql("FROM {}", pairs.table), {has_changed: sql("NOT ({})", same)})

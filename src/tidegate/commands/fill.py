@@ -14,11 +14,6 @@ from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Relation, Spelling
 from tidegate.plan.sql import Sql, cast, joined, literal, sql
 
-_FRAMES = {
-    "forward": "last_value({} IGNORE NULLS) OVER (ORDER BY {} ROWS UNBOUNDED PRECEDING)",
-    "backward": "last_value({} IGNORE NULLS) OVER (ORDER BY {} DESC ROWS UNBOUNDED PRECEDING)",
-}
-
 
 @command("fill", example="orders.csv --fields status --value unknown", keeps_columns=True)
 def fill(
@@ -38,9 +33,8 @@ def fill(
     """
     names = {column.name for column in find_all(scope, rows, fields, "fields", nested=False)}
     if strategy != "constant":
-        rows, position = rows.ranked()
-        frame = _FRAMES[strategy]
-        rows = replacing(rows, [_carried(c, frame, position) for c in rows.columns if c.name in names]).computed()
+        rows, frame = _framed(scope, rows, strategy)
+        rows = replacing(rows, [_carried(c, frame) for c in rows.columns if c.name in names]).computed()
     if value:
         return _with_constant(scope, rows, names, value).computed()
     if strategy == "constant":
@@ -56,12 +50,24 @@ def _is_blank(column: Column) -> Sql:
     return sql("{} IS NULL", column.value)
 
 
-def _carried(column: Column, frame: str, position: Sql) -> Column:
+def _framed(scope: Scope, rows: Relation, strategy: str) -> tuple[Relation, Sql]:
+    """The rows, and the window that ends at each row and holds those that it may be filled from."""
+    if strategy == "forward" and not scope.database.is_translated:
+        # DuckDB runs a window with no order of its own over the rows as they come, and so sorts nothing.
+        return rows.stored(), Sql("ROWS UNBOUNDED PRECEDING")
+    rows, position = rows.ranked()
+    return rows, sql(
+        "ORDER BY {} {} ROWS UNBOUNDED PRECEDING", position, Sql("ASC" if strategy == "forward" else "DESC")
+    )
+
+
+def _carried(column: Column, frame: Sql) -> Column:
     if column.type == types.EMPTY:
         return column._replace(text=column.text.relying_on(column.value.guesses) if column.text else None)
 
     def carried(cell: Sql) -> Sql:
-        neighbour = sql(frame, sql("CASE WHEN NOT ({}) THEN {} END", _is_blank(column), cell), position)
+        filled = sql("CASE WHEN NOT ({}) THEN {} END", _is_blank(column), cell)
+        neighbour = sql("last_value({} IGNORE NULLS) OVER ({})", filled, frame)
         return sql("coalesce({}, {})", neighbour, cell)
 
     return column._replace(value=carried(column.value), text=carried(column.text) if column.text else None)

@@ -96,7 +96,7 @@ def sniff(scope: Scope, data: OneTable, wants_json: JsonFlag = False, format_nam
 @command("table", example="orders.csv --limit 5 --fields order_id,city,amount")
 def table(
     scope: Scope,
-    rows: Rows,
+    data: OneTable,
     limit: Annotated[int, Arg("How many rows to show.", aliases=("n",), short="n")] = 20,
     fields: Annotated[Fields, Arg("The columns to show; a.b reaches into an object. Default: all.", short="f")] = (),
     wants_json: JsonFlag = False,
@@ -105,16 +105,21 @@ def table(
     """Show the first rows as an aligned table.
 
     Long text is cut and control characters are escaped, except in JSON. The whole input is read, to count its
-    rows and to find every column and type.
+    rows and to find every column.
     """
-    rows = rows.with_columns(find_all(scope, rows, fields, "fields")).without_refusals()
+    rows = data.rows.with_columns(find_all(scope, data.rows, fields, "fields")).without_refusals()
     if not scope.is_running:
         return Report("")
     # The query runs twice, and a condition such as random() < 0.5 would not choose the same rows again.
     rows = rows if rows.is_whole else scope.keep(rows)
     is_json = _is_json(scope, wants_json, format_name)
     query = cells_query(scope, rows, as_json if is_json else as_text)
-    total, first = _count(scope, query), first_rows(scope, query, limit)
+    if _header_names_all(data.source) and not is_json:
+        # The cells are shown as they are spelt, so the types of later rows would change nothing.
+        total = _count(scope, scope.database.query(rows._replace(order=()), [Sql("1")]))
+    else:
+        total = _count(scope, query)
+    first = first_rows(scope, query, limit)
     if is_json:
         return Report(json_report({"rows": total, "fields": rows.names, "records": as_records(rows, first)}))
     cells = [

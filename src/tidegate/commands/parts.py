@@ -138,6 +138,11 @@ def write_partitions(
     if not scope.is_running:
         scope.stage(output.path, no_file)
         return 0
+    if FORMATS[output.format].has_types:
+        # Only a key's text is looked at, and keeping the others' would take a third longer.
+        rows = rows.with_columns(
+            c if c in keys or c.type == types.JSON else c._replace(text=None) for c in rows.columns
+        )
     parts = by_values(scope, rows, fields, argument, lambda pairs: "/".join([*pairs, file_name]))
     folder = _stage_partitions(scope, output.path, parts, [key.name for key in keys], arguments.get("keep_partitions"))
     others = [column for column in parts.rows.columns if column.name not in {key.name for key in keys}]

@@ -1,5 +1,6 @@
 """The kinds of check, and how they are counted."""
 
+import itertools
 import re
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -31,7 +32,8 @@ class Check(NamedTuple):
     name: str = ""
     # Other rows that the condition looks into.
     looks_into: Stage | None = None
-    compares_rows: bool = False
+    # For a rule that compares rows: an aggregate that is true if any row offends. It needs no positions.
+    any_offends: Sql | None = None
 
     @property
     def field(self) -> str:
@@ -75,7 +77,9 @@ def unique(rows: Relation, columns: Sequence[Column]) -> Check:
     _, position = rows.numbered()
     key = joined(column.value for column in columns)
     repeats = sql("{0} NOT IN (SELECT min({0}) FROM {1} GROUP BY {2})", position, rows.stage.table, key)
-    return Check("unique", tuple(columns), sql("{} AND {}", _is_complete(columns), repeats), compares_rows=True)
+    complete = sql("CASE WHEN {} THEN {} END", _is_complete(columns), sql("row({})", key) if columns[1:] else key)
+    any_offends = sql("count({0}) > count(DISTINCT {0})", complete)
+    return Check("unique", tuple(columns), sql("{} AND {}", _is_complete(columns), repeats), any_offends=any_offends)
 
 
 def bounded(column: Column, measure: Sql, operator: str, bound: Sql, rule: str) -> Check:
@@ -125,16 +129,21 @@ def count_violations(
     scope: Scope, rows: Relation, checks: Sequence[Check], examples: int = EXAMPLES
 ) -> tuple[int, list[CheckOutcome]]:
     """The number of rows and each check's outcome, for stored rows."""
+    if any(check.looks_into for check in checks) or not _is_read_from_files(rows.stage):
+        return _tally(scope, rows, checks, examples)
+    # Only examples need positions, so the rows are checked as they stream by, and stored for violated checks alone.
+    [unstored] = rows.stage.parents
+    totals = [Sql("count(*)"), *(check.any_offends or sql("bool_or({})", check.offends) for check in checks)]
+    [(row_count, *found)] = scope.database.rows(scope.database.query(rows._replace(stage=unstored), totals))
+    violated = list(itertools.compress(checks, found))
+    tallied = iter(_tally(scope, rows, violated, examples)[1] if violated else ())
+    pairs = zip(checks, found, strict=True)
+    return row_count, [next(tallied) if is_violated else CheckOutcome(check, 0, []) for check, is_violated in pairs]
+
+
+def _tally(scope: Scope, rows: Relation, checks: Sequence[Check], examples: int) -> tuple[int, list[CheckOutcome]]:
     _, position = rows.numbered()
     flags = {Slot(): check.offends for check in checks}
-    if not any(check.compares_rows or check.looks_into for check in checks) and _is_read_from_files(rows.stage):
-        # Only examples need positions, so clean data is checked as it streams by.
-        [unstored] = rows.stage.parents
-        streamed = rows._replace(stage=Select((unstored,), sql("FROM {}", unstored.table), flags))
-        totals = [Sql("count(*)"), *(sql("bool_or({})", flag.sql) for flag in flags)]
-        [(row_count, *violated)] = scope.database.rows(scope.database.query(streamed, totals))
-        if not any(violated):
-            return row_count, [CheckOutcome(check, 0, []) for check in checks]
     parents = (rows.stage, *(check.looks_into for check in checks if check.looks_into))
     flagged = rows._replace(stage=Select(parents, sql("FROM {}", rows.stage.table), flags))
     tallies = [Sql("count(*)")]

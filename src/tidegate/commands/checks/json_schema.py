@@ -52,18 +52,20 @@ def checks_of(rows: Relation, schema: Mapping[str, Any], is_csv: bool) -> tuple[
         name: compiler.resolved(properties.get(name, record.get("additionalProperties", True))) for name in names
     }
     columns = [present.get(name) or Column(name, types.TEXT, Sql("NULL::VARCHAR")) for name in names]
-    tokens = [Column(c.name, types.TEXT, _token(c, schemas[c.name]) if is_csv else as_json(c)) for c in columns]
+    holders = [_holder(column, schemas[column.name], is_csv) for column in columns]
     kept = len(rows.columns)
-    rows = rows._replace(columns=(*rows.columns, *tokens)).computed().stored()
+    rows = rows._replace(columns=(*rows.columns, *holders)).computed().stored()
     checks = []
     for holder, wanted in zip(rows.columns[kept:], schemas.values(), strict=True):
-        name, token = holder.name, holder.value
+        name, token, cell = holder.name, holder.value, holder.text or holder.value
         column = Column(name, types.JSON, token, token, Spelling.TOKEN)
+        if holder.text:
+            compiler.strings[token] = holder.text
         if name in record.get("required", ()):
-            is_missing = sql("{} IS NULL AND NOT {}", token, compiler.holds(wanted, literal("null"), 0))
-            checks.append(Check("present", (column,), is_missing if _names_null(wanted) else sql("{} IS NULL", token)))
+            is_missing = sql("{} IS NULL AND NOT {}", cell, compiler.holds(wanted, literal("null"), 0))
+            checks.append(Check("present", (column,), is_missing if _names_null(wanted) else sql("{} IS NULL", cell)))
         for rule, holds in compiler.tests(wanted, token, 0):
-            checks.append(Check(rule, (column,), sql("{} IS NOT NULL AND NOT {}", token, holds)))
+            checks.append(Check(rule, (column,), sql("{} IS NOT NULL AND NOT {}", cell, holds)))
     return rows._replace(columns=rows.columns[:kept]), checks
 
 
@@ -71,16 +73,26 @@ def _names_null(schema: Schema) -> bool:
     return '"null"' in json.dumps(schema)
 
 
-def _token(column: Column, schema: Schema) -> Sql:
-    """A cell's JSON text. CSV does not say whether 12 is a number or a text, so it is whichever the schema asks for."""
-    wanted = schema.get("type", ()) if not isinstance(schema, bool) else ()
+def _holder(column: Column, schema: Schema, is_csv: bool) -> Column:
+    """A column whose value is each cell's JSON text. If those are all strings, its text is what they hold.
+
+    CSV does not say whether 12 is a number or a text, so it is whichever the schema asks for.
+    """
+
+    def strings(text: Sql) -> Column:
+        return Column(column.name, types.TEXT, as_json(Column("", types.TEXT, text)), text)
+
+    wanted = schema.get("type", ()) if is_csv and not isinstance(schema, bool) else ()
     text = sql("nullif({}, '')", as_text(column).relying_on(column.value.guesses))
-    as_string = as_json(Column("", types.TEXT, text))
-    if "string" in ([wanted] if isinstance(wanted, str) else wanted):
-        return as_json(column) if types.kind_of(column.type) in ("date", "timestamp") else as_string
-    if column.type != types.TEXT or column.spelling is not Spelling.CSV or not wanted:
-        return as_json(column)
-    return sql("CASE WHEN regexp_full_match({0}, {1}) THEN {0} ELSE {2} END", text, literal(_JSON_LITERAL), as_string)
+    is_moment = types.kind_of(column.type) in ("date", "timestamp")
+    if "string" in ([wanted] if isinstance(wanted, str) else wanted) and not is_moment:
+        return strings(text)
+    if column.type != types.TEXT or column.spelling is not Spelling.CSV:
+        return Column(column.name, types.TEXT, as_json(column))
+    if not wanted:
+        return strings(column.value)
+    template = "CASE WHEN regexp_full_match({0}, {1}) THEN {0} ELSE {2} END"
+    return Column(column.name, types.TEXT, sql(template, text, literal(_JSON_LITERAL), strings(text).value))
 
 
 def _unsupported(what: str) -> Mistake:
@@ -120,12 +132,24 @@ def _compares(token: Sql, operator: str, bound: float) -> Sql:
     return sql(f"coalesce(CASE WHEN {is_close} THEN {exact} END, {rough}, false)", token, literal(repr(bound + 0)))
 
 
+def _of_text(keyword: str, value: Any, text: Sql) -> Sql | None:
+    """What a keyword asks of a string's text, if it is one that does."""
+    if keyword == "pattern":
+        return sql("regexp_matches({}, {})", text, literal(value))
+    if keyword == "format":
+        field = _FORMATS.get(value, {"type": "string", "format": value if value in TEXT_FORMATS else "default"})
+        return sql("({} IS NOT NULL)", parser(field)(text))
+    return None
+
+
 class _Compiler:
     """Translates the keywords of one schema, following its references."""
 
     def __init__(self, root: Mapping[str, Any]) -> None:
         self.root = root
         self.parts = 0
+        # The text of the tokens that are known to be strings, which saves quoting it only to take the quotes off.
+        self.strings: dict[Sql, Sql] = {}
 
     def resolved(self, schema: Any) -> Schema:
         for _ in range(MAX_DEPTH):
@@ -160,7 +184,17 @@ class _Compiler:
                     if is_plain and rule.startswith("valid")
                     else ""
                 )
-                yield rule, self._of_scalar(keyword, value, token) or self._of_parts(keyword, schema, token, depth)
+                holds = self._of_string(keyword, value, token) or self._of_scalar(keyword, value, token)
+                yield rule, holds or self._of_parts(keyword, schema, token, depth)
+
+    def _of_string(self, keyword: str, value: Any, token: Sql) -> Sql | None:
+        if not (text := self.strings.get(token)):
+            return None
+        if keyword == "type" and "string" in ([value] if isinstance(value, str) else value):
+            return _TRUE
+        if keyword == "enum" and value and all(isinstance(item, str) for item in value):
+            return sql("({} IN ({}))", text, joined(map(literal, value)))
+        return _of_text(keyword, value, text)
 
     def _of_scalar(self, keyword: str, value: Any, token: Sql) -> Sql | None:
         text = sql("CASE WHEN contains({0}, '\\') THEN json_extract_string({0}, '$') ELSE ({0})[2:-2] END", token)
@@ -187,12 +221,8 @@ class _Compiler:
         if keyword[:3] in ("min", "max") and keyword[3:] in _SIZES:
             kind, size = _SIZES[keyword[3:]]
             return _if(kind, token, sql(f"{size} {'>=' if keyword[:3] == 'min' else '<='} {int(value)}", token))
-        if keyword == "pattern":
-            return _if("string", token, sql("regexp_matches({}, {})", text, literal(value)))
-        if keyword == "format":
-            field = _FORMATS.get(value, {"type": "string", "format": value if value in TEXT_FORMATS else "default"})
-            return _if("string", token, sql("{} IS NOT NULL", parser(field)(text)))
-        return None
+        holds = _of_text(keyword, value, text)
+        return holds and _if("string", token, holds)
 
     def _of_parts(self, keyword: str, schema: Mapping[str, Any], token: Sql, depth: int) -> Sql:
         value = schema[keyword]

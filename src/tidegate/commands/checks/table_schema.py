@@ -48,19 +48,27 @@ class Typed(NamedTuple):
     rows: Relation
     schema: Mapping[str, Any]
     columns: dict[str, Column]
+    # For each field, SQL that is true for a cell of the wrong type.
+    misfits: dict[str, Sql]
 
 
 def apply_schema(rows: Relation, schema: Mapping[str, Any]) -> Typed:
-    columns = {}
+    columns, misfits = {}, {}
     by_name = {column.name: column for column in rows.columns}
     for field in schema["fields"]:
         column = by_name.get(field["name"].strip()) or Column(field["name"], types.TEXT, Sql("NULL::VARCHAR"))
         missing = [item["value"] if isinstance(item, dict) else item for item in _missing_values(field, schema)]
-        text = as_text(column)
+        text = cell = as_text(column)
+        is_filled = sql("{} IS NOT NULL", cell)
         if missing:
-            text = sql("CASE WHEN {0} NOT IN ({1}) THEN {0} END", text, _texts(missing))
-        columns[field["name"]] = Column(field["name"], types.TEXT, parser(field)(text), text)
-    return Typed(rows, schema, columns)
+            is_filled = sql("{} AND {} NOT IN ({})", is_filled, cell, _texts(missing))
+            text = sql("CASE WHEN {} THEN {} END", is_filled, cell)
+        parse = parser(field)
+        columns[field["name"]] = Column(field["name"], types.TEXT, parse(text), text)
+        misfits[field["name"]] = (
+            Sql("false") if parse(cell) == cell else sql("{} IS NULL AND {}", parse(cell), is_filled)
+        )
+    return Typed(rows, schema, columns, misfits)
 
 
 def checks_of(typed: Typed) -> list[Check]:
@@ -88,7 +96,7 @@ def _field_checks(typed: Typed, field: Field) -> Iterator[Check]:
     text = as_text(column)
     kind = field.get("type", "any")
     wanted = f"of type {kind}" + (f" ({field['format']})" if field.get("format", "default") != "default" else "")
-    yield Check(wanted, (column,), sql("{} IS NOT NULL AND {} IS NULL", text, column.value))
+    yield Check(wanted, (column,), typed.misfits[field["name"]])
     constraints = field.get("constraints", {})
 
     def constant(value: Any) -> Sql:
@@ -127,12 +135,13 @@ def parser(field: Field) -> Callable[[Sql], Sql]:
 
     def parse(text: Sql) -> Sql:
         if kind in ("integer", "number", "year"):
+            # The casts pass over spaces around a number.
             digits = _bare_number(text, field)
             if kind == "number":
-                number = r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:nan|[+-]?inf)"
+                number = r" *([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:nan|[+-]?inf)) *"
                 return if_like(number, digits, sql("TRY_CAST({} AS DOUBLE)", digits))
             return if_like(
-                r"\d{1,4}" if kind == "year" else r"[+-]?\d+",
+                r" *\d{1,4} *" if kind == "year" else r" *[+-]?\d+ *",
                 digits,
                 sql("coalesce(TRY_CAST({0} AS BIGINT), TRY_CAST({0} AS HUGEINT))", digits),
             )
@@ -164,7 +173,6 @@ def parser(field: Field) -> Callable[[Sql], Sql]:
 
 def _bare_number(text: Sql, field: Field) -> Sql:
     mark = field.get("decimalChar", ".")
-    text = sql("CASE WHEN contains({0}, ' ') THEN trim({0}) ELSE {0} END", text)
     if field.get("bareNumber") is False:
         text = sql("regexp_replace({}, {}, '', 'g')", text, literal(rf"^[^-\d{re.escape(mark)}]+|\D+$"))
     if field.get("groupChar"):
