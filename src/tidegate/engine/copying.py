@@ -5,7 +5,8 @@ from tidegate.plan.sql import string
 from tidegate.plan.transfers import ParquetOutput, TextOutput
 
 
-def copy(execute: Execute, query: str, path: str, output: TextOutput | ParquetOutput, threads: int) -> int:
+def copy(execute: Execute, query: str, path: str, output: TextOutput | ParquetOutput, threads: int = 1) -> int:
+    """Gives the number of rows. `threads` is how many may compress gzip."""
     count = _copy_once(execute, query, path, output, threads)
     if not count and isinstance(output, TextOutput) and output.start and output.after_rows != output.without_rows:
         whole = (output.start + output.without_rows).removesuffix(output.between_rows)

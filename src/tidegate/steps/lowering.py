@@ -44,9 +44,9 @@ def read_options(step: Step, item: Input | None = None) -> ReadOptions:
     return ReadOptions(**options, shared=shared, shares_types=shares_types)
 
 
-def inputs_at(step: Step, path: str) -> list[Input]:
-    """Those of a step's inputs that name this path."""
-    return [item for item in step.inputs if item.path and identity(item.path) == identity(path)]
+def inputs_at(step: Step, path: str) -> list[Input | None]:
+    """Those of a step's inputs that name this path. None stands for a path that only its query names."""
+    return [item for item in step.inputs if item.path and identity(item.path) == identity(path)] or [None]
 
 
 class StepSite(NamedTuple):
