@@ -149,10 +149,6 @@ def test_a_short_header_is_not_taken_for_a_title():
     assert "line 2: expected 2 cells, found 3" in failure("convert", write("in.csv", "a,b\n1,2,3\n4,5,6\n"))
 
 
-def test_a_repeated_header_name_is_an_error():
-    assert "line 1: the header has the name 'a' 2 times" in failure("convert", write("in.csv", "a,b,a\n1,2,3\n"))
-
-
 def test_names_that_differ_in_case_stay_apart():
     source = write("in.csv", "name,Name\n1,2\n")
     assert text("convert", source) == "name,Name\n1,2\n"

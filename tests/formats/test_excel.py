@@ -131,9 +131,7 @@ def test_messages_name_the_sheet_and_its_row():
     assert "in.xlsx, sheet 'data', row 4: column 'n'" in failure("convert", source, types={"n": "integer"})
     assert column(rows("convert", source, null_values=["N/A"]), "n") == [1, None]
     assert column(rows("convert", source, infer=False), "n") == ["1", "N/A"]
-    assert "sheet 'data', row 2: the header has the name 'a' 2 times" in failure(
-        "convert", book([[], ["a", "a"], [1, 2]])
-    )
+    assert "sheet 'data', row 2: this row holds only numbers" in failure("convert", book([[], [5, 6], [1, 2]]))
 
 
 def test_the_first_sheet_with_data_is_the_default():

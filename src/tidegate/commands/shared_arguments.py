@@ -7,6 +7,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.options import TYPE_NAMES, ReadOptions, declared_type
 from tidegate.formats.registry import FORMATS, SYNONYMS, WRITABLE
+from tidegate.formats.sheet_range import checked_range
 
 # Steps written for undatum may tune its engines. Ours needs none of it.
 IGNORED = (
@@ -24,6 +25,12 @@ def one_character(text: str) -> str:
 
 def quote_character(text: str) -> str:
     return one_character(text) if text else ""
+
+
+def _comment(text: str) -> str:
+    if not text.strip() or text[0] == '"' or "\n" in text or "\r" in text:
+        raise Mistake("bad-value", f"a comment cannot start with {shown(text)}", 'give its mark, such as "#" or "//"')
+    return text
 
 
 def _encoding(text: str) -> str:
@@ -119,6 +126,12 @@ READER = [
         Kind.FLAG,
         Arg("Whether the first row names the columns. If not, they are column_1 and so on."),
     ),
+    _reader(
+        "header_rows",
+        Kind.COUNT,
+        Arg("How many rows the header has. Their names are joined, and blank upper cells carry right.", minimum=1),
+    ),
+    _reader("comment", Kind.TEXT, Arg("What a CSV line starts with if it is a comment, such as #.", check=_comment)),
     _reader("skip_rows", Kind.COUNT, Arg("How many lines stand above the header. Default: found in the file.")),
     _reader("skip_units", Kind.COUNT, Arg("How many lines under the header to leave out, such as a row of units.")),
     _reader("skip_footer", Kind.COUNT, Arg("How many lines below the data to leave out, such as a totals row.")),
@@ -127,6 +140,7 @@ READER = [
         Kind.TEXT,
         Arg("The workbook's sheet. Default: the first with data, unless it looks like a cover.", aliases=("sheet",)),
     ),
+    _reader("range", Kind.TEXT, Arg("The part of the sheet to read, such as B4:K90.", check=checked_range)),
     _reader(
         "tagname",
         Kind.TEXT,

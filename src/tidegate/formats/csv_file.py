@@ -4,18 +4,23 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import IO
 
+from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, shown
-from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, SEPARATORS, find_layout, fits
-from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, lines_of
-from tidegate.formats.csv_traps import (
-    Cells,
-    last_cells,
-    may_swallow_lines,
-    refuse_totals_row,
-    swallowed_lines,
+from tidegate.formats.csv_comments import COMMENT_HINT, refuse_comment_among_rows
+from tidegate.formats.csv_footer import Footer, above_footer
+from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, find_layout
+from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, fits, lines_of
+from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
+from tidegate.formats.csv_trimming import (
+    copy_table,
+    has_blank_rows,
+    has_comments,
+    is_quoted_at,
+    offset_of_line,
+    table_end,
 )
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.options import ReadOptions
@@ -28,6 +33,7 @@ _QUICKLY_SEARCHED_BYTES = 1 << 28
 # The engine reads fastest with this buffer, which must hold several of the longest lines.
 _BUFFER_BYTES = 16_000_000
 _USUAL_LONGEST_LINE = 2_000_000
+_MAX_LEADING_COMMENTS = 100_000
 
 
 class CsvFile:
@@ -37,16 +43,16 @@ class CsvFile:
         self.file = file
         self.options = options
         self.rejects: list[Reject] = []
-        self.blank_rows = 0
+        self.blank_rows = self.comments = 0
         self._repaired_path: str | None = None
+        # A copy of the table's own lines, which is far quicker to make than a repair.
+        self._trimmed_path: str | None = None
         self._longest_line = 0
         self._has_line_breaks_in_cells = False
-        self._last_line = self._last_line_above_footer()
+        self._footer_lines: list[str] = []
         with file.open_text(options.encoding) as stream:
             lines = self._lines(stream, 0)
-            head = _first_lines(
-                lines, (options.skip_rows or 0) + (options.skip_units or 0) + MAX_TITLE_ROWS + JUDGED_ROWS
-            )
+            head = _first_lines(lines, options)
             if head and "\0" in head[0]:
                 raise file.wrong_encoding(options.encoding, 1)
             self.layout = find_layout(file.name, head, options, usual_delimiter)
@@ -57,38 +63,94 @@ class CsvFile:
             is_whole = next(unread, None) is None
         header = self.layout.header
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
+        self._first_records = records
+        self._may_have_comments = options.comment is None and options.skip_rows is None and not options.is_sheet
+        if is_whole:
+            self._inspect_footer(records, self._footer_lines)
         self.sample = [self._padded(record) for record in records if self._is_row(record)]
-        self.rejects, self.blank_rows = [], 0
+        self._has_blank_rows = self.blank_rows > 0
+        is_malformed = bool(self.rejects)
+        self.rejects, self.blank_rows, self.comments = [], 0, 0
         self._has_trailing_separators = any(len(record.cells) > self.width for record in records)
-        self._has_quotes_in_sample = any('"' in record.text for record in records)
-        # Whether rows below the sample have yet to be searched for what the engine would not notice.
+        self._has_quotes_in_sample = any('"' in record.text for record in records if not record.is_comment)
+        # Whether the end of the file has yet to be looked at.
         self._has_unseen_rows = not is_whole
         self.may_hide_stray_quotes = not is_whole and options.quotechar is None
-        if is_whole and self.sample:
-            self._refuse_totals_row(self.sample[-1], self.sample[:-1])
-        elif file.is_at_hand and file.is_plain(options.encoding):
-            self._inspect_end(file.path)
         endings = {text[len(text.rstrip("\r\n")) :] for text in (*head[:above], *(r.text for r in records))} - {""}
+        self._line_end = min(endings, default="\n")
         # The engine counts the lines to skip in its own way, so it gets only those with nothing odd in them.
         unparsed = "".join(head[: options.skip_rows or 0] + head[above - (options.skip_units or 0) : above])
+        if self.layout.comments:
+            unparsed += "".join(line for line in head[:above] if line.startswith(options.comment or "#"))
         quote = options.quote
         is_odd_above = bool(quote) and (quote in unparsed or any(line.count(quote) % 2 for line in head[:above]))
-        has_odd_rows = len(self.sample) < len(records) or len(endings) > 1 or bool(options.skip_footer)
-        self.needs_repair = has_odd_rows or is_odd_above or self.layout.dialect.is_spaced
+        self._needs_trimming = is_odd_above or self._has_blank_rows or bool(options.skip_footer or options.comment)
+        self.needs_repair = is_malformed or len(endings) > 1 or self.layout.dialect.is_spaced
+        if self._needs_trimming and (is_whole or self._line_end == "\r"):
+            self.needs_repair = True
+        if not is_whole and file.is_plain(options.encoding) and file.is_at_hand:
+            self._inspect_end()
 
-    def _inspect_end(self, path: str) -> None:
-        self._refuse_totals_row(last_cells(path, self.splitter), self.sample)
-
-    def _refuse_totals_row(self, last: Cells, first_rows: Sequence[Cells]) -> None:
-        if self.options.skip_footer is None and self.width > 1:
-            every_row = (record.cells for record in self._records() if not record.is_blank)
-            refuse_totals_row(self.file.name, last, first_rows, every_row)
-
-    def _inspect_unseen_rows(self) -> None:
-        """Look for a totals row, now that the text has to be unpacked anyway."""
-        if not self.file.is_plain(self.options.encoding):
-            self._inspect_end(self.file.plain_path(self.options.encoding))
+    def _inspect_end(self) -> None:
+        """Look at the last rows of a file that is longer than its sample."""
+        path, dialect = self.file.plain_path(self.options.encoding), self.layout.dialect
+        first = offset_of_line(path, self.layout.lines_above)
+        end = table_end(path, first, self.options.skip_footer or 0, dialect.comment)
+        last = list(self.splitter.records(iter(end.lines)))
+        try:
+            self._inspect_footer(last, end.footer)
+        except Mistake:
+            # The last lines of a long quoted cell can look like anything.
+            if not is_quoted_at(path, first, end.start, self.splitter):
+                raise
+            self._inspect_footer(list(deque(self._records(), len(last) + 1)), end.footer)
+        if self.width > 1 and any(record.is_blank and record.text.strip("\r\n") for record in last):
+            self._needs_trimming = True
+            self._has_blank_rows |= any(row.is_blank and not row.is_comment for row in last)
         self._has_unseen_rows = False
+        # A repair reads every row, and so names the line.
+        self.needs_repair |= self._may_have_comments and self.layout.comments > 0 and has_comments(path, first)
+
+    def _inspect_footer(self, last: list[CsvRecord], left_out: list[str]) -> None:
+        options = self.options
+        is_shared = bool(options.skip_footer) and "skip_footer" in options.shared
+        if not (options.skip_footer is None or is_shared):
+            return
+        footer = Footer(self._first_records, last, self.width, self._records)
+        keeps_misfits = bool(options.ragged) or options.on_error != "fail"
+        if self.width > 1:
+            footer.refuse(self.file.name, keeps_misfits, not options.is_sheet, options.skip_footer or 0)
+        footer.refuse_data(self.file.name, list(self.splitter.records(iter(left_out))))
+
+    def trim(self, has_failed: bool = False) -> bool:
+        """Copy the table without what stands above and below it, comments and blank rows. True if it made a copy.
+
+        After a scan that `has_failed`, the copy is kept only if it lacks blank rows that the sample did not show.
+        """
+        if self._repaired_path or self.needs_repair or self._line_end == "\r":
+            return False
+        if has_failed and (self._has_blank_rows or self.width == 1 or self._has_unseen_rows):
+            return False
+        path, dialect = self.file.plain_path(self.options.encoding), self.layout.dialect
+        first = offset_of_line(path, self.layout.lines_above)
+        rows = range(first, table_end(path, first, self.options.skip_footer or 0, dialect.comment).end)
+        self._has_blank_rows |= has_failed
+        if has_failed and not has_blank_rows(path, rows, self.splitter):
+            return False
+        self._trimmed_path = self.file.scratch_path()
+        with open(self._trimmed_path, "wb") as copy:
+            copy.write(f"rows{self._line_end}".encode())
+            self.blank_rows, self.comments = copy_table(path, copy, rows, self.splitter, self._has_blank_rows)
+        self._needs_trimming = False
+        return True
+
+    @property
+    def _engine_path(self) -> str:
+        return self._repaired_path or self._trimmed_path or self.file.plain_path(self.options.encoding)
+
+    @property
+    def _lines_to_skip(self) -> int:
+        return 1 if self._repaired_path or self._trimmed_path else self.layout.lines_above
 
     def _prefers_search(self, is_partial: bool) -> bool:
         """Whether a search for stray quotes costs less than a scan that watches for them."""
@@ -100,7 +162,7 @@ class CsvFile:
     def _search_for_stray_quotes(self) -> None:
         """A repair reads every row, and so names the lines that this search has found."""
         if not (self.needs_repair or self._repaired_path):
-            path = self.file.plain_path(self.options.encoding)
+            path = self._engine_path
             self.needs_repair = may_swallow_lines(path, self.splitter, self.width, self._has_trailing_separators)
         self.may_hide_stray_quotes = False
 
@@ -108,15 +170,11 @@ class CsvFile:
         with self.file.open_text(self.options.encoding) as stream:
             yield from self.splitter.records(self._lines(stream, self.layout.lines_above), self.layout.lines_above + 1)
 
-    def _last_line_above_footer(self) -> int | None:
-        if not self.options.skip_footer:
-            return None
-        with self.file.open_text(self.options.encoding) as stream:
-            filled = (index for index, line in enumerate(lines_of(stream)) if line.strip(SEPARATORS + " \r\n"))
-            return min(deque(filled, self.options.skip_footer), default=0)
-
     def _lines(self, stream: IO[str], start: int) -> Iterator[str]:
-        return itertools.islice(lines_of(stream), start, self._last_line)
+        lines = lines_of(stream)
+        if self.options.skip_footer:
+            lines = above_footer(lines, self.options.skip_footer, self.options.comment or "", self._footer_lines)
+        return itertools.islice(lines, start, None)
 
     @property
     def names(self) -> list[str]:
@@ -137,6 +195,11 @@ class CsvFile:
             text = next((" ".join(record.filled) for record in titles if record.filled), "")
             skipped = f"skipped {counted(len(titles), 'row')} above the header"
             notes.append(f"{skipped}: {shown(text)}" if text else f"{skipped}, blank")
+        if comments := self.layout.comments + self.comments:
+            notes.append(f"skipped {counted(comments, 'comment line')}")
+        for heading, name in zip(self.layout.headings, self.layout.header, strict=False):
+            if heading != name:
+                notes.append(f"the header repeats {shown(heading)}, so that column is read as {shown(name)}")
         if self.blank_rows:
             notes.append(f"skipped {counted(self.blank_rows, 'blank row')}")
         return [f"{self.file.name}: {note}" for note in notes]
@@ -148,22 +211,24 @@ class CsvFile:
         only the first rows, and so costs less than any search.
         """
         if self._has_unseen_rows:
-            self._inspect_unseen_rows()
+            self._inspect_end()
+        if self._needs_trimming:
+            self.trim()
         if self.may_hide_stray_quotes and (self._prefers_search(is_partial) or not stops_at_line_breaks):
             self._search_for_stray_quotes()
-        if self.needs_repair:
+        if self.needs_repair or self._needs_trimming:
             self.repair()
-        dialect, is_repaired = self.layout.dialect, self._repaired_path is not None
+        dialect = self.layout.dialect
         longest = max(_USUAL_LONGEST_LINE, self._longest_line * 4)
         # No new_line here: given that and strict_mode, DuckDB 2.0 reads no rows from a CRLF file.
         settings = (
             f"delim={string(dialect.delimiter)}, quote={string(dialect.quote)}, escape={string(dialect.quote)}, "
-            f"skip={1 if is_repaired else self.layout.lines_above}, "
+            f"skip={self._lines_to_skip}, "
             f"max_line_size={longest}, buffer_size={max(_BUFFER_BYTES, longest * 2)}"
         )
         if self.options.ragged and self.options.padding is None:
             settings += ", null_padding=true"
-        path = self._repaired_path or self.file.plain_path(self.options.encoding)
+        path = self._engine_path
         return path, f"{settings}, parallel={self._splits_cleanly(path)}"
 
     @property
@@ -171,7 +236,7 @@ class CsvFile:
         """How any engine can read the file line by line, if it needed no repair."""
         dialect = self.layout.dialect
         is_plain = not (self._repaired_path or self.options.ragged)
-        return CsvLines(self.layout.lines_above, dialect.delimiter, dialect.quote) if is_plain else None
+        return CsvLines(self._lines_to_skip, dialect.delimiter, dialect.quote) if is_plain else None
 
     def _splits_cleanly(self, path: str) -> bool:
         """Whether threads may share the file.
@@ -215,7 +280,7 @@ class CsvFile:
 
     def _copy_rows(self, path: str) -> bool:
         """Write the repaired copy. False if a row showed that a column with no name has values after all."""
-        self.rejects, self.blank_rows = [], 0
+        self.rejects, self.blank_rows, self.comments = [], 0, 0
         is_clean = self.splitter.clean_line_test(self.width)
         with (
             self.file.open_text(self.options.encoding) as stream,
@@ -230,7 +295,7 @@ class CsvFile:
                 copy.write(text + "\n")
 
             def take_clean(line: str) -> bool:
-                if clean := is_clean(line):
+                if clean := is_clean(line) and line[0] != "#":
                     keep(line.rstrip("\r\n"))
                 return clean
 
@@ -256,11 +321,17 @@ class CsvFile:
         return record.cells[: self.width] + [self.options.padding] * (self.width - len(record.cells))
 
     def _is_row(self, record: CsvRecord) -> bool:
+        if record.is_comment:
+            self.comments += 1
+            return False
         if record.is_blank and self.width > 1:
             self.blank_rows += 1
             return False
         if fits(record, self.width) or (self.options.ragged and not record.fault):
             self._refuse_stray_quotes(record)
+            if self._may_have_comments:
+                others = None if self.layout.comments else self._first_records[:JUDGED_ROWS]
+                refuse_comment_among_rows(self.file.name, record, self.layout.header_line, others)
             return True
         cause = record.fault or f"expected {counted(self.width, 'cell')}, found {len(record.cells)}"
         if cause == TOO_LONG:
@@ -269,6 +340,8 @@ class CsvFile:
             hint = SKIP_HINT
             if self.options.quote and self.options.quote in record.text:
                 hint = f"{UNQUOTED_HINT}; otherwise {SKIP_HINT}"
+            if record.text.startswith("#"):
+                hint = f"{COMMENT_HINT}; otherwise {SKIP_HINT}"
             raise bad_data(self.file.name, record.line, f"{cause}: {shown(record.text.strip())}", hint)
         self.rejects.append(Reject(self.file.name, record.line, cause, record.text.rstrip("\r\n")))
         return False
@@ -284,12 +357,15 @@ class CsvFile:
             raise bad_data(self.file.name, record.line, cause, hint, "ambiguous-layout")
 
 
-def _first_lines(lines: Iterator[str], count: int) -> list[str]:
+def _first_lines(lines: Iterator[str], options: ReadOptions) -> list[str]:
+    """Enough lines to find the header in, however many comments stand above it."""
+    wanted = (options.skip_rows or 0) + (options.skip_units or 0) + MAX_TITLE_ROWS + JUDGED_ROWS
     head, size = [], 0
-    for line in itertools.islice(lines, count):
+    for line in itertools.islice(lines, wanted + _MAX_LEADING_COMMENTS):
         head.append(line)
         size += len(line)
-        if size > SAMPLE_CHARACTERS * 16:
+        wanted -= not line.startswith(options.comment or "#")
+        if not wanted or size > SAMPLE_CHARACTERS * 16:
             break
     return head
 

@@ -26,6 +26,8 @@ class CsvDialect(NamedTuple):
     quote: str = '"'
     # Whether a space follows each delimiter, as people type it.
     is_spaced: bool = False
+    # What a comment line starts with. Empty if there are none.
+    comment: str = ""
 
     def line(self, cells: list[str | None]) -> str:
         quote = self.quote
@@ -40,6 +42,11 @@ class CsvRecord(NamedTuple):
     text: str
     cells: list[str | None]
     fault: str = ""
+    is_comment: bool = False
+
+    @property
+    def line_count(self) -> int:
+        return 1 + len(re.findall(r"\r\n?|\n", self.text.rstrip("\r\n")))
 
     @property
     def filled(self) -> list[str]:
@@ -47,8 +54,13 @@ class CsvRecord(NamedTuple):
 
     @property
     def is_blank(self) -> bool:
-        """Whether it is empty, only spaces, or only separators."""
+        """Whether it is empty, only spaces, only separators, or a comment."""
         return not self.fault and (not self.text.strip() or self.cells.count(None) == len(self.cells))
+
+
+def fits(record: CsvRecord, width: int) -> bool:
+    """Whether a record is a row of this width. Empty cells past the last column are only trailing separators."""
+    return not record.fault and len(record.cells) >= width and not any(record.cells[width:])
 
 
 def lines_of(stream: IO[str]) -> Iterator[str]:
@@ -90,11 +102,15 @@ class Splitter:
         """Every record, except the lines that `take_clean` says it has dealt with."""
         number = first_line - 1
         put_back: list[str] = []
+        comment = self.dialect.comment
         while line := (put_back.pop() if put_back else next(lines, "")):
             number += 1
             if len(line) > MAX_RECORD_CHARACTERS:
                 yield CsvRecord(number, line[:200], [], TOO_LONG)
                 return
+            if comment and line.startswith(comment):
+                yield CsvRecord(number, line, [], is_comment=True)
+                continue
             if take_clean and take_clean(line):
                 continue
             read = [line]
@@ -106,9 +122,16 @@ class Splitter:
             yield CsvRecord(number, "".join(read), cells, fault)
             number += len(read) - 1
 
+    def ends_inside_quotes(self, line: str, starts_inside: bool) -> bool | None:
+        """Whether a quoted cell is still open at the end of a line. None if the line is malformed."""
+        if not starts_inside and self.dialect.comment and line.startswith(self.dialect.comment):
+            return False
+        _, fault = self._split([self.dialect.quote + line if starts_inside else line], lambda: "")
+        return None if fault == _CLOSED_EARLY else bool(fault)
+
     def _split(self, read: list[str], next_line: Callable[[], str]) -> tuple[list[str | None], str]:
         text = read[0]
-        delimiter, quote, is_spaced = self.dialect
+        delimiter, quote, is_spaced, _ = self.dialect
         if (quote or _NO_QUOTE) not in text and not is_spaced:
             return [cell or None for cell in text.rstrip("\r\n").split(delimiter)], ""
         cells: list[str | None] = []

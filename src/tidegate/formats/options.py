@@ -34,10 +34,13 @@ class ReadOptions(NamedTuple):
     quotechar: str | None = None
     encoding: str | None = None
     header: bool = True
+    header_rows: int | None = None
+    comment: str | None = None
     skip_rows: int | None = None
     skip_units: int | None = None
     skip_footer: int | None = None
     table: str | None = None
+    range: str | None = None
     tagname: str | None = None
     records: str | None = None
     infer: bool = True
@@ -51,6 +54,8 @@ class ReadOptions(NamedTuple):
     # For fixlengths: what to do with rows of the wrong length, and what short ones are padded with.
     ragged: Literal["pad", "truncate"] | None = None
     padding: str | None = None
+    # Whether the text is a sheet's copy, in which `skip_footer` counts rows and no line is a comment.
+    is_sheet: bool = False
     # Whether the reader's `file_number` will be used.
     numbers_files: bool = False
 

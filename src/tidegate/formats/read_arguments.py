@@ -12,9 +12,11 @@ _WORKBOOKS = ("xlsx", "xls")
 # An argument that is not listed is for every format.
 _FORMATS_USING = {
     **dict.fromkeys(("delimiter", "quotechar"), _CSV),
-    **dict.fromkeys(("header", "skip_rows", "skip_units", "skip_footer"), (*_CSV, *_WORKBOOKS)),
+    **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_units", "skip_footer"), (*_CSV, *_WORKBOOKS)),
     "encoding": (*_CSV, *_JSON, "xml"),
+    "comment": _CSV,
     "table": _WORKBOOKS,
+    "range": _WORKBOOKS,
     "tagname": ("xml", *_JSON),
     "records": _JSON,
     "infer": (*_CSV, *_JSON, *_WORKBOOKS, "xml"),
@@ -31,4 +33,7 @@ def unused_options(options: ReadOptions, formats: Collection[str]) -> list[Mista
             message = f"{name} has no effect on {listed(sorted(formats))} input"
             hint = f"leave it out: it is for {listed(users)}"
             mistakes.append(Mistake("unused-argument", message, hint, argument=name))
+    if options.header_rows and not options.header:
+        message = "header_rows has no effect with header: false"
+        mistakes.append(Mistake("unused-argument", message, "leave one of them out", argument="header_rows"))
     return mistakes

@@ -10,9 +10,11 @@ from typing import Any
 from python_calamine import CellError
 
 from tidegate.document.wording import shown
+from tidegate.formats.csv_footer import is_filled
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.numbers import depends_on_mark
 from tidegate.formats.options import ReadOptions
+from tidegate.formats.sheet_range import parse_range
 from tidegate.formats.workbook import UNCALCULATED, Sheet, read_sheet
 from tidegate.formats.xlsx_archive import CellAddress
 
@@ -53,6 +55,10 @@ class SheetCsv:
         self.file = DataFile(sheet.label, workbook.scratch_path(), workbook.scratch_path)
         self.notes = sheet.notes
         self._null_values = options.null_values
+        # The row from which `skip_rows` counts.
+        self.first_row = 0
+        if options.range:
+            sheet = self._within(sheet, options.range)
         top, bottom = self._extent(sheet, options)
         self._account_for_formulas(sheet, range(top, bottom))
         columns = list(zip(*sheet.rows[top:bottom], strict=True))
@@ -72,24 +78,43 @@ class SheetCsv:
                 copy.write(text)
                 has_breaks = "\r" in text or text.count("\n") > len(batch)
                 self._line_counts += map(len, map(_LINE_END.split, batch)) if has_breaks else [1] * len(batch)
+            # The CSV reader judges the footer, and counts it in lines.
+            for index in _filled(sheet, range(bottom, len(sheet.rows))):
+                cells = ",".join(_SPELLINGS[type(cell)](cell) for cell in sheet.rows[index][left:])
+                copy.write(_LINE_END.sub(" ", cells if is_filled(cells) else '""') + "\n")
+
+    def _within(self, sheet: Sheet, written: str) -> Sheet:
+        part = parse_range(written)
+        self.first_row = part.rows.start
+        if part.has_values_below(sheet.rows):
+            self.notes.append(f"{sheet.label}: row {part.rows.stop + 1} has values, and lies below the range {written}")
+        uncalculated, doubtful = (
+            tuple(place for place in places if place.column in part.columns)
+            for places in (sheet.formulas.uncalculated, sheet.formulas.doubtful)
+        )
+        formulas = sheet.formulas._replace(uncalculated=uncalculated, doubtful=doubtful)
+        return sheet._replace(rows=part.cut(sheet.rows), formulas=formulas)
 
     def row_at(self, line: int) -> int:
         """The sheet's row for a line of the copy, in which a cell may take several."""
         return self.corner.row + 1 + sum(end < line for end in itertools.accumulate(self._line_counts))
 
+    def with_own_counts(self, hint: str) -> str:
+        """A hint about the copy, with each `skip_rows` counted in the sheet."""
+
+        def counted(found: re.Match[str]) -> str:
+            return f"skip_rows: {self.row_at(int(found[1]) + 1) - 1 - self.first_row}"
+
+        return re.sub(r"skip_rows: ([1-9]\d*|0(?= if))", counted, hint)
+
     def _extent(self, sheet: Sheet, options: ReadOptions) -> tuple[int, int]:
         """The rows that are left without the skipped ones, and without blank ones at either end."""
-
-        def filled(indexes: range) -> Iterator[int]:
-            blanks = (None, "") if sheet.formulas.exist else (None,)
-            return (index for index in indexes if sum(map(sheet.rows[index].count, blanks)) < len(sheet.rows[index]))
-
-        candidates = range(options.skip_rows or 0, len(sheet.rows))
-        last = next(itertools.islice(filled(candidates[::-1]), options.skip_footer or 0, None), None)
+        candidates = range(self.first_row + (options.skip_rows or 0), len(sheet.rows))
+        last = next(itertools.islice(_filled(sheet, candidates[::-1]), options.skip_footer or 0, None), None)
         if last is None:
             cause = "no rows are left to read" if sheet.rows else "the sheet is empty"
-            raise bad_data(sheet.label, None, cause, "check table, skip_rows and skip_footer", "empty-input")
-        first = next(filled(candidates))
+            raise bad_data(sheet.label, None, cause, "check table, range, skip_rows and skip_footer", "empty-input")
+        first = next(_filled(sheet, candidates))
         if first > candidates.start:
             self.notes.append(f"{sheet.label}: skipped the blank rows above row {first + 1}")
         return first, last + 1
@@ -134,6 +159,11 @@ class SheetCsv:
         written = dict.fromkeys(of_kind(str)) if str in present else {}
         self.needs_mark.append(depends_on_mark([text for text in written if _STARTS_WITH_DIGIT(text)]))
         return map(operator.call, map(spellings.__getitem__, kinds), cells)
+
+
+def _filled(sheet: Sheet, indexes: range) -> Iterator[int]:
+    blanks = (None, "") if sheet.formulas.exist else (None,)
+    return (index for index in indexes if sum(map(sheet.rows[index].count, blanks)) < len(sheet.rows[index]))
 
 
 def _depth(cells: Sequence[Any]) -> int:

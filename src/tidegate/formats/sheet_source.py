@@ -48,13 +48,13 @@ class SheetSource(FileSource):
 
     def _sample(self) -> None:
         self.sheets = [SheetCsv(file, self.options) for file in self.files]
-        # The copies lack the skipped rows already. A 0 still says that no title or total is to be looked for.
+        # The copies lack the skipped rows at the top. A 0 still says that no title is to be looked for.
         options = self.options._replace(
             delimiter=",",
             quotechar='"',
             encoding=None,
             skip_rows=None if self.options.skip_rows is None else 0,
-            skip_footer=None if self.options.skip_footer is None else 0,
+            is_sheet=True,
         )
         with self._speaking_of_sheets():
             self.copy = _Copies(self.name, self.sheets, options, self.database)
@@ -121,13 +121,13 @@ class SheetSource(FileSource):
         try:
             yield
         except Mistake as mistake:
-            for sheet in self.sheets:
+            for sheet, workbook in zip(self.sheets, self.files, strict=True):
+                mistake.hint = mistake.hint.replace(sheet.file.name, workbook.name)
                 if found := re.match(rf"{re.escape(sheet.file.name)}, line (\d+)", mistake.message):
                     line = int(found[1])
                     row = sheet.row_at(line)
                     cause = mistake.message[found.end() :].replace(": this line", ": this row", 1)
-                    hint = mistake.hint.replace(f"use skip_rows: {line - 1} ", f"use skip_rows: {row - 1} ")
-                    hint = hint.partition(", and another delimiter")[0]
+                    hint = sheet.with_own_counts(mistake.hint).partition(", and another delimiter")[0]
                     where = f"{sheet.file.name}, row {row}"
                     raise Mistake(mistake.rule, where + cause, hint, argument=mistake.argument, summary=where) from None
             raise

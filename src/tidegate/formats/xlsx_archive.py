@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from tidegate.formats.files import COPY_BUFFER, bad_data
+from tidegate.formats.sheet_range import column_index
 
 MAX_UNPACKED_BYTES = 2_000_000_000
 # Calamine holds every cell of the rectangle around a sheet's values, even the empty ones.
@@ -52,8 +53,7 @@ def _place(reference: re.Match[bytes] | None) -> CellAddress:
     """Parse a reference such as B7. A cell need not have one, and then the sheet's first cell stands for it."""
     if not reference:
         return CellAddress(0, 0)
-    column = sum((letter - ord("A") + 1) * 26**power for power, letter in enumerate(reversed(reference[1])))
-    return CellAddress(int(reference[2]) - 1, column - 1)
+    return CellAddress(int(reference[2]) - 1, column_index(reference[1].decode()))
 
 
 def _place_of(cell: re.Match[bytes]) -> CellAddress:

@@ -62,7 +62,8 @@ class WrittenFile(NamedTuple):
         is_same_dialect = (given.delimiter, given.quotechar) == (own.delimiter, own.quotechar)
         if (options.records or options.tagname or ".") != ".":
             return False
-        return is_same_format and is_same_dialect and options.header and not options.skip_rows
+        is_same_header = options.header and not (options.skip_rows or options.range or (options.header_rows or 1) > 1)
+        return is_same_format and is_same_dialect and is_same_header and not options.comment
 
     def has_same_rows(self, options: ReadOptions) -> bool:
         """Whether these options also leave every row and every type as it was written."""
