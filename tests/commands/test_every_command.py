@@ -42,6 +42,7 @@ OTHERS = {
     "doc": {},
     "frequency": {"fields": "k"},
     "package create": {},
+    "pivot": {"on": "k", "value": "m", "aggregate": "first"},
     "plot": {"field": "k", "output": "old.svg"},
     "schema": {},
     "sniff": {},
@@ -50,6 +51,7 @@ OTHERS = {
     "table": {},
     "transpose": {},
     "uniq": {"fields": "k"},
+    "unpivot": {},
     "validate": {},
 }
 PAST_OUR_SAMPLE = 1500

@@ -34,6 +34,7 @@ _LOCATIONS = {
     "package add-resource": "package.create:add_resource",
     "package create": "package.create:create",
     "package validate": "package.validate:validate",
+    "pivot": "pivoting:pivot",
     "plot": "profiling.plot:plot",
     "rename": "rename:rename",
     "replace": "replace:replace",
@@ -52,6 +53,7 @@ _LOCATIONS = {
     "tail": "positions:tail",
     "transpose": "reshaping:transpose",
     "uniq": "frequency:uniq",
+    "unpivot": "pivoting:unpivot",
     "validate": "validate:validate",
 }
 

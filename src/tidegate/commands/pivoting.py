@@ -1,0 +1,285 @@
+"""Commands that turn a column's values into columns, and back."""
+
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from tidegate.commands.columns import find, find_all
+from tidegate.commands.combining.keys import with_distinct_keys
+from tidegate.commands.combining.union import are_csv, unite
+from tidegate.commands.declaration import Arg, Fields, OneTable, Rows, command
+from tidegate.commands.reshaping import unnested
+from tidegate.commands.scope import Scope, Unchecked
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import counted, listed, shown
+from tidegate.formats.cells import as_text
+from tidegate.formats.strays import orderable
+from tidegate.plan import names, types
+from tidegate.plan.relation import Column, Relation
+from tidegate.plan.sql import Slot, Sql, cast, joined, literal, sql
+from tidegate.plan.stages import Select
+from tidegate.sql.headings import Heading, headings_in
+
+Aggregate = Literal["sum", "count", "avg", "min", "max", "first", "last"]
+# Up to here each column has an aggregate of its own, which looks at every row. More go through lists.
+_FEW_COLUMNS = 24
+
+
+@command("pivot", example="orders.csv --on city --value amount --by customer --aggregate sum")
+def pivot(
+    scope: Scope,
+    rows: Rows,
+    on: Annotated[str, Arg("The column whose values become columns.")],
+    value: Annotated[
+        str | None, Arg("The column that fills the cells. With count it may be left out, to count rows.")
+    ] = None,
+    by: Annotated[Fields, Arg("The columns that identify a row of the result. Default: all others.")] = (),
+    aggregate: Annotated[
+        Aggregate | None,
+        Arg("What to make of several values for one cell. Default: stop.", synonyms=(("mean", "avg"),)),
+    ] = None,
+) -> Relation:
+    """Turn the values of one column into columns.
+
+    The new columns stand in the order of their values, and there may be 2,000. Rows stand where their key first
+    stood. Null values are passed over, and a cell with no value is null, or 0 for `count`. An empty cell in `on`
+    stops the step, and so do two values that differ only in letter case.
+    """
+    if not value and aggregate != "count":
+        raise Mistake("missing-argument", "pivot needs 'value'", "name its column, or count rows with aggregate: count")
+    rows = _keys_heading_and_cell(scope, rows, on, value, by, aggregate)
+    for argument, key in (("on", rows.names[-2:-1]), ("by", rows.names[:-2])):
+        if key:
+            [rows] = with_distinct_keys(scope, [rows], key, argument)
+    if not scope.is_running:
+        # Its columns are known only from the rows.
+        raise Unchecked
+    rows = scope.keep(rows)
+    *keys, heading, _ = rows.columns
+    hint = f"fill {heading.name} first, or drop those rows with a filter"
+    headings = headings_in(scope.database, rows, heading, "on", hint)
+    _refuse_taken([item.name for item in headings], keys, "on", "rename that column first")
+    if not aggregate:
+        _refuse_shared_cells(scope, rows)
+    spread = _side_by_side if len(headings) <= _FEW_COLUMNS else _through_lists
+    return spread(rows, headings, aggregate)
+
+
+def _keys_heading_and_cell(
+    scope: Scope, rows: Relation, on: str, value: str | None, by: Fields, aggregate: Aggregate | None
+) -> Relation:
+    """The rows with the columns of `by`, then that of `on`, and last that of `value`."""
+    heading = find(scope, rows, on, "on")
+    cell = find(scope, rows, value, "value") if value else Column("", types.INTEGER, Sql("1"))
+    keys = find_all(scope, rows, by, "by")
+    if not by:
+        keys = [key for key in keys if key.name not in (heading.name, cell.name)]
+    if heading.name in [key.name for key in keys]:
+        message = f"{shown(heading.name)} is in both on and by"
+        raise Mistake("bad-value", message, "take it out of by", argument="by", word=heading.name)
+    if types.is_nested(heading.type):
+        message = f"column {shown(heading.name)} holds {types.kind_of(heading.type)}s, which cannot name columns"
+        raise Mistake("type-mismatch", message, "flatten or explode it first", argument="on")
+    if heading.type in (types.JSON, types.EMPTY):
+        heading = Column(heading.name, types.TEXT, cast(as_text(heading), types.TEXT).relying_on(heading.value.guesses))
+    if aggregate in ("sum", "avg", "min", "max"):
+        _require_measure(cell, aggregate)
+    if aggregate in ("min", "max"):
+        rows = orderable(rows, [cell], "value")
+    # The same column may also be a key, or the heading.
+    return rows.with_columns([*keys, heading, cell._replace(name=f"{cell.name} (the value)")])
+
+
+def _require_measure(cell: Column, aggregate: Aggregate) -> None:
+    kind = types.kind_of(cell.type)
+    if types.is_number(cell.type) or kind == "empty":
+        return
+    if aggregate in ("min", "max") and kind not in ("mixed", "object", "list"):
+        return
+    if cell.doubt:
+        message = f"column {shown(cell.name)} has no {aggregate}, because {cell.doubt.cause}"
+        raise Mistake("mixed-column", message, cell.doubt.remedy, argument="value")
+    message = f"column {shown(cell.name)} holds {kind} values, which have no {aggregate}"
+    raise Mistake("type-mismatch", message, "name a column of numbers, or use count, first or last", argument="value")
+
+
+def _refuse_taken(new: list[str], kept: list[Column], argument: str, hint: str) -> None:
+    taken = {names.folded(column.name) for column in kept}
+    for name in new:
+        if names.folded(name) in taken:
+            raise Mistake("name-clash", f"two columns would be named {shown(name)}", hint, argument=argument)
+
+
+def _refuse_shared_cells(scope: Scope, rows: Relation) -> None:
+    *keys, cell = rows.without_refusals().columns
+    filled = rows.where(sql("{} IS NOT NULL", cell.value))
+    hashes = scope.database.query(filled, [sql("hash({})", joined(key.value for key in keys))])
+    # Most inputs have no repeats, and numbers show that at less cost than whole keys.
+    if not scope.database.rows(f"SELECT 1 FROM ({hashes}) t(h) GROUP BY h HAVING count(*) > 1 LIMIT 1"):
+        return
+    groups = _Groups(filled, tuple(keys), rows.ranked()[1])
+    texts, size = [as_text(key) for key in groups.keys], groups.slotted(Sql("count(*)"))
+    repeated = groups.relation([]).where(sql("{} > 1", size))
+    for count, *cells in scope.database.rows(f"{scope.database.query(repeated, [size, *texts])} LIMIT 1"):
+        where = ", ".join(f"{key.name} is {shown(text or '')}" for key, text in zip(keys, cells, strict=True))
+        message = f"there are {count:,} values for the one cell where {where}"
+        hint = "set aggregate, such as sum or last, or add the column that tells them apart to by"
+        raise Mistake("duplicate-key", message, hint, argument="value")
+
+
+class _Groups:
+    """Builds a stage with one row for each key, spelt and placed as the key first was."""
+
+    def __init__(self, rows: Relation, keys: tuple[Column, ...], rank: Sql | None = None) -> None:
+        """Without a `rank`, the rows must be stored."""
+        self.rows = rows
+        self.rank = rank or rows.ranked()[1]
+        self._defines: dict[Slot, Sql] = {}
+        self._grouped = joined(key.value for key in keys)
+        self.keys = [key._replace(value=self.slotted(key.value), text=self._first_text(key)) for key in keys]
+        self.head = self.slotted(sql("min({})", self.rank))
+
+    def _first_text(self, key: Column) -> Sql | None:
+        if not key.text:
+            return None
+        is_own_text = key.text.text == key.value.text
+        return self.slotted(key.text if is_own_text else sql("arg_min({}, {})", key.text, self.rank))
+
+    def slotted(self, expression: Sql) -> Sql:
+        slot = Slot()
+        self._defines[slot] = Sql(expression.text, expression.slots)
+        return slot.sql.relying_on(expression.guesses)
+
+    def mapped(self, column: Column, reduce: Callable[[Sql], Sql]) -> Column:
+        return _mapped(column, lambda cell: self.slotted(reduce(cell)))
+
+    def cell(self, column: Column, aggregate: Aggregate | None, condition: Sql) -> Column:
+        """The aggregate of a column's values in those rows of a group that meet a condition."""
+        among = sql("FILTER (WHERE {} AND {} IS NOT NULL)", condition, column.value.without_refusals())
+        if aggregate == "count":
+            return Column(column.name, types.INTEGER, self.slotted(sql("count(*) {}", among)))
+        if column.type == types.EMPTY:
+            return Column(column.name, types.EMPTY, self.slotted(Sql("NULL")))
+        if aggregate in ("sum", "avg"):
+            type_name = _total_type(column.type) if aggregate == "sum" else types.FLOAT
+            total = sql("{}({}) {}", Sql(aggregate), column.value, among)
+            return Column(column.name, type_name, self.slotted(cast(total, type_name)))
+        function = Sql("arg_max" if aggregate in ("max", "last") else "arg_min")
+        measure = column.value if aggregate in ("min", "max") else self.rank
+        return self.mapped(column, lambda cell: sql("{}({}, {}) {}", function, cell, measure, among))
+
+    def relation(self, cells: list[Column]) -> Relation:
+        if self._grouped.text:
+            clauses = sql("FROM {} GROUP BY {}", self.rows.stage.table, self._grouped)
+        else:
+            clauses = sql("FROM {} GROUP BY () HAVING count(*) > 0", self.rows.stage.table)
+        stage = Select((self.rows.stage,), clauses, self._defines)
+        return Relation(stage, (*self.keys, *cells), (self.head,), is_whole=False)
+
+
+def _total_type(type_name: str) -> str:
+    if types.kind_of(type_name) == "float":
+        return types.FLOAT
+    is_wide = type_name.startswith("DECIMAL") or type_name in ("UBIGINT", "HUGEINT", "UHUGEINT")
+    return types.decimal(types.MOST_DIGITS, types.scale_of(type_name)) if is_wide else types.INTEGER
+
+
+def _mapped(column: Column, change: Callable[[Sql], Sql]) -> Column:
+    return column._replace(value=change(column.value), text=change(column.text) if column.text else None)
+
+
+def _side_by_side(rows: Relation, headings: list[Heading], aggregate: Aggregate | None) -> Relation:
+    *keys, heading, cell = rows.columns
+    groups = _Groups(rows, tuple(keys))
+    cells = []
+    for item in headings:
+        is_mine = sql("{} = {}", heading.value, cast(literal(item.value), heading.type))
+        cells.append(groups.cell(cell._replace(name=item.name), aggregate, is_mine))
+    return groups.relation(cells)
+
+
+def _through_lists(rows: Relation, headings: list[Heading], aggregate: Aggregate | None) -> Relation:
+    """Computes each cell once, gathers those of a key in a list, and then picks each column from that."""
+    *keys, heading, cell = rows.columns
+    by_cell = _Groups(rows, (*keys, heading))
+    place = by_cell.slotted(sql("dense_rank() OVER (ORDER BY {})", heading.value))
+    cells = by_cell.relation([by_cell.cell(cell, aggregate, Sql("true"))])
+    groups = _Groups(cells, cells.columns[:-2], by_cell.head)
+    places = groups.slotted(sql("list({0} ORDER BY {0})", place))
+    lists = groups.mapped(cells.columns[-1], lambda value: sql("list({} ORDER BY {})", value, place))
+
+    def picked(number: int, name: str) -> Column:
+        column = _mapped(lists, lambda items: sql("{}[list_position({}, {})]", items, places, Sql(str(number))))
+        value = sql("coalesce({}, 0)", column.value) if aggregate == "count" else column.value
+        return column._replace(name=name, value=value)
+
+    return groups.relation([picked(number, item.name) for number, item in enumerate(headings, 1)]).computed()
+
+
+@command("unpivot", example="orders.csv --keep order_id,customer --name field --value cell")
+def unpivot(
+    scope: Scope,
+    table: OneTable,
+    keep: Annotated[Fields, Arg("The columns that stay, and are repeated in each new row.")] = (),
+    name: Annotated[str, Arg("The new column for the other columns' names.")] = "name",
+    value: Annotated[str, Arg("The new column for their cells.")] = "value",
+    keep_nulls: Annotated[bool, Arg("Give a null cell a row too.")] = False,
+) -> Relation:
+    """Turn columns into rows: one for each cell outside `keep`.
+
+    Rows keep their order, and the cells of a row that of its columns. The names are text. Cells of different types
+    share the new column as they do in `cat`. A note names such columns, and counts the rows that had only nulls.
+    """
+    rows = table.rows
+    staying = [column.name for column in find_all(scope, rows, keep, "keep", nested=False)] if keep else []
+    if not (moving := [column for column in rows.columns if column.name not in staying]):
+        if not rows.columns:
+            return rows
+        raise Mistake("no-columns", f"keep leaves no column of {rows.origin} to unpivot", "keep fewer", argument="keep")
+    kept = [column for column in rows.columns if column.name in staying]
+    _refuse_taken([name], kept, "name", "set name to another")
+    _refuse_taken([value], [*kept, Column(name, types.TEXT, Sql(""))], "value", "set value to another")
+    # Cells with two readings still have them in the new column.
+    refusals = joined(column.value for column in moving).refusals
+    if scope.is_running:
+        _note_mixed_types(scope, moving, value)
+    if scope.is_running and not keep_nulls:
+        rows = scope.keep(rows)
+        _note_empty_rows(scope, rows, staying)
+    moving = [_as_cell(column, value) for column in rows.without_refusals().columns if column.name not in staying]
+    union = unite(scope, moving, are_csv([table]))
+    titles = [literal(title) for title in rows.names if title not in staying]
+    lists = [sql("[{}]", joined(parts)) for parts in (titles, union.values, union.texts) if parts]
+    rows, [title, cell, *text] = unnested(rows, lists)
+    if not keep_nulls:
+        rows = rows.where(sql("{} IS NOT NULL", cell))
+    cells = union.heading._replace(value=cell.relying_on(refusals), text=text[0] if text else None)
+    kept = [column for column in rows.columns if column.name in staying]
+    return rows.with_columns([*kept, Column(name, types.TEXT, title, is_guessed_text=True), cells])
+
+
+def _as_cell(column: Column, name: str) -> Column:
+    """A null that is spelt "" would become a value where it meets a column of text."""
+    text = column.text and sql("CASE WHEN {} IS NOT NULL THEN {} END", column.value, column.text)
+    return column._replace(name=name, text=text)
+
+
+def _note_mixed_types(scope: Scope, moving: list[Column], value: str) -> None:
+    by_kind: dict[str, list[str]] = {}
+    for column in moving:
+        if column.type != types.EMPTY:
+            kind = "number" if types.is_number(column.type) else types.kind_of(column.type)
+            by_kind.setdefault(kind, []).append(column.name)
+    if len(by_kind) > 1:
+        kinds = "; ".join(f"{kind} in {listed(titles)}" for kind, titles in by_kind.items())
+        message = f"column {shown(value)} gets cells of several types: {kinds}"
+        scope.report(Mistake("mixed-column", message, "add those that should stay to keep", argument="keep"), "note")
+
+
+def _note_empty_rows(scope: Scope, rows: Relation, staying: list[str]) -> None:
+    rows = rows.without_refusals()
+    nulls = (sql("{} IS NULL", column.value) for column in rows.columns if column.name not in staying)
+    empty = rows.where(joined(nulls, " AND "))
+    [(count,)] = scope.database.rows(scope.database.query(empty, [Sql("count(*)")]))
+    if count:
+        message = f"left out {counted(count, 'row')} of {rows.origin} with only nulls to unpivot"
+        scope.report(Mistake("skipped-rows", message, "keep_nulls: true keeps them", argument="input"), "note")
