@@ -110,10 +110,16 @@ def compile_document(
         if document.root:
             from tidegate.steps.compiler import compile_steps
 
-            return compile_steps(path, document, overrides, environment, missing)
+            return compile_steps(path, document, overrides, environment, missing, lambda file: _code(file, unsaved))
     except Mistake as mistake:
         document = document._replace(diagnostics=[*document.diagnostics, document.place.report(mistake)])
     return Plan(name_from(path), "", (), Secrets()), list(document.diagnostics)
+
+
+def _code(path: str, unsaved: Unsaved) -> Document:
+    from tidegate.project.files import ProjectFiles
+
+    return ProjectFiles(unsaved or {}).text(path)
 
 
 def presentable(plan: Plan, diagnostics: Iterable[Diagnostic]) -> tuple[Diagnostic, ...]:

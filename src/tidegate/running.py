@@ -14,7 +14,7 @@ from tidegate.engine.instance import Instance
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
 from tidegate.plan.binding import Binding, columns_of
-from tidegate.plan.graph import Header, Plan
+from tidegate.plan.graph import ForEach, Header, Plan
 from tidegate.plan.results import Engine, Progress, RunOptions, RunResult
 
 if TYPE_CHECKING:
@@ -102,6 +102,8 @@ def _lasting_instance() -> Instance:
 def _bind(
     session: Session, inputs: Inputs, plan: Plan, connects: bool, remembers: bool = False
 ) -> "tuple[Binding, SpecValidator | None]":
+    if plan.for_each:
+        return _bind_items(session, inputs, plan.for_each, remembers), None
     if not plan.loads:
         from tidegate.steps.validation import StepValidator
 
@@ -118,11 +120,38 @@ def _bind(
     return Binding(diagnostics, {name: columns_of(checker.relations.get(name)) for name in plan.loads.nodes}), checker
 
 
+def _bind_items(session: Session, inputs: Inputs, for_each: ForEach, only_first: bool) -> Binding:
+    """Checks each item's steps, or for an editor the first one's. The columns are those of the first."""
+    from tidegate.steps.items import named_by_item, planned_items
+
+    items, shared = planned_items(for_each, inputs, "warning", 2 if only_first else None)
+    found, first = [], Binding(())
+    for position, item in enumerate(items[:1] if only_first else items):
+        binding = _bind(session, inputs, item.plan, connects=False)[0]
+        found.append((item.item, item.plan.secrets.hide_in([*item.diagnostics, *binding.diagnostics])))
+        first = first if position else binding
+        inputs.forget_all()
+    return first._replace(diagnostics=(*shared, *named_by_item(found)))
+
+
+def items_of(plan: Plan) -> list[Plan]:
+    """The plan of each item that a `for_each` has now."""
+    from tidegate.steps.items import planned_items
+
+    assert plan.for_each
+    with contextlib.closing(Session()) as session:
+        return [item.plan for item in planned_items(plan.for_each, Inputs(session, None, False), "warning")[0]]
+
+
 def _trace(session: Session, inputs: Inputs, plan: Plan, connects: bool) -> Binding:
     from tidegate.artifacts.lineage.of_specs import SpecTracer
     from tidegate.artifacts.lineage.of_steps import StepTracer
     from tidegate.loads.tracing import carriers_in
 
+    if plan.for_each:
+        # The steps read the items' files as one, so only the items themselves can tell what is wrong.
+        traced = StepTracer(session, inputs, plan.secrets).bind(plan)
+        return traced._replace(diagnostics=_bind_items(session, inputs, plan.for_each, only_first=True).diagnostics)
     if not plan.loads:
         return StepTracer(session, inputs, plan.secrets).bind(plan)
     binding, checker = _bind(session, inputs, plan, connects)
@@ -138,8 +167,22 @@ def run(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     with contextlib.closing(_session(options, will_run=True)) as session:
         session.allow_spilling()
         inputs = Inputs(session, options.stdin, will_run=not options.resume)
+        if plan.for_each:
+            return _run_items(session, inputs, plan.for_each, is_valid, options)
         runner = _run_spec if plan.loads else _run_steps
         return runner(session, inputs, plan, is_valid, options)
+
+
+def _run_items(session: Session, inputs: Inputs, for_each: ForEach, is_valid: bool, options: RunOptions) -> RunResult:
+    from tidegate.steps.item_runner import ItemRunner
+    from tidegate.steps.items import planned_items
+
+    items, shared = planned_items(for_each, inputs, "error")
+    if has_errors(shared) or not is_valid:
+        return RunResult(tuple(shared))
+    runner = ItemRunner(session, inputs, items, options, _run_steps)
+    with _reporting(runner.progress, options.on_progress):
+        return runner.run()
 
 
 def _run_steps(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:

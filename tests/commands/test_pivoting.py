@@ -103,7 +103,7 @@ def test_later_steps_use_the_new_columns(step):
         "p.yml",
         f"""steps:
   - {{name: wide, command: {step}, input: sales.csv}}}}
-  - {{name: grown, command: sql, args: {{query: 'SELECT shop, "2025" - "999" AS d FROM wide WHERE d < 0', output: o.csv}}}}
+  - {{name: up, command: sql, args: {{query: 'SELECT shop, "2025" - "999" AS d FROM wide WHERE d < 0', output: o.csv}}}}
 """,
     )
     assert tidegate.validate("p.yml").valid

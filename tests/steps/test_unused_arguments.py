@@ -60,8 +60,7 @@ def test_a_reading_argument_may_be_for_one_of_the_inputs():
     [
         ("convert", {"output": "o.csv", "keep_partitions": True}, "keep_partitions"),
         ("convert", {"rejects": "bad.jsonl"}, "rejects"),
-        ("convert", {"engine": "duckdb"}, "engine"),
-        ("convert", {"batch-size": 10}, "batch_size"),
+        ("convert", {"engine": "spark"}, "engine"),
         ("enum", {"type": "uuid", "start": 5}, "start"),
         ("rename", {"map": "id:key", "replacement": "x"}, "replacement"),
         ("sort", {"by": "id", "numeric": "city"}, "numeric"),

@@ -20,7 +20,7 @@ from tidegate.compiling import (
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.nodes import Place
 from tidegate.plan.graph import Plan
-from tidegate.plan.results import RunOptions, RunResult
+from tidegate.plan.results import RunOptions, RunResult, Written
 
 if TYPE_CHECKING:
     from tidegate.catalog.client.remote import Catalog
@@ -92,9 +92,13 @@ def dry_run(
     plan = load(file, variables, catalog)
     try:
         if not plan.loads:
-            _refuse_load_options(options)
+            _refuse_load_options(plan, options)
             if options.resume:
                 raise Mistake("bad-value", "a dry run cannot tell which steps --resume would skip", "leave one out")
+            if plan.for_each:
+                from tidegate.running import items_of
+
+                return resolved.dry_run_of_items(plan, items_of(plan), places_of_steps(plan, options.engine))
             return resolved.dry_run(plan, places=places_of_steps(plan, options.engine))
         from tidegate.loads.planner import plan_run
 
@@ -108,11 +112,11 @@ def dry_run(
         raise PipelineError((Place().report(mistake),)) from None
 
 
-def _refuse_load_options(options: RunOptions) -> None:
+def _refuse_load_options(plan: Plan, options: RunOptions) -> None:
     """Raises a Mistake for an option that only a spec takes."""
     given = {
         "--target": options.targets or None,
-        "--jobs": options.jobs,
+        "--jobs": None if plan.for_each else options.jobs,
         "--full-refresh": options.full_refresh or None,
         "--from": options.start,
         "--to": options.end,
@@ -129,7 +133,7 @@ def _refuse_load_options(options: RunOptions) -> None:
 
 def _in_engine(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     if not plan.loads:
-        _refuse_load_options(options)
+        _refuse_load_options(plan, options)
     from tidegate import running
 
     return running.run(plan, is_valid, options)
@@ -144,9 +148,17 @@ def _run(plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, started
     except Mistake as mistake:
         result = RunResult((Place().report(mistake),))
     hide = plan.secrets.hide_in_message
+
+    def hidden(outputs: tuple[Written, ...]) -> tuple[Written, ...]:
+        return tuple(item._replace(path=plan.secrets.hide(item.path)) for item in outputs)
+
     return result._replace(
         diagnostics=presentable(plan, [*diagnostics, *result.diagnostics]),
-        outputs=tuple(item._replace(path=plan.secrets.hide(item.path)) for item in result.outputs),
+        outputs=hidden(result.outputs),
+        items=tuple(
+            item._replace(item=hide(item.item), outputs=hidden(item.outputs), message=hide(item.message))
+            for item in result.items
+        ),
         loads=tuple(
             item._replace(
                 message=hide(item.message),

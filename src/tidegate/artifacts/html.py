@@ -2,7 +2,7 @@
 
 from tidegate.artifacts import diagram
 from tidegate.artifacts.flow import flow_of
-from tidegate.artifacts.resolved import Item, items_of
+from tidegate.artifacts.resolved import Item, description_of, items_of
 from tidegate.document.markup import html_text
 from tidegate.document.page import card, page, pairs
 from tidegate.plan.graph import Plan
@@ -29,7 +29,7 @@ def as_html(plan: Plan) -> str:
         f'<div class="steps"><h2>Steps</h2>{"".join(cards)}</div>'
     )
     figures = [(name, f"{count:,}") for name, count in counts.items()]
-    return page("Pipeline", hide(plan.name), hide(plan.description), figures, body, diagram.STYLE + _STYLE)
+    return page("Pipeline", hide(plan.name), description_of(plan), figures, body, diagram.STYLE + _STYLE)
 
 
 def _card(number: int, item: Item) -> str:

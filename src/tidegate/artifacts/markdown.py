@@ -3,7 +3,7 @@
 import re
 
 from tidegate.artifacts.flow import FlowNode, flow_of
-from tidegate.artifacts.resolved import items_of
+from tidegate.artifacts.resolved import description_of, items_of
 from tidegate.document.markup import markdown_text
 from tidegate.plan.graph import Plan
 
@@ -11,7 +11,8 @@ from tidegate.plan.graph import Plan
 def as_markdown(plan: Plan) -> str:
     flow = flow_of(plan)
     lines = [f"# {markdown_text(plan.name)}", ""]
-    lines += [markdown_text(plan.secrets.hide(plan.description)), ""] if plan.description else []
+    if description := description_of(plan):
+        lines += [markdown_text(description), ""]
     lines += ["```mermaid", "flowchart LR", *map(_node, flow.nodes)]
     lines += [f"    {source} --> {target}" for source, target in flow.edges]
     lines += ["```"]

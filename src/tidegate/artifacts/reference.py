@@ -48,6 +48,8 @@ def _row(parameter: Parameter) -> str:
     value = ", ".join(f"`{choice}`" for choice in parameter.arg.choices) or parameter.kind.value
     if parameter.is_required:
         default = "latest rows" if parameter.is_input else "required"
+    elif parameter.arg.unless:
+        default = f"required without `{parameter.arg.unless}`"
     elif parameter.kind is Kind.FLAG:
         default = f"`{str(parameter.default).lower()}`"
     else:

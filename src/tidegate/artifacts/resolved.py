@@ -1,8 +1,9 @@
 """Each step or node with its variables and wiring resolved, as the dry run and the document show it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from tidegate.document.wording import counted, listed
 from tidegate.plan.graph import STANDARD_STREAM, Input, Plan, Step
 from tidegate.plan.loads import DEFAULT_MAX_DELETED_PERCENT, Code, Loads, Node, Source, TargetCheck, Transform
 from tidegate.plan.results import RunOptions
@@ -108,6 +109,25 @@ def dry_run(plan: Plan, places: Mapping[str, str]) -> str:
     """Lists the steps of a step file. `places` says where some of them run."""
     remarks = {name: [f"runs: {place}"] for name, place in places.items()}
     return "".join(f"{line}\n" for line in _item_lines(plan, remarks))
+
+
+def dry_run_of_items(plan: Plan, items: Sequence[Plan], places: Mapping[str, str]) -> str:
+    """Lists the items of a `for_each` with their outputs, and then the steps of the first."""
+    assert plan.for_each
+    if not items:
+        return plan.secrets.hide_in_message(f"{plan.for_each.description} There is none now.\n") + dry_run(plan, places)
+    lines = [f"The steps run once for each of {counted(len(items), 'item')}:"]
+    for item in items:
+        outputs = [step.output.path for step in item.steps if step.output and step.output.path != STANDARD_STREAM]
+        lines.append(f"   {listed([item.item or ''])}" + (f" -> {listed(dict.fromkeys(outputs))}" if outputs else ""))
+    lines.append("For the first:")
+    return "".join(f"{plan.secrets.hide_in_message(line)}\n" for line in lines) + dry_run(items[0], places)
+
+
+def description_of(plan: Plan) -> str:
+    """What a pipeline's page says under its name."""
+    parts = [plan.description, plan.for_each.description if plan.for_each else ""]
+    return plan.secrets.hide(" ".join(filter(None, parts)))
 
 
 def dry_run_of_spec(plan: Plan, run_plan: "RunPlan") -> str:

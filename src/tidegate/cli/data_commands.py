@@ -67,6 +67,9 @@ def _cli_command(command: Command) -> click.Command:
             for key in (name, f"{name}_option"):
                 if context.get_parameter_source(key) is ParameterSource.COMMANDLINE:
                     arguments[name] = _checked(parameter, settings[key])
+        if command.name == "sql" and {"query", "query_file"} <= arguments.keys():
+            # With the query in a file, the first word is an input too.
+            arguments["input"] = [_with_settings(arguments.pop("query")), *arguments.get("input", ())]
         run_and_print(
             lambda options: api.run_command(command.name, options, **arguments), settings, always_sum_up=False
         )

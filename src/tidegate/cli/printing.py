@@ -84,6 +84,6 @@ def run_and_print(
     say = functools.partial(click.echo, err=True, nl=False)
     say(as_text([item for item in result.diagnostics if item.severity != "note" or not is_quiet]))
     wrote_file = any(item.path != STANDARD_STREAM for item in result.outputs)
-    if not is_quiet and (wrote_file or result.loads or (always_sum_up and result.ok)):
+    if not is_quiet and (wrote_file or result.loads or result.items or (always_sum_up and result.ok)):
         say(summary_of(result))
     raise click.exceptions.Exit(0 if result.ok else 1)

@@ -37,7 +37,10 @@ from tidegate.plan.results import OldRows, RunOptions
     help="Only these targets of a spec: ID, ID+, +ID, tag:NAME or changed+; repeatable.",
 )
 @click.option(
-    "--jobs", "-j", type=click.IntRange(min=1), help="How many targets of a spec may load at once. Default: 4."
+    "--jobs",
+    "-j",
+    type=click.IntRange(min=1),
+    help="How many targets of a spec, or items of a for_each, may run at once. Default: 4.",
 )
 @click.option("--full-refresh", is_flag=True, help="Read the sources in full and rebuild the targets.")
 @click.option("--from", "start", metavar="WATERMARK", help="Backfill from this watermark on.")

@@ -52,6 +52,8 @@ class Arg(NamedTuple):
     may_be_empty: bool = False
     # The argument without which it has no effect, and then the values that this one must have, if only some will do.
     needs: tuple[str, ...] = ()
+    # It is required, unless this other argument stands in its place.
+    unless: str = ""
 
 
 Fields = Annotated[tuple[str, ...], Kind.FIELDS]
@@ -141,6 +143,10 @@ class Command(NamedTuple):
     @property
     def summary(self) -> str:
         return self.description.partition("\n")[0]
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.function.__module__.startswith("tidegate.")
 
     @property
     def reading_arguments(self) -> list[str]:

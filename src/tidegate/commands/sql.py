@@ -1,13 +1,14 @@
 from typing import Annotated
 
-from tidegate.commands.declaration import Arg, Tables, command
-from tidegate.commands.scope import Scope, Table
+from tidegate.commands.declaration import Arg, Path, Tables, command
+from tidegate.commands.scope import Scope, Table, Unchecked
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown, suggestion
 from tidegate.formats.registry import format_named_by
 from tidegate.plan.paths import covers
 from tidegate.plan.relation import Relation
 from tidegate.sql import tree
+from tidegate.sql.pivots import pivoted_rows, with_open_pivots_marked
 from tidegate.sql.queries import query_rows
 from tidegate.sql.text import embeddable
 
@@ -19,17 +20,28 @@ from tidegate.sql.text import embeddable
 )
 def sql_query(
     scope: Scope,
-    query: Annotated[str, Arg("One SELECT, in DuckDB's dialect.", positional=True, syntax="sql")],
+    query: Annotated[
+        str,
+        Arg("One SELECT, in DuckDB's dialect.", aliases=("sql",), positional=True, syntax="sql", unless="query_file"),
+    ] = "",
     inputs: Tables = [],  # noqa: B006
+    query_file: Annotated[Path | None, Arg("A file that holds the query.", is_read=True)] = None,
 ) -> Relation:
     """Run an SQL query.
 
     A single input is the table `data`. Each input is also a table named after its file's stem or its step,
     and `FROM 'file.csv'` reads one more. A query that groups or joins is ordered only by its ORDER BY.
+    A PIVOT with no IN finds its columns as `pivot` does.
     """
-    query = embeddable(query)
+    # The compiler has put the text of `query_file` into `query`.
+    if not query:
+        raise Unchecked
+    written = embeddable(query)
+    query = with_open_pivots_marked(written)
     root = tree.parse(scope.database, query, "query")
     tables = _tables(scope, root, inputs)
+    if query != written:
+        return pivoted_rows(scope, root, tables)
     if any(reference.get("names_a_file") for reference in tree.of_type(root, "BASE_TABLE")):
         query = tree.unparse(scope.database, root)
     return query_rows(scope, query, root, tables)

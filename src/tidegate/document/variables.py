@@ -1,7 +1,7 @@
 """`$name`, `${name}` and `${name:-default}`: substituted once, on the text as it was typed."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
@@ -94,8 +94,14 @@ class Variables:
     """
 
     def __init__(
-        self, environment: Mapping[str, str | None], declared: Mapping[str, str], overrides: Mapping[str, str]
+        self,
+        environment: Mapping[str, str | None],
+        declared: Mapping[str, str],
+        overrides: Mapping[str, str],
+        literals: Collection[str] = (),
     ) -> None:
+        """The values of `literals` never become code: outside quotes, they get their own."""
+        self.literals = literals
         self.environment = dict(environment)
         self.declared = declared
         self.overrides = overrides
@@ -174,6 +180,9 @@ class Variables:
                 value = value or Expansion(part.written, (part,))
                 missing |= {reference.name: reference for reference in value.missing}
                 piece = _kept_inside(opener, value.text, syntax)
+                if syntax != "text" and not opener and part.name in self.literals:
+                    # The space keeps a letter before it from starting an escape string.
+                    piece = " '{}' ".format(_kept_inside("'", value.text, syntax))
                 if syntax != "text" and not opener and piece.startswith("-") and "".join(pieces[-1:]).endswith("-"):
                     # Two minus signs would start a comment.
                     piece = f" {piece}"

@@ -64,9 +64,9 @@ class Session:
         self.analyses = Analyses(self._at_once)
         self._may_have_tables = False
 
-    def another(self) -> "Session":
+    def another(self, kind: "type[Session] | None" = None) -> "Session":
         """Makes a session for another thread, within the same memory limit."""
-        other = Session(instance=self.instance)
+        other = (kind or Session)(instance=self.instance)
         # What a text means is the same on every connection.
         other._described, other.analyses.answers = self._described, self.analyses.answers
         return other

@@ -9,6 +9,7 @@ import time
 from tidegate.document.diagnostic import Diagnostic, error_summary
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
+from tidegate.engine.threads import STOP_SECONDS
 from tidegate.loads import replicas
 from tidegate.loads.connections import used_for
 from tidegate.loads.ordering import with_children_first, with_database_links
@@ -19,7 +20,6 @@ from tidegate.loads.worker import Outcome, Worker
 from tidegate.plan.results import Loaded, Progress
 
 # How long an interrupted run waits for its workers to roll back. A database does that by itself for one that is left.
-_STOP_SECONDS = 2
 
 
 class Scheduler:
@@ -170,7 +170,7 @@ class Scheduler:
 
     def _stop(self) -> None:
         """Interrupts the running tasks, and reports those that commit all the same."""
-        deadline = time.monotonic() + _STOP_SECONDS
+        deadline = time.monotonic() + STOP_SECONDS
         for worker in self.workers:
             worker.interrupt(deadline)
         self.workers = [worker for worker in self.workers if worker.has_stopped(deadline)]

@@ -14,6 +14,7 @@ from tidegate.document.wording import shown
 from tidegate.engine.failures import failure_mistake
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
+from tidegate.engine.threads import raise_interrupt_in
 from tidegate.loads.batch import Batches
 from tidegate.loads.planner import LoadTask, RunPlan
 from tidegate.loads.scope import NothingToLoad
@@ -135,15 +136,11 @@ class Worker:
             return
 
     def interrupt(self, deadline: float) -> None:
-        """Gives the thread the KeyboardInterrupt that only the main one gets, so that its task rolls back alike."""
-        if not (self._thread and self._thread.ident and self._thread.is_alive()):
+        """Stops the thread's task, which rolls back as it would in the main thread."""
+        if not (self._thread and self._thread.is_alive()):
             return
-        import ctypes
-
         self._work.put(None)
-        ctypes.pythonapi.PyThreadState_SetAsyncExc(
-            ctypes.c_ulong(self._thread.ident), ctypes.py_object(KeyboardInterrupt)
-        )
+        raise_interrupt_in(self._thread)
         self.session.interrupt(deadline)
 
     def has_stopped(self, deadline: float) -> bool:

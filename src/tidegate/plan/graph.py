@@ -1,6 +1,6 @@
 """The plan: plain data that validation, the dry run, the diagram and the run all read."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
@@ -94,6 +94,22 @@ class Header(NamedTuple):
     notify: tuple[Webhook, ...] = ()
 
 
+class ForEach(NamedTuple):
+    """What a step file runs once for: the files of a path, or else listed values. With neither, they are unknown."""
+
+    pattern: str
+    values: tuple[str, ...]
+    place: Place
+    # Compiles the steps for one item, with the mistakes that only its values bring.
+    plan_for: "Callable[[str], tuple[Plan, list[Diagnostic]]]"
+
+    @property
+    def description(self) -> str:
+        if self.pattern:
+            return f"The steps run once for each file of {self.pattern}. In a path, * stands for its stem."
+        return f"The steps run once for each of: {', '.join(self.values) or 'the values of for_each'}."
+
+
 class Plan(NamedTuple):
     """A compiled pipeline. A step file fills `steps`, and a spec fills `loads`."""
 
@@ -108,3 +124,7 @@ class Plan(NamedTuple):
     tests: tuple[UnitTest, ...] = ()
     # The mistakes in how the tests are written. They are apart from the pipeline's own, as they stop no load.
     test_diagnostics: tuple[Diagnostic, ...] = ()
+    # With this, `steps` only describe what each item does, and are never run.
+    for_each: ForEach | None = None
+    # The item that `steps` have been compiled for.
+    item: str | None = None

@@ -80,6 +80,18 @@ class Loaded(NamedTuple):
     added: int = 0
 
 
+class ItemResult(NamedTuple):
+    """How one item of a `for_each` fared."""
+
+    item: str
+    # `skipped` is an item that a resumed run found unchanged.
+    status: Literal["done", "failed", "skipped"]
+    outputs: tuple[Written, ...] = ()
+    seconds: float = 0.0
+    # Its errors.
+    message: str = ""
+
+
 class RunResult(NamedTuple):
     """What a run reported, and what it wrote."""
 
@@ -91,6 +103,7 @@ class RunResult(NamedTuple):
     # The steps that a resumed run found unchanged.
     skipped: tuple[str, ...] = ()
     loads: tuple[Loaded, ...] = ()
+    items: tuple[ItemResult, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -189,7 +202,7 @@ class RunOptions(NamedTuple):
     spark_url: str | None = None
     # For a spec: what becomes of a target's rows where the source now has others in their place. With None, it stops.
     old_rows: OldRows | None = None
-    # For a spec: how many targets may load at once. Default: 4.
+    # How many targets of a spec, or items of a `for_each`, may run at once. Default: 4.
     jobs: int | None = None
     # For a spec: whether a load may remove more than a target's `max_deleted_percent`.
     allow_deletes: bool = False

@@ -1,11 +1,15 @@
 """How a run went: in a few lines for a terminal or a log, and as JSON for a script."""
 
 import json
+from collections.abc import Iterator, Sequence
 
 from tidegate.document.render import as_records
 from tidegate.document.wording import counted, listed, shown
 from tidegate.plan.graph import STANDARD_STREAM
-from tidegate.plan.results import Loaded, RunResult, Written
+from tidegate.plan.results import ItemResult, Loaded, RunResult, Written
+
+# Beyond this many, the outputs of a `for_each` are counted for each step.
+_LISTED_OUTPUTS = 20
 
 
 def summary_of(result: RunResult) -> str:
@@ -27,7 +31,31 @@ def summary_of(result: RunResult) -> str:
     places = "".join(map(_place, result.loads))
     places += "".join(f"{item.target}: recomputed {item.recomputed}\n" for item in result.loads if item.recomputed)
     places += "".join(f"{item.target}: {note}\n" for item in result.loads for note in item.notes)
-    return skipped + "".join(map(line, result.outputs)) + places + passed + unloaded + ending
+    written = "".join(map(line, result.outputs))
+    if result.items and len(result.outputs) > _LISTED_OUTPUTS:
+        written = "".join(_outputs_by_step(result.outputs))
+    return skipped + written + places + passed + unloaded + _items(result.items) + ending
+
+
+def _outputs_by_step(outputs: Sequence[Written]) -> Iterator[str]:
+    for step in dict.fromkeys(item.step for item in outputs):
+        own = [item for item in outputs if item.step == step]
+        counts = [item.rows for item in own if item.rows is not None]
+        rows = f"{counted(sum(counts), 'row')} to " if counts else ""
+        yield f"{step}: wrote {rows}{counted(len(own), 'output')}\n"
+
+
+def _items(items: Sequence[ItemResult]) -> str:
+    if not items:
+        return ""
+    failed = [item.item for item in items if item.status == "failed"]
+    unchanged = sum(item.status == "skipped" for item in items)
+    text = f"{len(items) - len(failed) - unchanged:,} of {counted(len(items), 'item')} done"
+    if unchanged:
+        text += f", {unchanged:,} unchanged"
+    if failed:
+        text += f", {len(failed):,} failed: {listed(failed)}"
+    return text + "\n"
 
 
 def summary_as_json(result: RunResult) -> str:
@@ -50,6 +78,11 @@ def summary_as_json(result: RunResult) -> str:
         "outputs": [item._asdict() for item in result.outputs],
         "diagnostics": as_records(result.diagnostics),
     }
+    if result.items:
+        content["items"] = [
+            item._asdict() | {"outputs": [output.path for output in item.outputs], "seconds": round(item.seconds, 3)}
+            for item in result.items
+        ]
     if result.stdout:
         content["stdout"] = result.stdout.decode(errors="replace")
     return json.dumps(content, indent=2) + "\n"

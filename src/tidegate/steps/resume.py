@@ -27,9 +27,11 @@ UNSTABLE_SQL = re.compile(
 Versions = dict[str, str | None]
 
 
-def state_path(pipeline_file: str) -> str:
-    name = hashlib.sha256(os.fsencode(f"{os.path.realpath(pipeline_file)}\0{os.getcwd()}")).hexdigest()[:32]
-    return os.path.join(state_folder(), "resume", f"{name}.json")
+def state_path(pipeline_file: str, item: str | None = None) -> str:
+    """Each item of a `for_each` has a file of its own, in a folder for the pipeline."""
+    names = [f"{os.path.realpath(pipeline_file)}\0{os.getcwd()}", *([] if item is None else [item])]
+    hashes = (hashlib.sha256(os.fsencode(name)).hexdigest()[:32] for name in names)
+    return os.path.join(state_folder(), "resume", *hashes) + ".json"
 
 
 class Checkpoints:
@@ -38,7 +40,8 @@ class Checkpoints:
     def __init__(
         self, plan: Plan, batches: Sequence[Sequence[Step]], file_readers: Mapping[str, list[int]], inputs: Inputs
     ) -> None:
-        self.path = state_path(plan.file) if plan.file else None
+        self.path = state_path(plan.file, plan.item) if plan.file else None
+        self._is_item = plan.item is not None
         self.inputs = inputs
         self.batches = {batch[-1].name: batch for batch in batches}
         owners = [batch[-1].name for batch in batches for _ in batch]
@@ -64,7 +67,7 @@ class Checkpoints:
     def _key(self, batch: Sequence[Step]) -> str | None:
         """Stands for all that decides a batch's result but its files. None if nothing can."""
         earlier = [self.keys[name] for name in self._feeders(batch)]
-        if not (all(earlier) and all(map(_is_repeatable, batch))):
+        if not (all(earlier) and all(_is_repeatable(step, self._is_item) for step in batch)):
             return None
         steps = [
             (s.name, s.command, s.arguments, [(*item[:3], dict(item.settings)) for item in s.inputs], s.output)
@@ -183,11 +186,12 @@ def _edited_in_place(record: Any) -> set[str]:
     return read & wrote
 
 
-def _is_repeatable(step: Step) -> bool:
+def _is_repeatable(step: Step, is_item: bool) -> bool:
     command = find_command(step.command)
-    if not (command and command.function.__module__.startswith("tidegate.") and command.is_repeatable(step.arguments)):
+    if not (command and command.is_built_in and command.is_repeatable(step.arguments)):
         return False
-    if command.database_use:
+    # Resuming after one item has failed must not load the rows of all the others again.
+    if command.database_use and not (is_item and command.database_use == "writes"):
         return False
     codes = [step.arguments.get(name, "") for name, item in command.parameters.items() if item.arg.syntax != "text"]
     return not UNSTABLE_SQL.search(" ".join(code if isinstance(code, str) else " ".join(code) for code in codes))

@@ -4,6 +4,7 @@ from typing import Any
 
 from tidegate.commands.declaration import Command, Kind, Parameter
 from tidegate.commands.registry import ALIASES, DEFAULT_SUBCOMMANDS, GROUPS, all_commands, subcommands
+from tidegate.commands.shared_arguments import IGNORED
 from tidegate.steps.compiler import HEADER_KEYS
 from tidegate.steps.input_settings import INPUT_SETTINGS
 
@@ -16,6 +17,7 @@ _MAPPING: Schema = {"type": "object", "additionalProperties": _SCALAR}
 _VARIABLE_OR_EMPTY: Schema = {"type": ["string", "null"], "pattern": r"\$|^$"}
 _INPUT: Schema = {"$ref": "#/$defs/input"}
 _INPUTS: Schema = {"type": "array", "items": {"anyOf": [_SCALAR, _INPUT]}}
+_TUNING: Schema = {"$ref": "#/$defs/tuning"}
 _SHAPES: dict[Kind, list[Schema]] = {
     Kind.FLAG: [{"type": "boolean"}, _VARIABLE_OR_EMPTY],
     Kind.COUNT: [{"type": "integer"}, _VARIABLE_OR_EMPTY],
@@ -57,6 +59,12 @@ def step_file_schema() -> Schema:
         "patternProperties": {"^x-": {}},
         "properties": {
             "$schema": {"type": "string"},
+            "name": _SCALAR,
+            "description": _SCALAR,
+            "for_each": {
+                "description": "A glob or a list of values. The steps run for each, with ${item} and ${item_stem}.",
+                "anyOf": [{"type": "string"}, _LIST | {"minItems": 1}],
+            },
             "pipeline": {
                 "type": "object",
                 "additionalProperties": False,
@@ -65,7 +73,7 @@ def step_file_schema() -> Schema:
             "variables": {"type": ["object", "null"], "additionalProperties": {"anyOf": [_SCALAR, _LIST]}},
             "steps": {"type": "array", "minItems": 1, "items": step},
         },
-        "$defs": {"input": _input_with_settings()},
+        "$defs": {"tuning": {"description": "Has no effect.", "deprecated": True}, "input": _input_with_settings()},
     }
 
 
@@ -106,13 +114,16 @@ def _spellings(*names: str) -> list[str]:
 
 def _arguments(command: Command) -> Schema:
     properties: Schema = {"subcommand": {}} if " " in command.name else {}
+    properties |= dict.fromkeys(_spellings(*IGNORED), _TUNING)
     required = []
     for parameter in command.parameters.values():
         names = [
             name for name in _spellings(parameter.name, *parameter.arg.aliases) if command.parameter(name) is parameter
         ]
         properties |= dict.fromkeys(names, _value(parameter))
-        if parameter.is_required and not parameter.is_input:
+        if other := parameter.arg.unless:
+            required.append({"anyOf": [{"required": [name]} for name in (*names, *_spellings(other))]})
+        elif parameter.is_required and not parameter.is_input:
             required.append({"anyOf": [{"required": [name]} for name in names]})
     args = {"additionalProperties": False, "properties": properties} | ({"allOf": required} if required else {})
     return {"properties": {"args": args}} | ({"required": ["args"]} if required else {})

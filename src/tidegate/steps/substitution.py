@@ -5,10 +5,12 @@ from collections.abc import Collection, Mapping
 
 from tidegate.document.checker import Checker, Entry, key_place
 from tidegate.document.diagnostic import Mistake, Severity
-from tidegate.document.nodes import Place, Scalar
+from tidegate.document.nodes import Node, Place, Scalar
 from tidegate.document.substitution import Substitution, Unresolved
-from tidegate.document.variables import Expansion, Reference, Syntax, Variables
+from tidegate.document.variables import Expansion, Reference, Syntax, Variables, is_optional
 from tidegate.document.wording import nearest, shown, suggestion
+from tidegate.plan.paths import is_glob
+from tidegate.steps.for_each import MARKS, Item, has_marks, with_values
 
 
 class StepSubstitution(Substitution):
@@ -22,12 +24,36 @@ class StepSubstitution(Substitution):
         environment: Mapping[str, str | None],
         step_names: Collection[str],
         missing: Severity,
+        has_items: bool = False,
     ) -> None:
         outside = {name: value for name, value in environment.items() if name not in step_names}
-        super().__init__(checker, block, overrides, outside, missing)
+        super().__init__(checker, block, {**overrides, **MARKS} if has_items else overrides, outside, missing)
+        self.has_items = has_items
+        # With a `for_each`: the item to compile for, or else the path of the items' files if they are files.
+        self.item: Item | None = None
+        self.pattern = ""
         self.step_names = step_names
         # The steps so far, each with its output file if it has one.
         self.earlier: dict[str, str | None] = {}
+
+    def expand(self, node: Scalar, syntax: Syntax, place: Place, is_data_path: bool = False) -> str:
+        """With no item, SQL keeps its references, and the path of data becomes a glob. Other values are unknown."""
+        text = super().expand(node, syntax, place)
+        if not (self.has_items and has_marks(text)):
+            return text
+        if self.item:
+            return with_values(text, self.item.variables, syntax, self.item.is_file)
+        if syntax != "text":
+            shown_as = {"item": self.pattern or "${item}", "item_stem": "${item_stem}"}
+            return with_values(text, shown_as, syntax, bool(self.pattern))
+        if is_data_path and is_glob(self.pattern):
+            return with_values(text, {"item": self.pattern, "item_stem": "*"}, syntax)
+        raise Unresolved
+
+    def may_be_empty(self, node: Node) -> bool:
+        """Whether a value is only a variable that the file declares as `${name:-}`."""
+        name = _lone_name(node.text.strip()) if isinstance(node, Scalar) else None
+        return is_optional(self.variables.declared.get(name or "", ""))
 
     def step_named_by(self, node: Scalar, place: Place) -> str | None:
         """The earlier step that an input names, if it is nothing but `$step`."""

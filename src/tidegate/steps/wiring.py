@@ -20,6 +20,7 @@ from tidegate.plan.graph import Input, Step
 from tidegate.plan.paths import covers, identity, is_stream, with_home
 from tidegate.steps.input_settings import input_settings, inputs_read_twice
 from tidegate.steps.outputs import with_output
+from tidegate.steps.query_files import ReadCode, with_query
 from tidegate.steps.substitution import StepSubstitution
 
 # As `Arg.needs`, for the arguments that commands share.
@@ -29,9 +30,9 @@ _SHARED_NEEDS = {"keep_partitions": ("partition_by",), "rejects": ("on_error", "
 _NEVER_EMPTY = frozenset(
     (
         *("filter", "where", "limit", "percent", "start", "end", "indices"),
-        *("fields", "keys", "key", "on", "add", "salt", "partition_by"),
+        *("fields", "keys", "key", "on", "left_on", "right_on", "by", "add", "salt", "partition_by"),
         *("rules", "schema", "max_added_rows", "max_removed_rows", "max_changed_rows"),
-        *("input", "file2", "table", "source_table", "tagname", "records", "query"),
+        *("input", "file2", "table", "source_table", "tagname", "records", "query", "query_file"),
         *("mode", "type", "keep", "method", "strategy", "fail_on_warnings"),
     )
 )
@@ -40,7 +41,8 @@ _NEVER_EMPTY = frozenset(
 class Wiring:
     """The steps built so far, which later steps may name or read from."""
 
-    def __init__(self, checker: Checker, substitution: StepSubstitution | None) -> None:
+    def __init__(self, checker: Checker, substitution: StepSubstitution | None, read_code: ReadCode) -> None:
+        self.read_code = read_code
         self.checker = checker
         self.substitution = substitution
         self.steps: dict[str, Step] = {}
@@ -80,6 +82,7 @@ class Wiring:
         files = [key for key in places if command.parameters[key].is_input or command.parameters[key].arg.is_read]
         other_files = tuple(filter(None, (arguments.get(key) or unresolved.get(key) for key in files)))
         step = Step(name, command.name, arguments, tuple(inputs), None, place, places, unresolved, other_files)
+        step = with_query(step, self.checker, self.substitution, self.read_code)
         step = self._with_required(step._replace(description=description), command)
         self.checker.diagnostics += inputs_read_twice(step)
         try:
@@ -128,7 +131,7 @@ class Wiring:
             parameter = command.parameter(written)
             if parameter is None:
                 if (name := written.replace("-", "_")) in IGNORED:
-                    self.checker.report(key_place(args, written), tuning_mistake(name))
+                    self.checker.report(key_place(args, written), tuning_mistake(name), self._tuning_severity(entry))
                 elif not (written == "subcommand" and " " in command.name):
                     spellings = {s: p.name for p in command.parameters.values() for s in (*p.arg.aliases, p.name)}
                     near = nearest(written, spellings)
@@ -145,16 +148,22 @@ class Wiring:
                 given[parameter.name] = entry
         return given, misspelt - given.keys()
 
+    def _tuning_severity(self, entry: Entry) -> Severity:
+        """A file written for undatum runs. One that asks for Spark must not run elsewhere."""
+        return "note" if self.substitution and _as_written(entry.node).lower() != "spark" else "error"
+
     def _expander(self, parameter: Parameter, place: Place) -> Callable[[Scalar], str]:
-        substitution = self.substitution
-        return lambda node: substitution.expand(node, parameter.arg.syntax, place) if substitution else node.text
+        if not (substitution := self.substitution):
+            return lambda node: node.text
+        is_data_path = parameter.is_input or (parameter.kind is Kind.PATH and not parameter.arg.is_read)
+        return lambda node: substitution.expand(node, parameter.arg.syntax, place, is_data_path)
 
     def _value(self, parameter: Parameter, entry: Entry) -> Any:
         """An argument's value, or None if it is empty and may be left out."""
         value = None
         if not is_empty(entry.node) or _is_telling_empty(parameter, entry.node):
             value = value_of(parameter, entry.node, self._expander(parameter, entry.place))
-        if value is None:
+        if value is None and not (self.substitution and self.substitution.may_be_empty(entry.node)):
             _refuse_empty(parameter, entry.node)
         return value
 
@@ -214,7 +223,7 @@ class Wiring:
             if parameter is first_input and self._latest_rows:
                 path = _file_of(self.steps[self._latest_rows])
                 inputs.insert(0, Input(name, path, self._latest_rows, step.place))
-            elif parameter.is_required:
+            elif parameter.is_required or _lacks_both(step, parameter):
                 hint = (
                     "name a file: no earlier step gives rows" if parameter.is_input else f"add it. {parameter.arg.help}"
                 )
@@ -234,6 +243,12 @@ class Wiring:
             return True
         feeders = [self.steps[item.step] for item in step.inputs if item.step]
         return any("output" in feeder.unresolved or not feeder.command for feeder in feeders)
+
+
+def _lacks_both(step: Step, parameter: Parameter) -> bool:
+    """Whether the argument that could stand in the place of a missing one is missing too."""
+    other = parameter.arg.unless
+    return bool(other) and other not in step.arguments and other not in step.unresolved
 
 
 def _overwritten(path: str, first: str, second: str) -> Mistake:
@@ -264,7 +279,7 @@ def _refuse_empty(parameter: Parameter, node: Node) -> None:
     if parameter.name not in (*_NEVER_EMPTY, "output") or is_optional(_as_written(node)):
         return
     mistake = empty_value(parameter.name)
-    if parameter.is_required and not parameter.is_input:
+    if (parameter.is_required or parameter.arg.unless) and not parameter.is_input:
         mistake.hint = f"give it a value. {parameter.arg.help}"
     raise mistake
 

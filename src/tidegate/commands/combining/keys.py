@@ -17,16 +17,22 @@ _DIGITS = "strlen(regexp_replace(spelling, '[^0-9]', '', 'g'))"
 
 
 def with_distinct_keys(
-    scope: QueryScope, inputs: Sequence[Relation], fields: Sequence[str], argument: str
+    scope: QueryScope,
+    inputs: Sequence[Relation],
+    fields: Sequence[str],
+    argument: str,
+    second_fields: Sequence[str] = (),
 ) -> list[Relation]:
     """The one or two inputs, which are kept if their keys had to be looked at. With no fields, every column is a key.
 
     Two spellings of a number differ if their digits do, so 1,5 and 1.5 are alike. Most keys need no look at all.
+    `second_fields` are the keys of the second input, where it has other names for them.
     """
-    if not (scope.is_running and any(map(_is_at_risk, _keys(inputs, fields, argument)))):
+    wanted = list(zip(fields, second_fields or fields, strict=True))
+    if not (scope.is_running and any(map(_is_at_risk, _keys(inputs, wanted, argument)))):
         return list(inputs)
     kept = [scope.keep(rows) for rows in inputs]
-    refuse_merged_keys(scope, kept, _keys(kept, fields, argument), argument)
+    refuse_merged_keys(scope, kept, _keys(kept, wanted, argument), argument)
     return kept
 
 
@@ -67,11 +73,12 @@ def _has_ids_as_floats(scope: QueryScope, kept: list[Relation], key: list[Column
     return not scope.database.rows(f"SELECT 1 FROM ({cells}) t(cell) WHERE cell NOT LIKE '%.0' LIMIT 1")
 
 
-def _keys(inputs: Sequence[Relation], fields: Sequence[str], argument: str) -> list[list[Column]]:
+def _keys(inputs: Sequence[Relation], fields: Sequence[tuple[str, str]], argument: str) -> list[list[Column]]:
     """For each field, its column in each input. The command itself reports one that is missing."""
     if not fields:
         return [[column] for column in inputs[0].columns]
-    found = [[column for rows in inputs if (column := lookup(rows, name, argument))] for name in fields]
+    pairs = (zip(inputs, names, strict=False) for names in fields)
+    found = [[column for rows, name in key if (column := lookup(rows, name, argument))] for key in pairs]
     return found if all(len(key) == len(inputs) for key in found) else []
 
 

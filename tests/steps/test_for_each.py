@@ -1,0 +1,207 @@
+"""Step files that run once for each file or value."""
+
+import json
+import os
+import signal
+import time
+from pathlib import Path
+
+import duckdb
+import jsonschema
+import pytest
+from support import cli, errors, read, records, run, said, started, write
+
+import tidegate
+from tidegate import RunOptions
+from tidegate.plan.summary import summary_as_json, summary_of
+
+COPY = ("convert", {"input": "${item}", "output": "out/${item_stem}.csv"})
+
+
+@pytest.fixture(autouse=True)
+def drops(folder):
+    for name, number in (("a", 1), ("b", 2), ("c", 3)):
+        write(f"drops/{name}.csv", f"id,n\n{name},{number}\n")
+
+
+def each(*calls, over="drops/*.csv", **top):
+    listed = [{"name": f"s{n}", "command": command, "args": args} for n, (command, args) in enumerate(calls, 1)]
+    return write("p.json", json.dumps({"for_each": over, **top, "steps": listed}, indent=1))
+
+
+def statuses(result):
+    return {os.path.basename(item.item): item.status for item in result.items}
+
+
+@pytest.mark.usefixtures("engine")
+def test_each_file_gets_its_own_output():
+    tagged = ("select", {"input": "${item}", "add": "source = '${item_stem}'"})
+    result = run(
+        each(tagged, ("sql", {"query": "SELECT n * 2 AS m, source FROM s1", "output": "out/${item_stem}.csv"}))
+    )
+    assert [read(f"out/{name}.csv") for name in "abc"] == ["m,source\n2,a\n", "m,source\n4,b\n", "m,source\n6,c\n"]
+    assert [(item.item, item.outputs[0].path) for item in result.items][-1] == ("drops/c.csv", "out/c.csv")
+    jsonschema.validate(json.loads(read("p.json")), tidegate.schema())
+
+
+@pytest.mark.parametrize(
+    ("over", "given"), [([1, "3"], {}), ("${ns}", {}), ("${ns}", {"ns": "1, 3"}), (["${one:-1}", 3], {})]
+)
+def test_a_list_of_values(over, given):
+    picked = ("select", {"input": "drops/*.csv", "where": "n = ${item}", "output": "out/${item}.csv"})
+    run(each(picked, over=over, variables={"ns": [2] if given else [1, 3]}), **given)
+    assert {path.name: records(path)[0]["id"] for path in Path("out").iterdir()} == {"1.csv": "a", "3.csv": "c"}
+
+
+@pytest.mark.parametrize("jobs", [1, 3])
+def test_what_items_print_comes_in_their_order(jobs):
+    write("drops/a.csv", "id,n\n" + "a,1\n" * 20_000)
+    file = each(("sql", {"query": "SELECT count(*) AS n, max(id) AS id FROM ${item}"}))
+    printed = tidegate.run(file, options=RunOptions(jobs=jobs)).stdout
+    assert printed == b'{"n":20000,"id":"a"}\n{"n":1,"id":"b"}\n{"n":1,"id":"c"}\n'
+
+
+def test_one_failure_stops_no_other_and_resume_takes_it_up():
+    write("drops/b.csv", "id,n\nb,2\nb,2,2\n")
+    file = each(COPY)
+    failed = cli("pipeline", "run", file, status=1).stderr
+    assert "2 of 3 items done, 1 failed: drops/b.csv" in failed
+    assert sorted(os.listdir("out")) == ["a.csv", "c.csv"]
+    write("drops/b.csv", "id,n\nb,2\n")
+    write("drops/c.csv", "id,n\nc,30\n")
+    write("drops/d.csv", "id,n\nd,4\n")
+    result = tidegate.run(file, options=RunOptions(resume=True))
+    assert statuses(result) == {"a.csv": "skipped", "b.csv": "done", "c.csv": "done", "d.csv": "done"}
+    assert "3 of 4 items done, 1 unchanged" in summary_of(result)
+    assert read("out/c.csv") == "id,n\nc,30\n"
+
+
+def test_resume_loads_no_item_twice():
+    write("drops/b.csv", "id,n\nb,2\nb,2,2\n")
+    file = each(("db load", {"input": "${item}", "db": "duckdb:///d.duckdb", "table": "t", "create_table": True}))
+    report = json.loads(summary_as_json(tidegate.run(file)))
+    assert (report["ok"], [item["status"] for item in report["items"]]) == (False, ["done", "failed", "done"])
+    assert "line 3" in report["items"][1]["message"]
+    write("drops/b.csv", "id,n\nb,2\n")
+    assert tidegate.run(file, options=RunOptions(resume=True)).ok
+    with duckdb.connect("d.duckdb") as database:
+        assert database.execute("SELECT id FROM t").fetchall() == [("a",), ("c",), ("b",)]
+
+
+def test_a_failed_check_holds_back_only_its_own_item():
+    write("rules.yml", "rules: [{field: n, max: 2}]")
+    result = tidegate.run(each(COPY, ("validate", {"rules": "rules.yml"})))
+    assert statuses(result) == {"a.csv": "done", "b.csv": "done", "c.csv": "failed"}
+    assert sorted(os.listdir("out")) == ["a.csv", "b.csv"]
+
+
+LOAD = {"input": "${item}", "db": "duckdb:///d.duckdb", "table": "t", "create_table": True, "mode": "replace"}
+
+
+@pytest.mark.parametrize(
+    ("calls", "over", "words"),
+    [
+        ([("convert", {"input": "${item}", "output": "out/all.csv"})], None, "would both write out/all.csv"),
+        ([("convert", {"input": "${item}", "output": "out/"})], None, "would both write out/s1.jsonl"),
+        ([COPY], ["drops/a.csv", "old/a.csv"], "put ${item} into"),
+        ([("convert", {"input": "${item}", "output": "out", "partition_by": "id"})], None, "would both write out"),
+        ([("head", {"input": "${item}"}), ("split", {"dirname": "out"})], None, "would both write out/data-part"),
+        ([("convert", COPY[1] | {"on_error": "skip", "rejects": "out/bad"})], None, "would both write out/bad"),
+        ([("db load", LOAD)], None, "would both replace the table t"),
+        ([("convert", {"input": "${item}", "output": "drops/${item_stem}_2.csv"})], None, "take it for an item"),
+        ([("split", {"input": "${item}", "dirname": "drops"})], None, "take it for an item"),
+        ([("convert", {"input": "${item}", "output": "drops/out/${item_stem}.jsonl"})], "drops", "take it for an item"),
+        ([COPY, ("count", {"input": "out/*.csv"})], None, "would read out/b.csv"),
+        ([("cat", {"input": ["-", "${item}"], "output": "out/${item_stem}.csv"})], None, "standard input"),
+        ([("convert", {"input": "drops/a.csv"})], None, "no step uses"),
+        ([COPY], ["a", "a"], "'a' twice"),
+        ([COPY], [], "no values"),
+        ([COPY], "", "empty value"),
+        ([COPY], "${item}/*", "its own item"),
+    ],
+    ids=range(17),
+)
+def test_what_items_would_do_to_each_other_shows_before_the_run(calls, over, words):
+    file = each(*calls, over="drops/*.csv" if over is None else over)
+    for result in (tidegate.validate(file), tidegate.run(file)):
+        assert words in said(result)
+        assert all(error.span for error in errors(result))
+        assert errors(result)
+    assert {*os.listdir(), *os.listdir("drops")} - {"state"} == {"drops", "p.json", "a.csv", "b.csv", "c.csv"}
+
+
+def test_items_may_change_their_files_in_place_and_share_a_folder_of_parts():
+    file = each(
+        ("convert", {"input": "${item}", "add": "n = n + 1", "output": "${item}"}), ("split", {"dirname": "out"})
+    )
+    run(file)
+    assert tidegate.run(file, options=RunOptions(resume=True)).ok
+    assert [read(f"out/{name}-part-00001.csv") for name in "ac"] == ["id,n\na,2\n", "id,n\nc,4\n"]
+
+
+def test_no_match_stops_a_run_and_warns_in_validate():
+    file = each(COPY, over="drop/*.csv")
+    assert "no data file matches drop/*.csv" in said(tidegate.run(file))
+    assert not tidegate.run(file).ok
+    assert [item.severity for item in tidegate.validate(file).diagnostics] == ["warning"]
+
+
+def test_a_variable_may_not_be_named_item():
+    assert "rename your variable" in said(tidegate.run(each(COPY), {"item": "drops/a.csv"}))
+
+
+def test_file_names_stay_text():
+    names = ["o'brien", "x' OR '1'='1", "1+1", "$HOME ${x}", 'q"; --', "a[1]", "a1", "st*r", "é, ü\\"]
+    for name in names:
+        write(f"odd/{name}.csv", f"n\n{len(name)}\n")
+    add = ["bare = ${item_stem}", "quoted = '${item_stem}'", "nested = ${label}"]
+    first = ("convert", {"input": "${item}", "add": add, "output": "mid/${item_stem}.csv"})
+    last = ("select", {"filter": 'quoted == "${item_stem}"', "output": "out/${item_stem}.csv"})
+    run(each(first, last, over="odd/*.csv", variables={"label": "'<${item_stem}>'"}))
+    for name in names:
+        expected = {"n": str(len(name)), "bare": name, "quoted": name, "nested": f"<{name}>"}
+        assert records(f"out/{name}.csv") == [expected]
+
+
+@pytest.mark.parametrize("name", ["[a]", "~"])
+def test_a_name_never_leads_to_other_files(name):
+    write(f"odd/{name}.csv", "n\n1\n")
+    write("odd/b.csv", "n\n1\n")
+    result = tidegate.run(each(("count", {"input": "drops/${item_stem}.csv"}), over="odd/*.csv"))
+    assert statuses(result) == {f"{name}.csv": "failed", "b.csv": "done"}
+    assert "rename the file" in said(result)
+
+
+def test_validate_checks_every_item_and_says_a_shared_mistake_once():
+    write("drops/b.csv", "id,m\nb,2\n")
+    file = each(("select", COPY[1] | {"fields": "n"}))
+    assert [error.message for error in errors(tidegate.validate(file))] == ["no column 'n' in drops/b.csv"]
+    for number in range(20):
+        write(f"drops/z{number}.csv", "id,m\nb,2\n")
+    assert "likewise for 18 more items" in errors(tidegate.validate(file))[-1].message
+    assert len(errors(tidegate.validate(file))) == 4
+
+
+def test_the_dry_run_the_page_and_lineage_show_the_items():
+    file = each(("convert", COPY[1] | {"add": "m = n || '${item_stem}'"}), pipeline={"name": "drops"})
+    plan = tidegate.dry_run(file)
+    assert "drops/c.csv -> out/c.csv" in plan
+    assert "add: m = n || 'a'" in plan
+    assert "once for each file of drops/" in cli("pipeline", "doc", file).stdout
+    lineage = cli("pipeline", "lineage", file, "--format", "json").stdout
+    edges = {(edge["to"], edge["from"]) for edge in json.loads(lineage)["edges"]}
+    assert edges == {("s1", "drops/*.csv"), ("out/*.csv", "s1")}
+    assert tidegate.generate([file], output="build").ok
+    assert not Path("out").exists()
+
+
+def test_an_interrupt_stops_all_items_and_leaves_nothing_half_written():
+    endless = "SELECT sum(hash(range, ${item})) AS h FROM range(1_000_000_000_000)"
+    file = each(("sql", {"query": endless, "output": "out/${item}.csv"}), over=[1, 2, 3])
+    with started("pipeline", "run", file, "--jobs", "2") as process:
+        while len(list(Path().glob(".tidegate-tmp-*"))) < 2:
+            assert process.poll() is None
+            time.sleep(0.02)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(20) == 130
+    assert not [*Path().glob("out"), *Path().glob(".tidegate-tmp-*")]
