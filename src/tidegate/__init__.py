@@ -43,6 +43,7 @@ if TYPE_CHECKING:
         Registration,
         RunOptions,
         RunResult,
+        SetAside,
         Validation,
         Written,
     )
@@ -69,6 +70,7 @@ __all__ = [
     "Release",
     "RunOptions",
     "RunResult",
+    "SetAside",
     "SlotStatus",
     "SourceStatus",
     "Status",

@@ -199,7 +199,9 @@ def _run_steps(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, opt
             session.track_progress()
         with _reporting(_progress_of(plan, runner), options.on_progress):
             diagnostics += runner.run(options.resume)
-        return RunResult(tuple(diagnostics), tuple(runner.written), skipped=tuple(runner.skipped))
+        return RunResult(
+            tuple(diagnostics), tuple(runner.written), skipped=tuple(runner.skipped), set_aside=tuple(runner.set_aside)
+        )
 
 
 def _run_spec(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:

@@ -159,12 +159,14 @@ def _run(plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, started
             item._replace(item=hide(item.item), outputs=hidden(item.outputs), message=hide(item.message))
             for item in result.items
         ),
+        set_aside=tuple(item._replace(place=plan.secrets.hide(item.place)) for item in result.set_aside),
         loads=tuple(
             item._replace(
                 message=hide(item.message),
                 why_local=hide(item.why_local),
                 recomputed=hide(item.recomputed),
                 summary=hide(item.summary),
+                set_aside=tuple(each._replace(place=plan.secrets.hide(each.place)) for each in item.set_aside),
                 checks=tuple(c._replace(message=hide(c.message), summary=hide(c.summary)) for c in item.checks),
             )
             for item in result.loads

@@ -36,6 +36,7 @@ def as_json(result: Preview) -> str:
             "columns": [column._asdict() for column in item.columns],
             "examples": [example._asdict() for example in item.examples],
             "checks": [_check_record(check) for check in item.checks],
+            "set_aside": [each._asdict() for each in item.set_aside],
         }
         for item in result.targets
     ]
@@ -99,6 +100,7 @@ def _outcome(item: Previewed) -> str:
 def _details(item: Previewed) -> Iterator[str]:
     yield from map(_column_line, item.columns)
     yield from map(_row_line, item.examples)
+    yield from (f"would set {counted(each.rows, 'row')} aside in {each.place}" for each in item.set_aside if each.rows)
     if passed := sum(not check.has_failed for check in item.checks):
         yield f"{counted(passed, 'check')} would pass"
     for check in item.checks:

@@ -74,7 +74,7 @@ def _node_item(loads: Loads, node: Node) -> Item:
 
 def _check_item(check: TargetCheck) -> Item:
     keys: tuple[str, ...] = ("target", "severity", "columns", "values", "min", "max", "pattern", "inputs", "to_column")
-    keys += ("max_violations", "max_percent", "runs_after", "timezone")
+    keys += ("max_violations", "max_percent", "runs_after", "timezone", "quarantines")
     given = {key: value for key, value in check._asdict().items() if key in keys} | _code(check.code, "sql")
     delay = check.max_delay_minutes if check.type == "freshness" else None
     return Item(check.id, f"{check.type} check", _given({**given, "max_delay_minutes": delay}))

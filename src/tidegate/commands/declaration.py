@@ -133,6 +133,8 @@ class Command(NamedTuple):
     report_extension: str = "txt"
     # The argument that a .json `output` stands for where that is not given, as in steps written for undatum.
     output_stands_for: str = ""
+    # An argument that turns it into another command, and that command's name.
+    variant: tuple[str, str] | None = None
     # Whether the same files and arguments always give the same result.
     is_repeatable: Callable[[Arguments], bool] = lambda arguments: True
 

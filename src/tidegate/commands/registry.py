@@ -57,6 +57,9 @@ _LOCATIONS = {
     "validate": "validate:validate",
 }
 
+# What a command becomes with a certain argument. Users do not name these.
+_VARIANTS = {"validate --quarantine": "validate:quarantining"}
+
 GROUPS = {"db": "Load into and read from databases.", "package": "Describe and check Frictionless data packages."}
 DEFAULT_SUBCOMMANDS = {"package": "create"}
 
@@ -89,7 +92,7 @@ def top_level_names() -> list[str]:
 @functools.cache
 def find_command(name: str) -> Command | None:
     """Import the command of this name, if there is one. Raises a Mistake for a plugin that cannot be loaded."""
-    if location := _LOCATIONS.get(ALIASES.get(name, name)):
+    if location := _LOCATIONS.get(ALIASES.get(name, name)) or _VARIANTS.get(name):
         return cast(Command, pkgutil.resolve_name(f"tidegate.commands.{location}"))
     if not name or name not in _plugins():
         return None

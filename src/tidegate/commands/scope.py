@@ -96,6 +96,9 @@ class Scope(Protocol):
         While validating, this only announces the output.
         """
 
+    def note_set_aside(self, path: str, rows: int) -> None:
+        """Counts the bad rows that a staged file has, for the run's summary."""
+
     def connect(self, url: str) -> "AbstractContextManager[Connector]":
         """A database to read from. Raises Unchecked while validating."""
 

@@ -8,6 +8,7 @@ from tidegate.document.wording import shown
 from tidegate.formats.options import TYPE_NAMES, ReadOptions, declared_type
 from tidegate.formats.registry import FORMATS, SYNONYMS, WRITABLE
 from tidegate.formats.sheet_range import checked_range
+from tidegate.plan.set_aside import percentage
 
 # Steps written for undatum may tune its engines. Ours needs none of it.
 IGNORED = (
@@ -95,6 +96,8 @@ WRITER = [
     ),
 ]
 
+MAX_PERCENT = Arg("The share of more than 100 rows that may be set aside as bad. Default: 10.", check=percentage)
+
 READER = [
     _reader(
         "format_in",
@@ -162,11 +165,12 @@ READER = [
         "on_error",
         Kind.CHOICE,
         Arg(
-            "What to do with a malformed row: stop, or set it aside in the rejects file.",
+            "What to do with a row that is malformed or does not fit types: stop, or set it aside in the rejects.",
             choices=("fail", "skip"),
             synonyms=(("raise", "fail"),),
         ),
     ),
+    _reader("max_percent", Kind.NUMBER, MAX_PERCENT._replace(needs=("on_error", "skip"))),
     _reader(
         "rejects",
         Kind.PATH,

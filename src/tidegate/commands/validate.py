@@ -2,10 +2,12 @@ import json
 from collections.abc import Sequence
 from typing import Annotated, Any
 
+from tidegate.commands import shared_arguments
 from tidegate.commands.checks import json_schema, table_schema
 from tidegate.commands.checks.check import Check, CheckOutcome, count_violations
+from tidegate.commands.checks.quarantine import RowParting, quarantine_path
 from tidegate.commands.checks.rules import RuleFile
-from tidegate.commands.declaration import Arg, OneTable, Path, command
+from tidegate.commands.declaration import REQUIRED, Arg, OneTable, Path, command
 from tidegate.commands.package.descriptor import descriptor_faults
 from tidegate.commands.report_files import refuse_misnamed
 from tidegate.commands.scope import Report, Scope, Unchecked
@@ -20,12 +22,19 @@ from tidegate.plan.sql import Sql, string
 from tidegate.sql.tree import walk
 
 REPORTED_ROWS = 100
+_QUARANTINING = "validate --quarantine"
 _TEXT_FORMATS = ("csv", "tsv", "xml")
 _SCHEMA_HINT = "write a JSON Schema or a Table Schema; `tidegate schema --format jsonschema` drafts one"
 _SEVERITY_NAMES = {"error": "error", "warning": "warning", "note": "info"}
 
 
-@command("validate", example="orders.csv --rules rules.yml", is_check=True)
+@command(
+    "validate",
+    example="orders.csv --rules rules.yml",
+    is_check=True,
+    variant=("quarantine", _QUARANTINING),
+    read_options=lambda arguments: {"max_percent": arguments.get("max_percent")},
+)
 def validate(
     scope: Scope,
     table: OneTable,
@@ -34,12 +43,22 @@ def validate(
     violation_report: Annotated[Path | None, Arg("A JSON file for the report, with 100 rows for each rule.")] = None,
     fail_on_warnings: Annotated[bool, Arg("Fail on a rule of severity warning too.", needs=("rules",))] = False,
     as_json: Annotated[bool, Arg("Report as JSON. That is the default for an output named .json.", "json")] = False,
-) -> Report:
+    quarantine: Annotated[
+        Path | None,
+        Arg("A file for the rows that break a rule. The others are then the output.", check=quarantine_path),
+    ] = None,
+    max_percent: Annotated[float | None, shared_arguments.MAX_PERCENT] = None,
+) -> Report | Relation:
     """Check every row against rules or a schema.
 
     A violated rule of severity error fails the run, and outputs of these rows are not published. The report is
     written either way. With neither rules nor schema, it checks that every row can be read.
+
+    With quarantine it gives the good rows in place of the report, and fails only if too many are bad.
     """
+    if max_percent is not None and not (quarantine or scope.is_given("on_error")):
+        message = "max_percent has no effect without quarantine"
+        scope.report(Mistake("unused-argument", message, "add quarantine, or leave it out", argument="max_percent"))
     if violation_report:
         refuse_misnamed(violation_report, "json", "violation_report")
     rule_file = RuleFile(scope, rules, _document(scope, rules, "rules")) if rules else None
@@ -54,9 +73,13 @@ def validate(
     rows = rows.stored()
     checks = [*(rule_file.checks(rows) if rule_file else ()), *checks]
     report_path = scope.stage(violation_report) if violation_report else None
+    parting = RowParting(scope, table.rows, rows, checks, fail_on_warnings) if quarantine else None
     if not scope.is_running or has_errors(scope.diagnostics):
-        return Report("")
-    row_count, outcomes = count_violations(scope, rows, checks, REPORTED_ROWS)
+        return parting.good_rows() if parting else Report("")
+    if parting:
+        row_count, outcomes = parting.counted(REPORTED_ROWS)
+    else:
+        row_count, outcomes = count_violations(scope, rows, checks, REPORTED_ROWS)
     violated = [outcome for outcome in outcomes if outcome.violations]
     failing = ("error", "warning") if fail_on_warnings else ("error",)
     failed = [item for item in violated if item.check.severity in failing]
@@ -64,6 +87,12 @@ def validate(
     if report_path:
         with open(report_path, "w", encoding="utf-8") as file:
             file.write(document)
+    if parting and quarantine:
+        parting.write_bad_rows(quarantine, row_count, max_percent, _line(failed[0]) if failed else "")
+        for item in violated:
+            if item.check.severity not in failing:
+                scope.report(Mistake("check-failed", _line(item), "these rows were passed on"), item.check.severity)
+        return parting.good_rows()
     failure = None
     if failed:
         message = f"{rows.origin} breaks {counted(len(failed), 'rule')}; the first: {_line(failed[0])}"
@@ -75,6 +104,21 @@ def validate(
     lines = [f"{_SEVERITY_NAMES[item.check.severity]}: {_line(item)}" for item in violated]
     lines.append(f"{counted(row_count, 'row')}, {counted(len(checks), 'check')}, {len(violated)} violated")
     return Report("\n".join(lines) + "\n", failure)
+
+
+# With `quarantine` it gives rows, and so is planned as another command.
+quarantining = validate._replace(
+    name=_QUARANTINING,
+    gives_rows=True,
+    keeps_columns=True,
+    variant=None,
+    parameters={name: parameter for name, parameter in validate.parameters.items() if name != "json"}
+    | {parameter.name: parameter for parameter in shared_arguments.WRITER}
+    | {"quarantine": validate.parameters["quarantine"]._replace(default=REQUIRED)},
+)
+validate.parameters.update(
+    {each.name: each._replace(arg=each.arg._replace(needs=("quarantine",))) for each in shared_arguments.WRITER}
+)
 
 
 def _document(scope: Scope, path: str, argument: str) -> Entry:

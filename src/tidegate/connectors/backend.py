@@ -50,6 +50,8 @@ class Backend(NamedTuple):
     is_local: bool = False
     # Whether the whole database takes one writer at a time.
     has_one_writer: bool = False
+    # Whether its destinations have `add_beside`, and so can keep a quarantine and rejects.
+    has_side_tables: bool = False
     # What a table's name may start with, and still name the same table.
     default_prefix: str = ""
     has_case_sensitive_names: bool = False

@@ -114,6 +114,10 @@ class Destination(ABC):
     def write(self, change: Change) -> int:
         """Called once. Gives the number of rows that are new or changed."""
 
+    def add_beside(self, name: str, suffix: str, rows: Relation) -> None:
+        """Before `write`: has kept rows added, with the same commit, to the side table of the target of this name."""
+        raise NotImplementedError
+
     @abstractmethod
     def table(self) -> str:
         """SQL to put after FROM: the target as it is, or after `write` as it would be."""
@@ -198,6 +202,10 @@ class Connector(Reader):
     @abstractmethod
     def row_count(self, name: str) -> int:
         """The number of rows in a target that exists. It takes no lock."""
+
+    def waiting_beside(self, name: str, suffix: str) -> Relation | None:
+        """All the rows of a target's side table, if a killed run has committed them and has yet to publish them."""
+        return None
 
     def list_tables(self, is_wanted: SchemaTest) -> TableListing | None:
         """Names the tables and views of the wanted schemas. None if this kind of connection cannot."""

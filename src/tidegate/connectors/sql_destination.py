@@ -1,6 +1,7 @@
 """A target in a database that has transactions: reshaping it, writing a change, and committing it with its state."""
 
 import contextlib
+import copy
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.references import ForeignKey, ReferredTable
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan.relation import Relation
+from tidegate.plan.set_aside import side_object
 from tidegate.plan.write_mode import Delete, Mark
 
 if TYPE_CHECKING:
@@ -28,6 +30,7 @@ class SqlDestination(Destination):
         self.state_table = (*name[:-1], STATE_TABLE)
         self.state_key = name[-1]
         self._stages: list[str] = []
+        self._sides: list[tuple[SqlDestination, Change]] = []
         self._is_open = False
         self._after_commit: list[str] = []
         # Is called before the transaction begins. Whatever it does there, it can have undone `after_rollback`.
@@ -60,6 +63,16 @@ class SqlDestination(Destination):
         self.connector.after_staging(stage, key)
         return stage
 
+    def add_beside(self, name: str, suffix: str, rows: Relation) -> None:
+        from tidegate.connectors.side_tables import side_change
+
+        # It shares the target's lock and transaction, and changes columns in the same way.
+        connector, side = self.connector, copy.copy(self)
+        side.name = connector.resolve(self.dialect.name_parts(side_object(name, suffix, is_file=False)))
+        self._sides.append(
+            (side, side_change(connector.database, connector.dialect, connector.describe(side.name), rows))
+        )
+
     def write(self, change: Change) -> int:
         connector = self.connector
         self.before_write(change)
@@ -67,11 +80,15 @@ class SqlDestination(Destination):
             self._begin()
         with self.around_reshaping(change):
             self._reshape(change)
+        for side, addition in self._sides:
+            side._reshape(addition)
         if change.keeps_state and not self._has_state_table():
             self._make_state_table()
         self._begin()
         if self.keeps_stamp and not (change.created or change.added or change.retyped or change.dropped):
             self.found_stamp = self._stamp_for_write()
+        for side, addition in self._sides:
+            connector.copy_in(side.table(), addition.rows)
         count = self._write_rows(change)
         is_keyed_anew = (change.created or change.old_key) and change.key
         if is_keyed_anew and connector.has_transactional_ddl:

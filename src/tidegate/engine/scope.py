@@ -9,6 +9,7 @@ from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.engine.failures import is_lack_of_room
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
+from tidegate.formats.rejects import rows_of
 from tidegate.formats.source import FileSource
 from tidegate.plan.database import Database, QueryFailed, Result
 from tidegate.plan.relation import Relation
@@ -52,7 +53,7 @@ class EngineScope(ABC, Generic[SiteKind]):
     def rows_in(self, source: FileSource) -> Relation:
         """Gives the rows of open files, under guesses that `on_guesses` will correct."""
         self.sources.setdefault(source, self.site())
-        return source.relation()
+        return rows_of(source)
 
     def scratch_path(self) -> str:
         return self.session.scratch_path()

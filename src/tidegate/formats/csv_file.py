@@ -1,5 +1,6 @@
 """One CSV file: its first rows, and a way for the engine to read the rest."""
 
+import copy
 import itertools
 import os
 import re
@@ -24,7 +25,7 @@ from tidegate.formats.csv_trimming import (
 )
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.options import ReadOptions
-from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject
+from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject, RowPlace
 from tidegate.plan.sql import string
 from tidegate.plan.transfers import CsvLines
 
@@ -270,6 +271,13 @@ class CsvFile:
             pass
         self._repaired_path, self.needs_repair = path, False
         return True
+
+    def row_places(self) -> Iterator[RowPlace]:
+        # A copy, so that blank rows and rejects are not counted twice.
+        judge = copy.copy(self)
+        judge.rejects = []
+        for record in filter(judge._is_row, self._records()):
+            yield RowPlace(self.file.name, record.line, record.text.rstrip("\r\n"))
 
     def line_of(self, column: str, cell: str) -> int | None:
         if column not in self.names:

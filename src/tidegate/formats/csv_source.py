@@ -2,7 +2,7 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from tidegate.document.diagnostic import Mistake
@@ -10,7 +10,7 @@ from tidegate.document.wording import shown
 from tidegate.formats.csv_file import CsvFile
 from tidegate.formats.files import as_patterns
 from tidegate.formats.numbers import DecimalMark
-from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource
+from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource, RowPlace
 from tidegate.formats.typer import PLAIN_CELL, Misfit, Typer, learn_from_all_rows, share_decimal_mark
 from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
@@ -25,6 +25,7 @@ class CsvSource(FileSource):
     """CSV files, read as one table whose columns are united by name."""
 
     usual_delimiter = ","
+    has_row_texts = True
 
     def _sample(self) -> None:
         self.parts = [
@@ -54,7 +55,13 @@ class CsvSource(FileSource):
         declared = self.declared_types(names)
         for name in [name for name in names if name not in self.typers]:
             self.slots[name] = Slot()
-            self.typers[name] = Typer(name, declared.get(name), self.options.null_values, mark=self._usual_mark(name))
+            self.typers[name] = Typer(
+                name,
+                declared.get(name),
+                self.options.null_values,
+                mark=self._usual_mark(name),
+                skips_misfits=self.options.on_error == "skip",
+            )
             self.typers[name].has_mixed_origins = len(self.delimiters) > 1
         self.sparse = {name for header in united.values() for name in names.keys() - set(header)}
         # A typer judges all its cells anew whenever it learns, so it gets those of all files at once.
@@ -126,6 +133,9 @@ class CsvSource(FileSource):
             columns.append(column)
         slots = [*self.slots.values(), *self.value_slots.values(), self.file_number]
         return Relation(Scan(self, slots), tuple(columns), origin=self.name)
+
+    def row_places(self) -> Iterator[RowPlace]:
+        return itertools.chain.from_iterable(part.row_places() for part in self.parts)
 
     def columns_by_file(self) -> list[list[str]]:
         return self.headers

@@ -51,6 +51,8 @@ class ReadOptions(NamedTuple):
     shared: tuple[str, ...] = ()
     null_values: tuple[str, ...] = ()
     on_error: Literal["fail", "skip"] = "fail"
+    # The share of the rows that `skip` may set aside.
+    max_percent: float | None = None
     # For fixlengths: what to do with rows of the wrong length, and what short ones are padded with.
     ragged: Literal["pad", "truncate"] | None = None
     padding: str | None = None

@@ -71,8 +71,8 @@ class TypedSource(FileSource):
         self.slots = {name: Slot() for name in self.types}
         self.empty: set[str] = set()
         self.declared = declared = self.declared_types(self.types) if self.options.types else {}
-        nulls = self.options.null_values
-        self.typers = {name: Typer(name, declared[name], nulls) for name in declared}
+        nulls, skips = self.options.null_values, self.options.on_error == "skip"
+        self.typers = {name: Typer(name, declared[name], nulls, skips_misfits=skips) for name in declared}
         if nulls:
             texts = [name for name, kind in self.types.items() if kind == types.TEXT and name not in declared]
             for name in texts:

@@ -20,7 +20,6 @@ _FORMATS_USING = {
     "tagname": ("xml", *_JSON),
     "records": _JSON,
     "infer": (*_CSV, *_JSON, *_WORKBOOKS, "xml"),
-    "on_error": (*_CSV, *_JSON),
 }
 
 

@@ -1,6 +1,8 @@
 """Copies a sheet to a scratch CSV file, so that its layout and its types are found as in any other."""
 
+import bisect
 import datetime
+import functools
 import itertools
 import operator
 import re
@@ -53,6 +55,7 @@ class SheetCsv:
     def __init__(self, workbook: DataFile, options: ReadOptions) -> None:
         sheet = read_sheet(workbook, options.table)
         self.file = DataFile(sheet.label, workbook.scratch_path(), workbook.scratch_path)
+        self.workbook = workbook
         self.notes = sheet.notes
         self._null_values = options.null_values
         # The row from which `skip_rows` counts.
@@ -97,7 +100,11 @@ class SheetCsv:
 
     def row_at(self, line: int) -> int:
         """The sheet's row for a line of the copy, in which a cell may take several."""
-        return self.corner.row + 1 + sum(end < line for end in itertools.accumulate(self._line_counts))
+        return self.corner.row + 1 + bisect.bisect_left(self._last_lines, line)
+
+    @functools.cached_property
+    def _last_lines(self) -> list[int]:
+        return list(itertools.accumulate(self._line_counts))
 
     def with_own_counts(self, hint: str) -> str:
         """A hint about the copy, with each `skip_rows` counted in the sheet."""

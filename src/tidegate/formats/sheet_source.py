@@ -14,7 +14,7 @@ from tidegate.formats.files import bad_data
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.sheet_csv import SheetCsv
-from tidegate.formats.source import FileSource
+from tidegate.formats.source import FileSource, RowPlace
 from tidegate.formats.typer import share_decimal_mark
 from tidegate.plan.database import Database
 from tidegate.plan.relation import Column, Relation
@@ -36,6 +36,11 @@ class _Copies(CsvSource):
     def with_fractions(self) -> set[str]:
         return self.columns_where(lambda sheet: sheet.has_fractions)
 
+    def row_places(self) -> Iterator[RowPlace]:
+        for sheet, part in zip(self.sheets, self.parts, strict=True):
+            for place in part.row_places():
+                yield RowPlace(sheet.workbook.name, sheet.row_at(place.line), place.text)
+
     def _usual_mark(self, name: str) -> DecimalMark:
         return DecimalMark.POINT if name in self.with_fractions else DecimalMark.UNKNOWN
 
@@ -45,6 +50,8 @@ class _Copies(CsvSource):
 
 class SheetSource(FileSource):
     """One sheet of each workbook, read as one table."""
+
+    has_row_texts = True
 
     def _sample(self) -> None:
         self.sheets = [SheetCsv(file, self.options) for file in self.files]
@@ -60,6 +67,9 @@ class SheetSource(FileSource):
             self.copy = _Copies(self.name, self.sheets, options, self.database)
         self.file_number = self.copy.file_number
         self._collect_notes()
+
+    def row_places(self) -> Iterator[RowPlace]:
+        return self.copy.row_places()
 
     def columns_by_file(self) -> list[list[str]]:
         return self.copy.headers

@@ -12,7 +12,7 @@ from tidegate.formats.typer import Misfit, Typer
 from tidegate.plan import names
 from tidegate.plan.database import Database, QueryFailed
 from tidegate.plan.relation import Relation
-from tidegate.plan.sql import Slot
+from tidegate.plan.sql import Slot, Sql
 
 SAMPLE_ROWS = 1000
 SAMPLE_CHARACTERS = 1 << 20
@@ -38,6 +38,15 @@ class Reject(NamedTuple):
     text: str
 
 
+class RowPlace(NamedTuple):
+    """Where a row stands: its first line, its row in a sheet, or its number in a file that has neither."""
+
+    file: str
+    line: int
+    # As it is written, in a format that has such a text.
+    text: str | None = None
+
+
 class FileSource(ABC):
     """Files of one format, read as one table.
 
@@ -47,6 +56,8 @@ class FileSource(ABC):
 
     # Whether a later row can bring a column that the sample lacks.
     finds_columns_late = False
+    # Whether `row_places` gives each row's text.
+    has_row_texts = False
 
     def __init__(
         self, name: str, format_name: str, files: Sequence[DataFile], options: ReadOptions, database: Database
@@ -59,6 +70,8 @@ class FileSource(ABC):
         self.has_inferred_types = False
         self.notes: list[str] = []
         self.rejects: list[Reject] = []
+        # What rejects.py has found of the rows that do not fit `types`.
+        self.misfit_rows: dict[int, tuple[str, str]] | None = None
         # With the option `numbers_files`: the position in `files` of each row's file, as a number or its digits.
         self.file_number = Slot()
         try:
@@ -86,6 +99,16 @@ class FileSource(ABC):
 
     def _locate(self, misfit: Misfit) -> tuple[str, int | None]:
         return self.name, None
+
+    def row_places(self) -> Iterator[RowPlace]:
+        """The place of each row of `relation`, in their order."""
+        for file in self.files:
+            options = self.options._replace(shares_types=True, numbers_files=False)
+            alone = self if len(self.files) == 1 else type(self)(file.name, self.format, [file], options, self.database)
+            yield from (RowPlace(file.name, number + 1) for number in range(alone.row_count()))
+
+    def row_count(self) -> int:
+        return int(self.database.rows(self.database.query(self.relation(), [Sql("count(*)")]))[0][0])
 
     def columns_by_file(self) -> Sequence[Sequence[str]] | None:
         """Each file's columns, in a format whose files state them."""

@@ -1,5 +1,6 @@
 """Types a column of text cells from the cells seen so far, and learns from those that prove it wrong."""
 
+import copy
 import itertools
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
@@ -8,6 +9,7 @@ from tidegate.document.wording import listed, shown
 from tidegate.formats.amounts import AmountType, amount_type_for, leaves_mark_open, read_amounts, units_in
 from tidegate.formats.cell_reading import TEXT, Reading, by_cast, compiled, first_unreadable
 from tidegate.formats.dates import by_format, read_dates
+from tidegate.formats.misfits import fitting_cells
 from tidegate.formats.numbers import (
     FLOAT_SAFE_DIGITS,
     DecimalMark,
@@ -28,6 +30,8 @@ _EXAMPLES = {"date": "2000-01-01", "timestamp": "2000-01-01 00:00", "boolean": "
 
 # Changes no ASCII text. It tells a translation that the cast of a cell counts only if a plain pattern fits it.
 PLAIN_CELL = "nfc_normalize"
+
+_JUDGED_MISFITS = 2000
 
 _EMPTY = Reading(types.EMPTY)
 _BLANK = Reading(types.TEXT, (" *",))
@@ -81,6 +85,7 @@ class Typer:
         null_values: Iterable[str] = (),
         dates_only: bool = False,
         mark: DecimalMark = DecimalMark.LIKELY_POINT,
+        skips_misfits: bool = False,
     ) -> None:
         self.name = name
         self.declared = declared
@@ -92,14 +97,31 @@ class Typer:
         self.has_mixed_origins = False
         # The decimal mark to go by where the file's other columns show none, and the one to go by now.
         self.usual_mark = self.mark = mark
+        # Whether a cell that is not of the declared type only costs its row.
+        self.skips_misfits = skips_misfits and declared is not None
+        # Whether all rows were read, and such cells were found.
+        self.has_misfits = False
         self.cells: dict[str, None] = {}
         self.reading = self._read()
 
     def learn(self, cells: Iterable[str | None]) -> bool:
         """Whether these cells changed the reading."""
-        self.cells |= {c: None for c in cells if c is not None and c.strip(" ") not in self.null_values}
+        new = [c for c in cells if c is not None and c.strip(" ") not in self.null_values]
+        if self.skips_misfits:
+            new = fitting_cells(
+                list(self.cells), [c for c in dict.fromkeys(new) if c not in self.cells], self._reading_of
+            )
+        self.cells |= dict.fromkeys(new)
         before, self.reading = self.reading, self._read()
         return self.reading != before
+
+    def _reading_of(self, cells: Sequence[str]) -> Reading | None:
+        trial = copy.copy(self)
+        trial.cells = dict.fromkeys(cells)
+        try:
+            return trial._read()
+        except Misfit:
+            return None
 
     @property
     def needs_mark(self) -> bool:
@@ -154,7 +176,10 @@ class Typer:
         return None
 
     def misfits(self, cell: str, quick_value: str | None = None) -> str | None:
-        """SQL that is true for a cell that the reading does not hold for, if there can be one."""
+        """SQL that is true for a cell that the reading does not hold for, if there can be one that is not expected."""
+        return None if self.has_misfits else self._misfit_test(cell, quick_value)
+
+    def _misfit_test(self, cell: str, quick_value: str | None = None) -> str | None:
         if quick_value and (printed := _printed_form(self.reading.type)):
             # A cell that its value prints back as needs no pattern, and that test costs a third as much.
             is_printed = f"CAST({quick_value} AS VARCHAR) = {cell} AND strlen({cell}) {printed[1]}"
@@ -172,6 +197,15 @@ class Typer:
 
         With the name of its `file`, a column that has two readings refuses the use of its values.
         """
+        if not (self.has_misfits and (test := self._misfit_test(cell.text))):
+            return self._typed(cell, guess, file)
+        misfit = cell._replace(text=f"CASE WHEN {test} THEN {cell.text} END")
+        column = self._typed(cell, guess._replace(misfit=misfit), file)
+        # The engine may convert cells before it has dropped their rows.
+        value = column.value._replace(text=f"CASE WHEN NOT ({test}) THEN {column.value.text} END")
+        return column._replace(value=value)
+
+    def _typed(self, cell: Sql, guess: Guess, file: str | None) -> Column:
         reading = self.reading
         if file:
             guess = guess._replace(refusal=self.refusal(file))
@@ -299,10 +333,28 @@ def learn_from_all_rows(database: Database, clauses: str, typers: Mapping[str, T
             typer = typers[cell]
             if cells[0] is None:
                 continue
-            if not typer.learn(cells):
+            if typer.skips_misfits:
+                _learn_despite_misfits(database, clauses, cell, typer)
+            elif not typer.learn(cells):
                 assert typer.declared, f"the patterns for {typer.name} disagree on {listed(cells)}"
                 raise Misfit(typer.name, cells[0], typer.declared)
             widened[cell] = typer
         changed |= bool(widened)
         typers = widened
     return changed
+
+
+def _learn_despite_misfits(database: Database, clauses: str, cell: str, typer: Typer) -> None:
+    """Widens a typer until only cells are left that its declared type cannot hold."""
+    while test := typer.misfits(cell):
+        cells = f"SELECT DISTINCT {cell} AS cell {clauses} WHERE {test}"
+        some = [found for (found,) in database.rows(f"FROM ({cells}) ORDER BY md5(cell) LIMIT {_JUDGED_MISFITS}")]
+        if typer.learn(some):
+            continue
+        if len(some) == _JUDGED_MISFITS:
+            # A column that is mostly wrong would take long to judge cell by cell, and stops the run in any case.
+            [(misfits, rows)] = database.rows(f"SELECT count(CASE WHEN {test} THEN 1 END), count(*) {clauses}")
+            if misfits * 2 < rows and typer.learn(sorted(found for (found,) in database.rows(cells))):
+                continue
+        typer.has_misfits = bool(some)
+        return

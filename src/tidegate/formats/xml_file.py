@@ -69,6 +69,32 @@ class XmlFile:
             message = f"no element {shown(self.tagname)} in {self.file.name}"
             raise Mistake("unknown-element", message, hint, argument="tagname", word=self.tagname)
 
+    def record_lines(self) -> Iterator[int]:
+        """The line on which each record starts. The records have been read, so the file is known to be sound."""
+        parser, lines = expat.ParserCreate(), []
+        depth, record_depth = 0, 0
+
+        def start(tag: str, _: object) -> None:
+            nonlocal depth, record_depth
+            depth += 1
+            if not record_depth and self._is_record(tag, depth):
+                record_depth = depth
+                lines.append(parser.CurrentLineNumber)
+
+        def end(_: str) -> None:
+            nonlocal depth, record_depth
+            if depth == record_depth:
+                record_depth = 0
+            depth -= 1
+
+        parser.StartElementHandler, parser.EndElementHandler = start, end
+        for chunk in self._chunks():
+            parser.Parse(chunk)
+            yield from lines
+            lines.clear()
+        parser.Parse(b"", True)
+        yield from lines
+
     def too_deep(self) -> Mistake:
         return bad_data(self.file.name, None, f"elements are nested more than {MAX_DEPTH} deep", "flatten them")
 

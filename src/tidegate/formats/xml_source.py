@@ -10,7 +10,7 @@ from tidegate.formats.files import as_pattern, bad_data
 from tidegate.formats.json_record import MAX_DEPTH
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.parquet import TypedSource
-from tidegate.formats.source import FILE_NUMBER, MAX_RECORD_CHARACTERS, SAMPLE_ROWS
+from tidegate.formats.source import FILE_NUMBER, MAX_RECORD_CHARACTERS, SAMPLE_ROWS, RowPlace
 from tidegate.formats.typer import Typer, learn_from_all_rows, share_decimal_mark, shown_marks
 from tidegate.formats.xml_file import XmlFile
 from tidegate.plan import types
@@ -164,6 +164,9 @@ class XmlSource(TypedSource):
             if self.slots[typer.name] in slots and (refusal := typer.refusal(self.name)):
                 raise refusal
         return super().scan(slots, guessed)
+
+    def row_places(self) -> Iterator[RowPlace]:
+        return (RowPlace(part.file.name, line) for part in self.parts for line in part.record_lines())
 
     def _lines(self) -> Iterator[str]:
         for number, part in enumerate(self.parts):

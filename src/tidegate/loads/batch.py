@@ -20,6 +20,15 @@ from tidegate.plan.loads import Node, Transform
 from tidegate.plan.relation import Column, Relation
 
 
+class Screened(NamedTuple):
+    """What the checks with `on_fail: quarantine` have taken out of a batch."""
+
+    # All that were computed, good and bad.
+    rows: Relation
+    # With one more column, for the checks that each breaks.
+    bad: Relation
+
+
 class Batch(NamedTuple):
     """The rows that one load has read and computed."""
 
@@ -31,6 +40,23 @@ class Batch(NamedTuple):
     watermark: Carrier | None
     # An expression over the rows that tells which of a key's versions is the latest.
     version: Column | None
+    # None if no row is bad.
+    screened: Screened | None = None
+
+    @property
+    def all_rows(self) -> Relation:
+        """Also the quarantined ones, whose keys the input still gives."""
+        return self.screened.rows if self.screened else self.rows
+
+
+def with_own_version(batch: Batch) -> Relation:
+    """A batch's rows with their version as one more column, so that it survives their being stored."""
+    return batch.rows.with_columns([*batch.rows.columns, batch.version]) if batch.version else batch.rows
+
+
+def with_rows(batch: Batch, rows: Relation) -> Batch:
+    """A batch with some of the rows that `with_own_version` gave."""
+    return batch._replace(rows=without_version(rows), version=version_of(rows))
 
 
 class Batches(Extraction):
@@ -77,6 +103,7 @@ class Batches(Extraction):
             self.at(node)
             consumers = [item for item in nodes if isinstance(item, Transform) and node.id in item.inputs]
             extracted[node.id] = self.extract(node, consumers or None, increments.get(node.id), executor)
+            self.collect_rejects()
             if node.id not in self.read_on_guesses:
                 tables[node.id] = extracted[node.id]
         return extracted

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,8 +14,10 @@ from tidegate.connectors.selection import first_rows, narrowed
 from tidegate.connectors.writers import OpenWriters
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.engine.inputs import Inputs
+from tidegate.engine.inputs import Inputs, names_within
 from tidegate.engine.session import Session
+from tidegate.formats.rejects import rejects_of
+from tidegate.formats.source import FileSource, Reject
 from tidegate.loads.connections import Connections
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.cursors.known_types import known_types, with_types_of
@@ -67,11 +70,39 @@ class Extraction(NodeLowering):
         self.shared = SharedResults()
         # By the id of each source that was last read through a transform's filter: the request without it.
         self._filtered: dict[str, ReadRequest] = {}
+        # The files that were opened with `on_error: skip`, until their rejects are collected.
+        self._skipping: dict[FileSource, Source] = {}
         # Those of the last source that this worker has read.
         self._writers: OpenWriters | None = None
 
     def keep(self, relation: Relation) -> Relation:
         return self.session.keep(relation)
+
+    def rows_of_files(self, source: Source, opened: FileSource, expected: Iterable[str] = ()) -> Relation:
+        if source.skips_rows:
+            self._skipping[opened] = source
+        return super().rows_of_files(source, opened, expected)
+
+    def collect_rejects(self) -> None:
+        """Notes what was set aside of the files that have just been read. Raises a Mistake if that is too much."""
+        skipping, self._skipping, current = self._skipping, {}, self.current
+        for opened, source in skipping.items():
+            if opened not in self.sources:
+                continue
+            self.at(source)
+            rejects, copies = rejects_of(opened), Counter[Reject]()
+            files = names_within(opened.name, (reject.file for reject in rejects))
+            known = self.shared.rejects.setdefault(source.id, {})
+            for reject, file in zip(rejects, files, strict=True):
+                # Records that are alike may stand on one line.
+                copies[reject] += 1
+                known[reject._replace(file=file), copies[reject]] = None
+        self.current = current
+
+    def rejects_behind(self, target: Target) -> list[tuple[str, Reject]]:
+        """The rows that the run has left out of a target's sources, each with its source's id."""
+        sources = (source.id for source in self.loads.skipping_sources(target))
+        return [(name, reject) for name in sources for reject, _ in list(self.shared.rejects.get(name, ()))]
 
     def is_shared(self, node: Node, executor: Executor) -> bool:
         """Whether the node's rows are computed once for several targets, which only the local engine can do."""
@@ -316,6 +347,7 @@ class Extraction(NodeLowering):
             if any(opened.finds_columns_late for opened in self.sources) and self.infer_types() is None:
                 raise Unchecked
             rows = keep(open_them())
+            self.collect_rejects()
             self.note_skipped_rows()
             self.sources = {}
             return rows

@@ -45,7 +45,12 @@ def guarded(load: Preparation) -> Prepared:
         record = replace(record, deletes=deletes.followed)
     if versions:
         record = replace(record, versions=versions[0], versions_from=versions[1])
-    return Prepared(batch, change, record, _is_append(load) and is_partial, rewind.notes())
+    prepared = Prepared(batch, change, record, _is_append(load) and is_partial, rewind.notes())
+    if not load.scope.loads.side_objects(load.target):
+        return prepared
+    from tidegate.loads.quarantine.keeping import Keeper
+
+    return Keeper(load, prepared, is_rewound=bool(rewind.reasons)).kept()
 
 
 def _makes_keys(load: Preparation, batch: Batch, change: Change) -> bool:

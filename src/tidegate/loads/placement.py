@@ -23,6 +23,8 @@ def placement_of(loads: Loads, target: Target) -> Placement:
         return Placement(tuple(nodes), _NO_WAREHOUSE)
     if elsewhere := first_elsewhere(nodes, target):
         return Placement(tuple(nodes), f"{shown(elsewhere)} is on another connection than {shown(target.id)}")
+    if checks := loads.quarantining(target):
+        return Placement(tuple(nodes), f"{shown(checks[0].id)} quarantines rows", True)
     for name in (
         name for check in loads.checks if check.target == target.id and not check.runs_after for name in check.inputs
     ):

@@ -109,7 +109,7 @@ class RunPlan(NamedTuple):
         source, target = self.loads.nodes[task.target.input], task.target
         if not isinstance(source, Source) or source.null_values or source.connection == target.connection:
             return False
-        if source.is_captured:
+        if source.is_captured or any(check.quarantines for check in task.checks):
             return False
         if self.options.engine == "spark" or any(isinstance(node, Transform) for node in task.nodes):
             return False

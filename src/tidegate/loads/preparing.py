@@ -1,7 +1,10 @@
 """Reads one load's batch, and works out the change that writes it."""
 
+import functools
+import sys
+from collections import Counter
 from dataclasses import replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from tidegate.connectors.connector import Change, Destination
 from tidegate.connectors.dialect import StoredColumn
@@ -10,6 +13,7 @@ from tidegate.connectors.loading import key_columns, prepare_change
 from tidegate.connectors.local_tables import copied
 from tidegate.connectors.registry import FILES
 from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import counted
 from tidegate.formats.key_spelling import may_be_code
 from tidegate.loads.batch import Batch, Batches
 from tidegate.loads.changes.lost_columns import lost_columns, may_lose_columns
@@ -22,12 +26,15 @@ from tidegate.loads.guards.old_spellings import refuse_old_spellings
 from tidegate.loads.guards.overlap import Overlap
 from tidegate.loads.scope import column_named
 from tidegate.loads.state import Cursor, PipelineState, State
-from tidegate.loads.tracing import origins_in
+from tidegate.loads.tracing import delivery_columns, origins_in
 from tidegate.plan import types
 from tidegate.plan.loads import Source, Target, Transform
 from tidegate.plan.relation import Relation
-from tidegate.plan.results import OldRows
+from tidegate.plan.results import OldRows, SetAside
 from tidegate.plan.sql import Sql, cast, joined, sql
+
+if TYPE_CHECKING:
+    from tidegate.loads.quarantine.screening import Screen
 
 # Why a load leaves its database, in which the watermark cannot be carried unseen.
 NO_VERSIONS = "the target has no watermark column to tell a key's versions apart"
@@ -78,6 +85,9 @@ class Preparation:
         self.record = start.record or PipelineState(target.write_mode, [], {})
         # Those of the last batch that was read for the load itself.
         self.increments: dict[str, Increment] = {}
+        # What it has set aside, and how many rows each check has kept out.
+        self.set_aside: list[SetAside] = []
+        self.quarantined: Counter[str] = Counter()
 
     def new_increments(self, forgets_missing: bool = False) -> dict[str, Increment]:
         """Says what to read of each incremental source: its rows past the cursor, or a backfill's range.
@@ -111,6 +121,35 @@ class Preparation:
 
     def compute(self, increments: dict[str, Increment]) -> Batch:
         """Reads a batch, and leaves the cursors as they are."""
+        return self.screened(self._computed_batch(increments))
+
+    def screened(self, batch: Batch) -> Batch:
+        """The batch without the rows that belong in the quarantine."""
+        return self._screen.applied(batch) if self._screen else batch
+
+    @functools.cached_property
+    def _screen(self) -> "Screen | None":
+        if not self.scope.loads.quarantining(self.target):
+            return None
+        from tidegate.loads.quarantine.screening import Screen
+
+        return Screen(self.scope, self.target, self.destination.columns())
+
+    @property
+    def has_unreadable_rows(self) -> bool:
+        """Whether a key that the input lacks may be that of a reject. `--allow-deletes` says that it is not."""
+        is_allowed = self.scope.plan is not None and self.scope.plan.options.allow_deletes
+        return not is_allowed and bool(self.scope.rejects_behind(self.target))
+
+    def warn_of_kept_keys(self, keys: Relation) -> None:
+        """Reports keys that the input lacks, and that stay as it `has_unreadable_rows`."""
+        if count := self.executor.count(keys, sys.maxsize):
+            message = f"kept {counted(count, 'key')} that the input lacks, as its rejected rows may have them"
+            hint = "they go once the source has no rejects, or now with --allow-deletes"
+            self.scope.at(self.target)
+            self.scope.report(Mistake("kept-keys", message, hint, argument="write_mode"), "warning")
+
+    def _computed_batch(self, increments: dict[str, Increment]) -> Batch:
         # Only the local engine can take the watermark through SQL that does not select it.
         carries_watermark = self.has_keys and not (self.counts_rows or self.executor.is_remote)
         batch = self.scope.batch(self.target.input, increments, self.executor, carries_watermark)
@@ -193,12 +232,7 @@ class Preparation:
 
     def delivery_columns(self, batch: Batch) -> set[str]:
         """The columns in which two deliveries of one row differ: those of a file's name, the clock or chance."""
-        of_files = {(source.id, source.filename_column) for source in self.sources}
-        traced = origins_in(self.scope, self.target, batch.relations, batch.rows.names)
-        if not traced:
-            # Python cannot be traced, so what it calls the column is taken at its word.
-            return {name for _, name in of_files if name in batch.rows.names and name}
-        return {name for name, item in traced.items() if item.is_volatile or item.origins & of_files}
+        return delivery_columns(self.scope, self.target, batch.relations, batch.rows.names)
 
     def _without_repeats_of_files(self, batch: Batch) -> Batch | None:
         """Leaves a row that several files have with the last file's name. Gives None if the batch has no such row."""

@@ -110,4 +110,6 @@ def _result(plan: RunPlan, diagnostics: tuple[Diagnostic, ...], outcomes: Mappin
         if outcome.loaded.status == "loaded"
     )
     diagnostics += tuple(item for _, outcome in ended for item in outcome.diagnostics)
-    return RunResult(diagnostics, tuple(written), loads=tuple(outcome.loaded for _, outcome in ended))
+    loads = tuple(outcome.loaded for _, outcome in ended)
+    set_aside = tuple(item for loaded in loads for item in loaded.set_aside)
+    return RunResult(diagnostics, tuple(written), loads=loads, set_aside=set_aside)

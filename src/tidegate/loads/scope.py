@@ -81,7 +81,7 @@ class NodeLowering(EngineScope[Site]):
         declared = [name for name in source.columns if name != source.filename_column]
         if opened.finds_columns_late and _absent([*declared, *expected], rows):
             opened.infer_types()
-            rows = with_null_columns(opened.relation(), declared)
+            rows = with_null_columns(self.rows_in(opened), declared)
         if source.filename_column:
             rows = _with_file_names(rows, opened, source.filename_column)
         return with_declared_types(rows, source)

@@ -11,6 +11,7 @@ from tidegate.connectors.local_tables import relation_of
 from tidegate.connectors.writers import OpenWriters
 from tidegate.document.diagnostic import Diagnostic, has_errors
 from tidegate.engine.session import Session
+from tidegate.formats.source import Reject
 from tidegate.loads.cursors import local_times
 from tidegate.loads.cursors.tokens import Tokens
 from tidegate.loads.planner import RunPlan, may_vary
@@ -40,6 +41,8 @@ class SharedResults:
         self.writers: dict[Hashable, OpenWriters | None] = {}
         # What each shared reading of some of a source's files has found out about their columns.
         self.opened_files: dict[Hashable, Any] = {}
+        # By the id of each source with `on_error: skip`: the rows that any reading of it has left out.
+        self.rejects: dict[str, dict[tuple[Reject, int], None]] = {}
         self._lock = threading.Lock()
         self._results: dict[str, dict[Hashable, _Result]] = {}
         self._released: list[str] = []

@@ -25,6 +25,7 @@ from tidegate.loads.resuming import Prepared, next_state, starting_point
 from tidegate.loads.row_counts import rows_written
 from tidegate.loads.state import LastLoad, State
 from tidegate.plan.placement import unrunnable
+from tidegate.plan.results import SetAside
 from tidegate.plan.write_mode import End
 
 if TYPE_CHECKING:
@@ -52,6 +53,7 @@ class Load:
         self.why_local = ""
         self.refresh: GroupRecomputation | None = None
         self.notes: tuple[str, ...] = ()
+        self.set_aside: tuple[SetAside, ...] = ()
         # Of the rows that are written, those that the target lacked.
         self.added = 0
         # From then on, a failure may leave the new rows in the target.
@@ -244,7 +246,8 @@ class Load:
         return self.refresh
 
     def _prepare(self, start: Start, is_bound: bool) -> Prepared:
-        prepared = guarded(self._preparation(start, is_bound))
+        prepared = guarded(load := self._preparation(start, is_bound))
+        self.set_aside, self.checks.quarantined = tuple(load.set_aside), load.quarantined
         self.checks.prepare(self.destination, self.executor, prepared)
         self.notes = prepared.notes
         return prepared

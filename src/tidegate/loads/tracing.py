@@ -121,3 +121,13 @@ def _facts(scope: NodeLowering, code: Code, inputs: Mapping[str, Shape]) -> "Que
         return analyse(scope.database, scope.parsed(code)[0], inputs)
     except (Mistake, Untraceable):
         return None
+
+
+def delivery_columns(scope: NodeLowering, target: Target, relations: Relations, columns: list[str]) -> set[str]:
+    """The columns in which two deliveries of one row differ: those of a file's name, the clock or chance."""
+    of_files = {(source.id, source.filename_column) for source in scope.loads.driving_sources(target)}
+    traced = origins_in(scope, target, relations, columns)
+    if not traced:
+        # Python cannot be traced, so what it calls the column is taken at its word.
+        return {name for _, name in of_files if name in columns and name}
+    return {name for name, item in traced.items() if item.is_volatile or item.origins & of_files}

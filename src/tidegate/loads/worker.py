@@ -100,6 +100,7 @@ class Worker:
             removed=0 if count is None else load.destination.removed,
             added=0 if count is None else load.added,
             changed=0 if count is None else load.destination.changed,
+            set_aside=() if count is None else load.set_aside,
             summary=error_summary(scope.diagnostics),
         )
         if count is None:

@@ -8,6 +8,7 @@ from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.document.nodes import Place
 from tidegate.document.variables import Variables
 from tidegate.plan.replication import Replica, Replication
+from tidegate.plan.set_aside import QUARANTINE, REJECTS, side_object
 from tidegate.plan.write_mode import WriteMode, mode_named
 
 CheckType = Literal[
@@ -118,6 +119,10 @@ class Source(NamedTuple):
         return self.load_mode == "cdc"
 
     @property
+    def skips_rows(self) -> bool:
+        return self.reading.get("on_error") == "skip"
+
+    @property
     def null_values(self) -> tuple[str, ...]:
         return tuple(self.reading.get("null_values", ()))
 
@@ -212,6 +217,8 @@ class TargetCheck(NamedTuple):
     runs_after: str | None = None
     # For `freshness`: the zone of its column, if the check names one.
     timezone: str | None = None
+    # Whether the rows that break it are set aside. `max_percent` is then the share of a batch that may be.
+    quarantines: bool = False
 
     @property
     def task(self) -> str:
@@ -300,6 +307,21 @@ class Loads(NamedTuple):
     def views_beside(self, target: Target) -> list[Target]:
         """The views on a target's connection."""
         return [other for other in self.targets if other.connection == target.connection and other.mode.is_view]
+
+    def quarantining(self, target: Target) -> list[TargetCheck]:
+        return [check for check in self.checks if check.quarantines and check.target == target.id]
+
+    def skipping_sources(self, target: Target) -> list[Source]:
+        """The sources behind a target that have `on_error: skip`."""
+        return [node for node in self.feeding(target) if isinstance(node, Source) and node.skips_rows]
+
+    def side_object(self, target: Target, suffix: str) -> str:
+        return side_object(target.object, suffix, is_file=self.connections[target.connection].type == "file")
+
+    def side_objects(self, target: Target) -> list[str]:
+        """The tables or files in which a target's loads keep the rows that they set aside."""
+        askers = {QUARANTINE: self.quarantining(target), REJECTS: self.skipping_sources(target)}
+        return [self.side_object(target, suffix) for suffix, found in askers.items() if found]
 
     def is_per_batch(self, target: Target) -> bool:
         """Whether a transform on the way is meant to see each batch by itself."""

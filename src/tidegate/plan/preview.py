@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Literal, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, has_errors
-from tidegate.plan.results import CheckResult
+from tidegate.plan.results import CheckResult, SetAside
 
 # The rule of an error that stops a preview, and would not stop the run.
 CANNOT_PREVIEW = "cannot-preview"
@@ -53,6 +53,7 @@ class Previewed(NamedTuple):
     message: str = ""
     # Each thing that the preview has left out, and by which the run may come out otherwise.
     caveats: tuple[str, ...] = ()
+    set_aside: tuple[SetAside, ...] = ()
 
     def reworded(self, hide: Callable[[str], str]) -> "Previewed":
         """The same, with each text that may quote a secret put through a function."""

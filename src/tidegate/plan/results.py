@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import IO, Literal, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, has_errors
+from tidegate.document.wording import counted
 from tidegate.plan.graph import Plan
 
 
@@ -25,6 +26,24 @@ class Written(NamedTuple):
     rows: int | None
 
 
+class SetAside(NamedTuple):
+    """The bad rows that one step or target has kept apart, in one file or table."""
+
+    by: str
+    place: str
+    rows: int
+    # Further bad rows, which were read again, and which that table had already.
+    again: int = 0
+
+    def __str__(self) -> str:
+        earlier = f"{counted(self.again, 'row')} that {self.place} has already"
+        if not self.rows:
+            return f"left out {earlier}"
+        return f"set {counted(self.rows, 'row')} aside in {self.place}" + (
+            f", and left out {earlier}" if self.again else ""
+        )
+
+
 class CheckResult(NamedTuple):
     """How one check fared."""
 
@@ -39,6 +58,8 @@ class CheckResult(NamedTuple):
     summary: str = ""
     # The violations that its `max_violations` or `max_percent` lets pass.
     allowed: int = 0
+    # The rows of the batch that it has kept out, with `on_fail: quarantine`. They are no violations.
+    quarantined: int = 0
 
     @property
     def has_failed(self) -> bool:
@@ -78,6 +99,7 @@ class Loaded(NamedTuple):
     changed: int = 0
     # Of `rows`, the others, without the keys that scd2 ended.
     added: int = 0
+    set_aside: tuple[SetAside, ...] = ()
 
 
 class ItemResult(NamedTuple):
@@ -103,6 +125,8 @@ class RunResult(NamedTuple):
     # The steps that a resumed run found unchanged.
     skipped: tuple[str, ...] = ()
     loads: tuple[Loaded, ...] = ()
+    # The rejects and the quarantined rows of all steps or targets.
+    set_aside: tuple[SetAside, ...] = ()
     items: tuple[ItemResult, ...] = ()
 
     @property

@@ -31,6 +31,8 @@ class Guess(NamedTuple):
     column: str
     # Raised by a query that uses the column's values, if its cells have two readings.
     refusal: Exception | None = None
+    # Under `on_error: skip`, where some cells are known to break it: such a cell, and null for any other.
+    misfit: "Sql | None" = None
 
 
 class Sql(NamedTuple):

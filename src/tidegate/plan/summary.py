@@ -31,6 +31,7 @@ def summary_of(result: RunResult) -> str:
     places = "".join(map(_place, result.loads))
     places += "".join(f"{item.target}: recomputed {item.recomputed}\n" for item in result.loads if item.recomputed)
     places += "".join(f"{item.target}: {note}\n" for item in result.loads for note in item.notes)
+    places += "".join(f"{item.by}: {item}\n" for item in result.set_aside)
     written = "".join(map(line, result.outputs))
     if result.items and len(result.outputs) > _LISTED_OUTPUTS:
         written = "".join(_outputs_by_step(result.outputs))
@@ -66,6 +67,7 @@ def summary_as_json(result: RunResult) -> str:
             "added": item.added,
             "changed": item.changed,
             "removed": item.removed,
+            "set_aside": sum(each.rows for each in item.set_aside),
             "seconds": round(item.seconds, 3),
             "checks": [{"id": c.id, "passed": not c.has_failed, "violations": c.violations} for c in item.checks],
         }
@@ -76,6 +78,7 @@ def summary_as_json(result: RunResult) -> str:
         "seconds": round(result.seconds, 3),
         "targets": targets,
         "outputs": [item._asdict() for item in result.outputs],
+        "set_aside": [item._asdict() for item in result.set_aside],
         "diagnostics": as_records(result.diagnostics),
     }
     if result.items:

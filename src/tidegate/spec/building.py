@@ -220,4 +220,5 @@ def _check(item: Fields, spec: Spec) -> TargetCheck | None:
         max_violations=_count(item, "max_violations"),
         max_percent=item.text("max_percent"),
         timezone=item.text("timezone"),
+        quarantines=item.text("on_fail") == "quarantine",
     )

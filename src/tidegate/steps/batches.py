@@ -52,7 +52,8 @@ def batches(steps: Sequence[Step]) -> list[list[Step]]:
     runs: list[list[Step]] = []
     end = len(steps)
     for position, step in reversed(list(enumerate(steps))):
-        if not step.output and len(readers[step.name]) == 1 and readers[step.name][0] <= end:
+        writes = step.output or "quarantine" in step.arguments
+        if not writes and len(readers[step.name]) == 1 and readers[step.name][0] <= end:
             runs[-1].append(step)
         else:
             runs.append([step])
@@ -72,7 +73,8 @@ def last_checks(steps: Sequence[Step]) -> dict[str, int]:
     feeders: dict[str, set[str]] = {}
     files: dict[str, set[str]] = {}
     writers: list[str] = []
-    waits = {}
+    quarantining: set[str] = set()
+    waits: dict[str, int] = {}
     all_direct = direct_feeders(steps)
     for position, (step, command) in enumerate(zip(steps, commands, strict=True)):
         paths, direct = paths_read(step), all_direct[step.name]
@@ -83,6 +85,10 @@ def last_checks(steps: Sequence[Step]) -> dict[str, int]:
                 shares_file = any(overlap(path, file) for path in paths for file in files[name])
                 if name in feeders[step.name] or direct & feeders[name] or shares_file:
                     waits[name] = position
+        # A quarantine appears together with what is made of the good rows.
+        waits |= dict.fromkeys(quarantining & feeders[step.name], position)
+        if "quarantine" in step.arguments:
+            quarantining.add(step.name)
         if rows_written_to(step) or (command and command.database_use == "writes"):
             writers.append(step.name)
     return waits

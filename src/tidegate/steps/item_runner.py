@@ -186,6 +186,7 @@ class ItemRunner:
             tuple(named_by_item((item.item, result.diagnostics) for item, result in pairs)),
             tuple(output for result in self._results for output in result.outputs),
             skipped=tuple(name for name in names if all(name in result.skipped for result in self._results)),
+            set_aside=tuple(each for result in self._results for each in result.set_aside),
             items=tuple(_item_result(item, result) for item, result in pairs),
         )
 

@@ -115,6 +115,9 @@ class StepLowering(EngineScope[StepSite]):
     def stage(self, path: str, replaces: Callable[[str], object] | None = None) -> str:
         raise Unchecked
 
+    def note_set_aside(self, path: str, rows: int) -> None:
+        """Only a run counts them."""
+
     def require_file(self, path: str, argument: str) -> str:
         raise Unchecked
 

@@ -86,7 +86,11 @@ class Checkpoints:
         for name, batch in self.batches.items():
             record, output = self.records.get(self.keys[name] or ""), batch[-1].output
             command = find_command(batch[-1].command)
-            prints = output and is_stream(output.path) and not (command and (command.is_check or command.parts_folder))
+            prints = (
+                output
+                and is_stream(output.path)
+                and not (command and not command.gives_rows and (command.is_check or command.parts_folder))
+            )
             if record and not prints and self._still_holds(record, rewritten):
                 skipped.add(name)
             else:

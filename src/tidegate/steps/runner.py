@@ -17,12 +17,13 @@ from tidegate.engine.session import Session
 from tidegate.formats.cells import as_text
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS, stem_of
+from tidegate.formats.rejects import rejects_of
 from tidegate.formats.source import Reject
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.graph import Plan, Step
 from tidegate.plan.paths import identity, is_stream
 from tidegate.plan.relation import Cells, Column, Relation
-from tidegate.plan.results import Written
+from tidegate.plan.results import SetAside, Written
 from tidegate.plan.sql import Sql, joined, raise_refusal, sql
 from tidegate.steps.batches import batches, file_readers_of, last_checks, readers_of
 from tidegate.steps.lowering import StepLowering, inputs_at, read_options
@@ -43,6 +44,7 @@ class _Finished(NamedTuple):
     # A failed check. Its report is published all the same.
     failure: Mistake | None
     loads: list[TableLoad]
+    set_aside: list[SetAside]
 
 
 class StepRunner(StepLowering):
@@ -59,6 +61,8 @@ class StepRunner(StepLowering):
         self.checkpoints = Checkpoints(plan, self.batches, self._file_readers, inputs)
         self.written: list[Written] = []
         self.skipped: list[str] = []
+        self.set_aside: list[SetAside] = []
+        self._set_aside_by_batch: list[SetAside] = []
         self.batch: list[Step] = []
         self._staged: dict[str, Staged] = {}
         self._loads: list[TableLoad] = []
@@ -132,7 +136,7 @@ class StepRunner(StepLowering):
         self._release()
 
     def _attempt(self, is_read_later: bool) -> _Finished | None:
-        self._staged, self._loads = {}, []
+        self._staged, self._loads, self._set_aside_by_batch = {}, [], []
         for step in self.batch:
             result, tables = self.lower(step)
             if result is None or has_errors(self.diagnostics):
@@ -154,7 +158,9 @@ class StepRunner(StepLowering):
             produced = WrittenFile(result.parts[0], WriteOptions(), result.parts[1].columns)
         self._account_for_inputs(step)
         failure = result.failure if isinstance(result, Report) else None
-        return _Finished(step, list(self._staged.values()), produced, failure, list(self._loads))
+        return _Finished(
+            step, list(self._staged.values()), produced, failure, list(self._loads), self._set_aside_by_batch
+        )
 
     def _write(self, step: Step, rows: Relation, tables: list[Table]) -> WrittenFile:
         assert step.output
@@ -207,12 +213,19 @@ class StepRunner(StepLowering):
         for source, site in self.sources.items():
             if source.options.on_error == "skip":
                 path = rejects_path(source, site.step, last)
-                rejects.setdefault(path, []).extend(source.rejects)
-                if source.rejects:
-                    message = f"{source.name}: set {counted(len(source.rejects), 'malformed row')} aside in {path}"
+                self.step = site.step
+                rejects.setdefault(path, []).extend(found := rejects_of(source))
+                if found:
+                    self.note_set_aside(path, len(found))
+                    message = f"{source.name}: set {counted(len(found), 'malformed row')} aside in {path}"
                     self.diagnostics.append(site.report(Mistake("rejected-rows", message, argument="input"), "warning"))
+        self.step = last
         for path, rows in rejects.items():
             write_rejects(self, path, rows)
+
+    def note_set_aside(self, path: str, rows: int) -> None:
+        if rows:
+            self._set_aside_by_batch.append(SetAside(self.step.name, path, rows))
 
     def _hold(self, finished: _Finished) -> None:
         """Let later steps read a batch's outputs, though they are not published yet."""
@@ -252,6 +265,7 @@ class StepRunner(StepLowering):
             self.written.append(
                 Written(self.step.name, staged.path, produced.row_count if produced and is_main else None)
             )
+        self.set_aside += finished.set_aside
         if not (finished.failure or (produced and produced.has_lost_columns)):
             record = produced.as_record() if produced and _file_written_by(self.step) else None
             self.checkpoints.note_success(self.step.name, [staged.path for staged in finished.staged], record)

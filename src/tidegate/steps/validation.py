@@ -114,6 +114,12 @@ class StepValidator(StepLowering):
             refuse_replacing(step.output.path, inputs if command.default_output else subjects, "output")
         if "violation_report" in step.arguments:
             refuse_replacing(step.arguments["violation_report"], subjects, "violation_report")
+        if path := step.arguments.get("quarantine"):
+            others = (step.arguments.get(name) for name in ("violation_report", "rejects"))
+            refuse_replacing(path, [*subjects, *filter(None, others)], "quarantine")
+            refuse_harmful(Output(path, format_name := format_named_by(path)), self._paths_behind[step.name])
+            FORMATS[format_name or ""].require_writer()
+            self.stage(path)
         if "rejects" in step.arguments:
             outputs = [step.output.path] if step.output else []
             refuse_replacing(step.arguments["rejects"], [*subjects, *outputs], "rejects")
@@ -148,6 +154,8 @@ class StepValidator(StepLowering):
         self._subjects[self.step.name].add(path)
         writer = self.writers.get(identity(path))
         output = writer.output if writer and not is_stream(path) else None
+        if writer and identity(writer.arguments.get("quarantine", STANDARD_STREAM)) == identity(path):
+            output = None
         if writer and output and output.format and not output.is_folder and (rows := self.results[writer.name]):
             read_back = _as_read_back(rows, file_for(writer, []), options or self.options_for(path))
             return Table(read_back, (stem_of(path),), path, None, is_own_output=True)

@@ -8,6 +8,7 @@ from typing import Any
 
 from tidegate.commands.declaration import Command, Kind, Parameter
 from tidegate.commands.files_read import has_unknown_paths, paths_read
+from tidegate.commands.registry import find_command
 from tidegate.commands.shared_arguments import IGNORED
 from tidegate.commands.values import texts_of, value_of
 from tidegate.document.checker import Checker, Entry, key_place
@@ -31,7 +32,7 @@ _NEVER_EMPTY = frozenset(
     (
         *("filter", "where", "limit", "percent", "start", "end", "indices"),
         *("fields", "keys", "key", "on", "left_on", "right_on", "by", "add", "salt", "partition_by"),
-        *("rules", "schema", "max_added_rows", "max_removed_rows", "max_changed_rows"),
+        *("rules", "schema", "quarantine", "max_added_rows", "max_removed_rows", "max_changed_rows"),
         *("input", "file2", "table", "source_table", "tagname", "records", "query", "query_file"),
         *("mode", "type", "keep", "method", "strategy", "fail_on_warnings"),
     )
@@ -58,6 +59,11 @@ class Wiring:
         self, name: str, command: Command, args: Entry | None, place: Place, is_last: bool, description: str = ""
     ) -> None:
         given, misspelt = self._given(command, args)
+        if command.variant and command.variant[0] in given:
+            command = find_command(command.variant[1]) or command
+            for key in given.keys() - command.parameters.keys():
+                mistake = _unused(key, "on rows, which this step now gives", "use violation_report")
+                self.checker.report(given.pop(key).place, mistake)
         places = {key: entry.place for key, entry in given.items()}
         arguments: dict[str, Any] = {}
         unresolved = dict.fromkeys(misspelt, "")
@@ -99,6 +105,9 @@ class Wiring:
         if path:
             self._check_overwriting(step, path)
             self._writers[identity(path)] = step.name
+        if quarantine := step.arguments.get("quarantine"):
+            self._check_overwriting(step, quarantine)
+            self._writers[identity(quarantine)] = step.name
         if gives_rows:
             self._latest_rows = step.name
         else:

@@ -150,6 +150,8 @@ class Scripts:
             notes.append("A load also removes or marks the keys that 'delete_when' holds for.")
         if target.removes_keys and target.mode.when_missing is not None and not is_whole:
             notes.append("A load also removes or marks the keys that its source no longer has.")
+        if sides := self.loads.side_objects(target):
+            notes.append(f"A load keeps bad rows out of {STAGE}, and adds them to {' and '.join(sides)}.")
         if target.has_finishing:
             notes.append("It then applies the target's indexes, grants and after_sql, before the checks.")
         notes += self._stand_ins([target.id], target)
@@ -173,6 +175,10 @@ class Scripts:
     def _check(self, check: TargetCheck, files: FolderContent) -> bytes:
         notes = [f"The {check.type} check {check.id} on {check.target}. Severity: {check.severity}."]
         target = self.loads.nodes.get(check.target)
+        if check.quarantines:
+            notes.append(
+                "A load moves its batch's offending rows to the quarantine first, so this finds only older ones."
+            )
         if check.type == "sql" and not check.code:
             return _as_written(notes, files, "checks", check.id)
         if not isinstance(target, Target):

@@ -56,6 +56,11 @@ class RunRecord:
         )
         return self._safe(error_summary(errors))
 
+    @property
+    def set_aside(self) -> str:
+        """How many rows were set aside, and where."""
+        return self._safe("\n".join(f"{item.by}: {item}" for item in self.result.set_aside))
+
     def _safe(self, text: str) -> str:
         """Without secrets, and short and plain enough for any database."""
         return re.sub("[\0\ud800-\udfff]", "\ufffd", self.plan.secrets.hide_in_message(text)[:_LONGEST_MESSAGE])

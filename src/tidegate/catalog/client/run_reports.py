@@ -29,7 +29,7 @@ class RunReports:
         ending = {
             "status": "success" if record.result.ok else "failed",
             "finished_at": now(),
-            "message": record.message,
+            "message": record.message or record.set_aside,
             "targets": list(map(_target, outcomes)) if record.plan.loads else _outputs(record),
         }
         self._post("/runs/", self._run(record) | ending, record)

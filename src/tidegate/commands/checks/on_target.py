@@ -31,6 +31,8 @@ class CheckQueries:
     rule: str
     # The names of the examples' columns, where they are known.
     labels: tuple[str, ...] = ()
+    # For a test of single rows: what follows FROM for those that offend, as `t`.
+    offenders: str = ""
 
 
 class _CheckedColumn(NamedTuple):
@@ -222,7 +224,7 @@ class _Builder:
     def _where(self, offends: str, rule: str, join: str = "") -> CheckQueries:
         rows = f"{self.rows}{join} WHERE {offends}"
         labels = tuple(column.name for column in self.shown)
-        return CheckQueries(f"SELECT COUNT(*) AS violations FROM {rows}", self._examples(rows), rule, labels)
+        return CheckQueries(f"SELECT COUNT(*) AS violations FROM {rows}", self._examples(rows), rule, labels, rows)
 
 
 _BUILDERS: dict[str, Callable[[_Builder], CheckQueries]] = {

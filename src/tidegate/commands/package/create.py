@@ -20,6 +20,7 @@ from tidegate.commands.scope import Report, Scope, Table
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.options import WriteOptions
+from tidegate.formats.rejects import rows_of
 from tidegate.formats.text_writers import write_jsonl
 from tidegate.plan.graph import STANDARD_STREAM
 
@@ -129,7 +130,7 @@ def _file_by_file(scope: Scope, table: Table) -> list[Table]:
         source = scope.read(file.name, table.source.options).source
         assert source
         source.infer_types()
-        tables.append(table._replace(rows=source.relation(), path=file.name, source=source))
+        tables.append(table._replace(rows=rows_of(source), path=file.name, source=source))
     return tables
 
 

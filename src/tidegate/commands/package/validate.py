@@ -24,6 +24,7 @@ from tidegate.document.wording import counted, listed
 from tidegate.formats.files import split_compression
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import FORMATS, SYNONYMS
+from tidegate.formats.rejects import rows_of
 from tidegate.plan.sql import cast
 
 
@@ -96,7 +97,7 @@ def _open(
     assert table.source
     if table.source.finds_columns_late:
         table.source.infer_types()
-    rows = table.source.relation()
+    rows = rows_of(table.source)
     declared = [field["name"].strip() for field in resource["schema"]["fields"]]
     if not table.source.options.header and len(declared) == len(rows.columns):
         rows = rows.with_columns(

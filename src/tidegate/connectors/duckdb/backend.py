@@ -11,6 +11,7 @@ BACKEND = Backend(
     definitions=f"{__package__}.definitions:DuckDbDefinitions",
     comments=f"{__package__}.comments:DuckDbComments",
     finishing_keys=("indexes", "after_sql"),
+    has_side_tables=True,
     reader=f"{__package__}.connector:DuckDb",
     stand_ins="tidegate.connectors.stand_ins:DatabaseFileCopy",
     keys=("path",),

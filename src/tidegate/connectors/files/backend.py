@@ -15,6 +15,7 @@ def _usual_path(name: str) -> str:
 
 BACKEND = Backend(
     "file",
+    has_side_tables=True,
     reader=f"{__package__}.connector:Files",
     stand_ins=f"{__package__}.stand_ins:FileStandIns",
     keys=("path",),

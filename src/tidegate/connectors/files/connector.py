@@ -1,11 +1,13 @@
 """A folder or an S3 prefix. Its files are sources and targets."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 
 from tidegate.connectors import errors
 from tidegate.connectors.connector import Connector, Destination, Window, Workspace
 from tidegate.connectors.dialect import StoredColumn
+from tidegate.connectors.files import side_files
 from tidegate.connectors.files.backend import path_in
 from tidegate.connectors.files.codecs import format_of_target
 from tidegate.connectors.files.destination import FILE_STAMP, FileDestination, explained
@@ -22,6 +24,7 @@ from tidegate.formats.extras import require_extra
 from tidegate.formats.registry import FORMATS
 from tidegate.plan.paths import fixed_start, is_remote
 from tidegate.plan.relation import Relation
+from tidegate.plan.set_aside import side_object
 from tidegate.plan.sql import Sql
 from tidegate.plan.write_mode import WriteMode
 
@@ -87,9 +90,12 @@ class Files(Connector):
             return path, Bucket(scratch_path, self.s3)
         return os.path.realpath(path), Disk(scratch_path, self.s3)
 
-    def _open(self, name: str) -> tuple[TargetFile, Relation]:
+    def _file(self, name: str) -> TargetFile:
         path, place = self._located(name)
-        file = TargetFile(path, name, place, self.workspace)
+        return TargetFile(path, name, place, self.workspace)
+
+    def _open(self, name: str) -> tuple[TargetFile, Relation]:
+        file = self._file(name)
         if not file.rows:
             message = f"{self.path_of(name)} does not exist, or is empty"
             raise Mistake("missing-table", message, "run the target that writes it first", argument="object")
@@ -111,6 +117,15 @@ class Files(Connector):
             raise errors.busy(name)
         return copy
 
+    def waiting_beside(self, name: str, suffix: str) -> Relation | None:
+        with explained(self.name):
+            path, place = self._located(name)
+            if not (waiting := place.fetch(side_files.waiting_path(path, suffix))):
+                return None
+            target, side = self._file(name), self._file(side_object(name, suffix, is_file=True))
+            entry = side_files.committed(target, waiting, side)
+            return entry and copy_of(self.database, side.read_back(waiting.path, entry))
+
     def stamp(self, name: str, columns: Sequence[StoredColumn]) -> str | None:
         return FILE_STAMP
 
@@ -130,6 +145,14 @@ class Files(Connector):
         raise Mistake("bad-value", "files take no query", "use the sql command", argument="query")
 
     def destination(self, name: str) -> Destination:
+        destination = self._destination(name)
+        with contextlib.ExitStack() as on_failure:
+            on_failure.callback(destination.close)
+            destination.watch_sides(lambda suffix: self._destination(side_object(name, suffix, is_file=True)))
+            on_failure.pop_all()
+        return destination
+
+    def _destination(self, name: str) -> FileDestination:
         path, place = self._located(name)
         if os.path.isdir(path):
             raise Mistake("bad-object", f"{path} is a folder", "name a file", argument="object")

@@ -1,24 +1,25 @@
 """Changes a file's rows in the engine, and at the commit writes the whole file anew."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tidegate.connectors import errors
 from tidegate.connectors.connector import Change, Destination, Rows, Workspace
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.files import journal
+from tidegate.connectors.files import journal, side_files
 from tidegate.connectors.files.journal import JournalEntry
 from tidegate.connectors.files.locations import Location
 from tidegate.connectors.files.target_file import TargetFile
 from tidegate.connectors.files.working_table import WorkingTable
-from tidegate.connectors.storage.outputs import as_mistake
+from tidegate.connectors.storage.outputs import Staged, as_mistake
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.hints import upstream
 from tidegate.document.wording import shown
 from tidegate.formats.xlsx_archive import sheet_count
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Relation
+from tidegate.plan.set_aside import QUARANTINE, REJECTS
 from tidegate.plan.sql import fresh_name
 
 # A file needs no stamp of its own: its journal gives no state once its digest is another.
@@ -52,6 +53,23 @@ class FileDestination(Destination):
         self._view = fresh_name()
         self._is_filled = False
         self._is_changed = False
+        # By their suffixes: the side files that have new rows.
+        self._sides: dict[str, FileDestination] = {}
+
+    def watch_sides(self, open_side: "Callable[[str], FileDestination]") -> None:
+        """Learns how to open a side file by its suffix, and finishes those that a killed run has left waiting."""
+        self._open_side = open_side
+        with explained(self.connection):
+            for suffix in (QUARANTINE, REJECTS):
+                if waiting := self.file.place.fetch(side_files.waiting_path(self.file.path, suffix)):
+                    with contextlib.closing(open_side(suffix)) as side:
+                        side_files.recover(self.file, suffix, waiting, side.file)
+
+    def add_beside(self, name: str, suffix: str, rows: Relation) -> None:
+        from tidegate.connectors.side_tables import side_change
+
+        side = self._sides[suffix] = self._held.enter_context(contextlib.closing(self._open_side(suffix)))
+        side.write(side_change(self.database, self.work.dialect, side.columns(), rows))
 
     def columns(self) -> list[StoredColumn] | None:
         if self.file.entry:
@@ -143,19 +161,33 @@ class FileDestination(Destination):
     def commit(self, state: str | None) -> None:
         file, state = self.file, self.state() if state is None else state
         with explained(self.connection):
+            staged = None
             if file.entry and not self._is_changed:
-                if state != file.entry.state:
-                    file.commit(file.entry._replace(state=state), None)
-                return
-            if file.data and file.codec.format == "xlsx" and sheet_count(file.data.path) > 1:
-                message = f"writing {file.name} would drop its other sheets"
-                raise Mistake("bad-object", message, "write to another file", argument="object")
-            staged, rows = file.place.outputs.stage(file.path), self.work.in_order()
-            count = self._write_file(rows, staged.temporary)
-            columns = {column.name: column.type for column in rows.columns}
-            entry = JournalEntry(journal.digest(staged.temporary), count, columns, state)
-            self._refuse_inexact(rows, staged.temporary, entry)
-            file.commit(entry, staged)
+                entry = file.entry._replace(state=state)
+            else:
+                entry, staged = self._next_version(state)
+            waiting = []
+            for suffix, side in self._sides.items():
+                own, rows = side._next_version(None)
+                waiting.append((suffix, side.file, side_files.hold(file, entry, suffix, side.file, own, rows), rows))
+            if staged or entry != file.entry:
+                file.commit(entry, staged)
+            for suffix, side_file, own, rows in waiting:
+                side_file.commit(own, rows)
+                file.place.remove(side_files.waiting_path(file.path, suffix))
+
+    def _next_version(self, state: str | None) -> tuple[JournalEntry, Staged]:
+        """Writes the rows to a staged file."""
+        file = self.file
+        if file.data and file.codec.format == "xlsx" and sheet_count(file.data.path) > 1:
+            message = f"writing {file.name} would drop its other sheets"
+            raise Mistake("bad-object", message, "write to another file", argument="object")
+        staged, rows = file.place.outputs.stage(file.path), self.work.in_order()
+        count = self._write_file(rows, staged.temporary)
+        columns = {column.name: column.type for column in rows.columns}
+        entry = JournalEntry(journal.digest(staged.temporary), count, columns, state)
+        self._refuse_inexact(rows, staged.temporary, entry)
+        return entry, staged
 
     def _write_file(self, rows: Relation, path: str) -> int:
         while True:

@@ -37,6 +37,9 @@ class Location(ABC):
         """Gives the new version, or None if the file is no longer at `version`, which is None for no file."""
 
     @abstractmethod
+    def remove(self, path: str) -> None: ...
+
+    @abstractmethod
     def lock(self, journal: str, name: str) -> contextlib.AbstractContextManager[object]: ...
 
 
@@ -49,6 +52,9 @@ class Bucket(Location):
 
     def replace(self, staged: Staged, version: str | None) -> str | None:
         return self.s3.upload_over(staged.temporary, staged.path, version)
+
+    def remove(self, path: str) -> None:
+        self.s3.delete(path)
 
     def lock(self, journal: str, name: str) -> contextlib.AbstractContextManager[object]:
         """S3 has no lock that a killed run would lose. Of two runs, the later one to write is refused."""
@@ -69,6 +75,9 @@ class Disk(Location):
         # After a power cut too, the journal must be no older than the file.
         sync(os.path.dirname(staged.path))
         return file_version(staged.path)
+
+    def remove(self, path: str) -> None:
+        os.remove(path)
 
     @contextlib.contextmanager
     def lock(self, journal: str, name: str) -> Iterator[None]:

@@ -10,6 +10,7 @@ BACKEND = Backend(
     definitions=f"{__package__}.definitions:MySqlDefinitions",
     comments=f"{__package__}.comments:MySqlComments",
     finishing_keys=("after_sql",),
+    has_side_tables=True,
     reader=f"{__package__}.connector:MySql",
     keys=SERVER_KEYS,
     needs_one_of=("url", "host"),

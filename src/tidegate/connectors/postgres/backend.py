@@ -11,6 +11,7 @@ BACKEND = Backend(
     definitions=f"{__package__}.definitions:PostgresDefinitions",
     comments=f"{__package__}.comments:PostgresComments",
     finishing_keys=("indexes", "grants", "after_sql"),
+    has_side_tables=True,
     reader=f"{__package__}.connector:Postgres",
     keys=(*SERVER_KEYS, "sslmode"),
     needs_one_of=("url", "host", "database"),

@@ -7,6 +7,7 @@ BACKEND = Backend(
     title="SQLite",
     definitions=f"{__package__}.definitions:SqliteDefinitions",
     finishing_keys=("indexes", "after_sql"),
+    has_side_tables=True,
     reader=f"{__package__}.connector:Sqlite",
     stand_ins="tidegate.connectors.stand_ins:DatabaseFileCopy",
     keys=("path",),

@@ -48,7 +48,7 @@ def check_queries(
         return replace(found, rule=f"{found.rule} on every clock; {doubt}")
     if check.max_violations:
         return replace(found, rule=f"{found.rule}, apart from {counted(check.max_violations, 'row')}")
-    if check.max_percent:
+    if check.max_percent and not check.quarantines:
         return replace(found, rule=f"{found.rule}, apart from {check.max_percent}% of the rows")
     return found
 

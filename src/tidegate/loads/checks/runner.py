@@ -26,6 +26,10 @@ from tidegate.plan.results import CheckResult, holds_rows_back
 if TYPE_CHECKING:
     from tidegate.commands.checks.on_target import CheckQueries
 
+_NOT_OF_THE_BATCH = (
+    "only a batch's rows are quarantined, and these are the table's: mend or delete them, or run with --full-refresh"
+)
+
 
 class CheckRunner:
     """Some checks of one target. They query the written rows before the commit, and can keep them out."""
@@ -36,6 +40,8 @@ class CheckRunner:
         self.dialect = scope.connections.dialect(target)
         self.checks = checks
         self.results: list[CheckResult] = []
+        # How many rows of the batch each check has kept out, by its id.
+        self.quarantined: Mapping[str, int] = {}
         # The zones that each of the target's columns of times may be in.
         self._zones: Mapping[str, set[str]] = {}
         self._columns: list[StoredColumn] = []
@@ -119,6 +125,7 @@ class CheckRunner:
             self.scope.at(check)
             [(count,)] = next(answers)
             result = _result(check, queries, int(count or 0), destination)
+            result = result._replace(quarantined=self.quarantined.get(check.id, 0))
             self.results.append(result._replace(allowed=self._allowed(check, result.violations, destination)))
         is_blocked = any(map(_blocks_commit, self.checks, self.results))
         fate = self._fate(is_blocked)
@@ -127,13 +134,14 @@ class CheckRunner:
                 self.scope.at(check)
                 failed = f"{shown(check.id)} failed on {shown(check.target)}"
                 message, summary = f"{failed}: {result.message}", f"{failed}: {result.summary}"
-                self.scope.report(Mistake("check-failed", message, fate, summary=summary), check.severity)
+                hint = f"{fate}; {_NOT_OF_THE_BATCH}" if check.quarantines else fate
+                self.scope.report(Mistake("check-failed", message, hint, summary=summary), check.severity)
         if is_blocked:
             raise Unchecked
 
     def _allowed(self, check: TargetCheck, violations: int, destination: Destination) -> int:
         """How many violations the check lets pass. The rows are counted only if there are any."""
-        if not (check.max_percent and violations):
+        if check.quarantines or not (check.max_percent and violations):
             return check.max_violations or 0
         table, _ = self._tables(check, destination)[self.target.id.lower()]
         [(rows,)] = destination.rows(f"SELECT COUNT(*) FROM {table} AS t")

@@ -49,7 +49,9 @@ class DroppedKeys:
         for source in sources:
             read += self._keys_from(part, {source.id: left_out.read(source)})
         self.load.scope.at(target := self.load.target)
-        for found in self.held.matching(part, part.union(*read), self.keys, self.keys.of(self.batch.rows), "LIMIT 1"):
+        for found in self.held.matching(
+            part, part.union(*read), self.keys, self.keys.of(self.batch.all_rows), "LIMIT 1"
+        ):
             cause = f"a row that was read no longer gives a key that {shown(target.id)} holds"
             message = f"{cause}, such as {spelt(self.keys.columns, found)}"
             hint = CHOOSE_DELETES
@@ -71,7 +73,7 @@ class DroppedKeys:
         if not (taken := self._keys_read(keys)):
             return True
         # Code that has never given a key but those that it read, and now gives them all, has dropped none.
-        given = keys.of(self.batch.rows)
+        given = keys.of(self.batch.all_rows)
         is_same = not (keys.has_any(keys.minus(taken, given)) or keys.has_any(keys.minus(given, taken)))
         return not (is_same and keys.has_any(given))
 
@@ -80,7 +82,7 @@ class DroppedKeys:
         keys = KeySets(self.load.executor, key_among(change.rows.columns, change.key))
         if self.flow.key or not (taken := self._keys_read(keys)):
             return False
-        return keys.has_any(keys.minus(keys.of(self.batch.rows), taken))
+        return keys.has_any(keys.minus(keys.of(self.batch.all_rows), taken))
 
     @property
     def _driving_rows(self) -> list[Relation]:
@@ -100,7 +102,7 @@ class DroppedKeys:
         executor, target = self.load.executor, self.load.target
         keys = KeySets(executor, self.held.columns)
         self.load.scope.at(target)
-        for found in executor.rows(f"{keys.minus(keys.of(missing), keys.of(self.batch.rows))} LIMIT 1"):
+        for found in executor.rows(f"{keys.minus(keys.of(missing), keys.of(self.batch.all_rows))} LIMIT 1"):
             cause = f"{shown(target.input)} no longer gives a key that {shown(target.id)} holds"
             message = f"{cause}, such as {spelt(keys.columns, found)}"
             raise Mistake("deletes-not-set", message, CHOOSE_DELETES, argument="write_mode", summary=cause)
@@ -135,7 +137,7 @@ class DroppedKeys:
         keys, part = KeySets(self.load.executor, columns), KeySets(self.load.executor, key_among(columns, copies))
         own = list(copies.values())
         touched = part.union(part.of(deleted, own), part.of(self.batch.relations[source], own))
-        given = keys.of(self.batch.rows)
+        given = keys.of(self.batch.all_rows)
         if len(part.columns) == len(keys.columns):
             return keys.kept(keys.minus(touched, given))
         if not all(types.kind_of(c.type) in ("integer", "text", "date") or c.type == "UUID" for c in keys.columns):

@@ -84,7 +84,7 @@ class Deletes:
         if not (self.has_old_rows and self.held.columns) or load.is_per_batch:
             return batch
         keys = KeySets(load.executor, self.held.columns)
-        given = keys.of(batch.rows)
+        given = keys.of(batch.all_rows)
         if lacking and not keys.has_any(keys.minus(keys.of(lacking), given)):
             lacking = None
         if not (lacking or self._may_undo_deletes(batch)):
@@ -92,7 +92,7 @@ class Deletes:
         # The cursors stay those of the batch, since this later reading is used only in part.
         whole = whole or self._whole()
         keys = self._keys_of(load.change(batch))
-        wanted = keys.kept(keys.minus(keys.union(*(keys.of(rows) for rows in (batch.rows, lacking) if rows))))
+        wanted = keys.kept(keys.minus(keys.union(*(keys.of(rows) for rows in (batch.all_rows, lacking) if rows))))
         load.scope.at(self.target)
         return whole._replace(rows=whole.rows.where(keys.is_among(whole.rows, keys.of(wanted))))
 
@@ -105,9 +105,9 @@ class Deletes:
             return
         comparison = KeyComparison(load, self.held)
         if not load.executor.is_remote and all(increment.is_whole for increment in load.increments.values()):
-            difference = comparison.with_rows(batch.rows)
+            difference = comparison.with_rows(batch.all_rows)
         else:
-            difference = comparison.by_keys_alone() or comparison.with_rows(self._whole().rows)
+            difference = comparison.by_keys_alone() or comparison.with_rows(self._whole().all_rows)
         dropped.refuse_among(difference.extra)
 
     def _compare_after(self, batch: Batch) -> Batch | None:
@@ -115,7 +115,7 @@ class Deletes:
         load, comparison = self.load, KeyComparison(self.load, self.held)
         increments = load.increments.values()
         if all(increment.is_whole for increment in increments):
-            self._extra = comparison.with_rows(batch.rows).extra
+            self._extra = comparison.with_rows(batch.all_rows).extra
             return None
         if all(increment.deleted for increment in increments) and self._follow_reports(batch, comparison):
             return None
@@ -125,7 +125,7 @@ class Deletes:
         for source in load.sources:
             if not load.executor.has_rows(whole.relations[source.id]):
                 refuse_empty_source(load.scope, load.destination, source, None)
-        self._difference = comparison.with_rows(whole.rows)
+        self._difference = comparison.with_rows(whole.all_rows)
         return whole
 
     def _follow_reports(self, batch: Batch, comparison: KeyComparison) -> bool:
@@ -201,7 +201,10 @@ class Deletes:
         self.load.scope.at(self.target)
         keys, found = self._keys_of(change), []
         if self._extra:
-            found.append(keys.minus(keys.of(self._extra), keys.of(batch.rows)))
+            found.append(keys.minus(keys.of(self._extra), keys.of(batch.all_rows)))
+        if found and self.load.has_unreadable_rows and keys.has_any(found[0]):
+            self.load.warn_of_kept_keys(keys.kept(found.pop()))
+            self._is_postponed = True
         if self.soft and change.keeps_later and not self.compares:
             # An old delete does not undo a later version, any more than an old update does.
             batch = VersionGuard(self.load).without_passed_over(batch, change)

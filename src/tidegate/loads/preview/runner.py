@@ -27,6 +27,7 @@ from tidegate.loads.worker import Outcome
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.graph import Plan
 from tidegate.plan.loads import Connection, Source, Target, Transform
+from tidegate.plan.modes.append import Append
 from tidegate.plan.preview import CANNOT_PREVIEW, Preview, Previewed
 from tidegate.plan.results import RunOptions
 from tidegate.sql.analysis.functions import is_volatile
@@ -140,6 +141,8 @@ class _Previewer:
         for target in written:
             self.scope.at(target)
             lacking = self.stand_ins[copied[target.id].connection].add(target.object, target.mode)
+            for side in self.loads.side_objects(target):
+                self.stand_ins[copied[target.id].connection].add(side, Append())
             self.caveats.get(target.id, []).extend([*self._left_out(target), *lacking])
         for node in self.real.stored_nodes():
             # Even reading a database file would keep a load out of it.
@@ -243,7 +246,9 @@ class _Previewer:
             ):
                 item = Previewed(name, "unknown", None, None, None)
             texts = tuple(dict.fromkeys([*(caveat.text for caveat in caveats), *item.caveats]))
-            found[name] = item._replace(checks=loaded.checks, message=loaded.message, caveats=texts)
+            found[name] = item._replace(
+                checks=loaded.checks, message=loaded.message, caveats=texts, set_aside=loaded.set_aside
+            )
         diagnostics = (*(item for name in targets for item in reported[name]), *self.scope.diagnostics)
         return Preview(diagnostics, tuple(found[name] for name in targets))
 

@@ -194,7 +194,7 @@ class GroupRecomputation(Preparation):
     def _computed(self, executor: Executor) -> Batch:
         batch = self.scope.batch(self.target.input, {}, executor)
         self.scope.at(self.target)
-        return batch
+        return self.screened(batch)
 
     def _replaced(self, batch: Batch, change: Change, by: list[str], groups: Groups) -> Rows:
         """The groups as the target stores them. It has no rows of a group that its columns cannot hold."""

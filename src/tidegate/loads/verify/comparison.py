@@ -67,6 +67,8 @@ class TargetComparison:
         # The numbers of rows that are kept on purpose, by the reason.
         self.kept: dict[str, int] = {}
         self.strays = Strays()
+        # The target's rows that are not compared, as their keys' later versions are in the quarantine.
+        self.last_good = 0
         self.cursors = self._cursors()
         # Whether the input's columns are not those of the last run.
         self.has_other_columns = False
@@ -131,8 +133,9 @@ class TargetComparison:
             if code.refusal:
                 scope.at(scope.loads.nodes[name])
                 raise unrunnable(code, reason)
+        loaded = self.record.columns if self.record else ()
         objects = {target.input: self.narrowing.source} if self.narrowing else {}
-        return Recomputation(scope, target, Executor(scope.session), self.cursors, objects)
+        return Recomputation(scope, target, Executor(scope.session), self.cursors, objects, loaded)
 
     def _compare(self, stored: Sequence[StoredColumn] | None) -> None:
         full = self.full
@@ -148,6 +151,11 @@ class TargetComparison:
         if not expected.columns:
             raise NotComparable("none of its columns can be computed again")
         actual, described = self._current_rows(expected, stored)
+        if full.quarantined:
+            actual, self.last_good = full.quarantined.without_last_good(actual, described)
+            self.kept["of keys whose latest version is in the quarantine"] = self.last_good
+            if count := full.quarantined.count:
+                self.notes.append(f"the quarantine has {counted(count, 'row')} of the input")
         key_names = set(map(names.folded, self.target.primary_key))
         lookups = {name for name in lookup_columns(full, traced) if names.folded(name) not in key_names}
         computed = {name for name in computed_columns(full, traced) if names.folded(name) not in key_names}
@@ -177,10 +185,13 @@ class TargetComparison:
         may_have_arrived = mode.doubles_rows or last_run.may_have_arrived(found, unread)
         hides_changes = not matching.watermark or last_run.has_daily_watermark()
         has_lost_file = any(files.has_just_lost_rows for files in self.full.deliveries.values())
+        # A key that is missing may be that of a row which could not be read.
+        may_lack_keys = has_lost_file or (mode.needs_key and bool(self.scope.rejects_behind(self.target)))
         found.judge(
-            may_have_arrived, may_have_arrived and hides_changes, has_lost_file or last_run.may_have_dropped_keys
+            may_have_arrived, may_have_arrived and hides_changes, may_lack_keys or last_run.may_have_dropped_keys
         )
-        self.strays = strays_in(found, self.state.rows_written, self.narrowing.same if self.narrowing else 0)
+        unread = self.last_good + (self.narrowing.same if self.narrowing else 0)
+        self.strays = strays_in(found, self.state.rows_written, unread)
         self.notes += self.strays.notes
 
     def _leave_out_unloaded(self) -> None:

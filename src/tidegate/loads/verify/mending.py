@@ -6,12 +6,11 @@ from typing import NamedTuple
 from tidegate.connectors.connector import Rows
 from tidegate.connectors.local_tables import copied
 from tidegate.document.wording import counted
-from tidegate.loads.batch import Batch
+from tidegate.loads.batch import Batch, with_own_version, with_rows
 from tidegate.loads.guards.carrying import version_of
 from tidegate.loads.verify.columns import MISFITS, ComparedColumn
 from tidegate.loads.verify.comparison import TargetComparison
 from tidegate.loads.verify.differences import LACKING, SURPLUS, cells_of, same
-from tidegate.loads.verify.recomputing import with_own_version, with_rows
 from tidegate.plan import types
 from tidegate.plan.results import OldRows
 from tidegate.plan.sql import Sql, quoted, sql

@@ -1,16 +1,16 @@
 """Computes a target's rows from its whole sources, and again from a part of them. It changes nothing at a source."""
 
-from collections.abc import Collection, Mapping
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.local_tables import copied
-from tidegate.loads.batch import Batch, Batches
+from tidegate.loads.batch import Batch, Batches, with_own_version, with_rows
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.executors.local import Executor
 from tidegate.loads.executors.warehouse import RemoteTable, WarehouseExecutor
 from tidegate.loads.extract import Consumers
-from tidegate.loads.guards.carrying import as_version, version_of, without_version
+from tidegate.loads.guards.carrying import as_version, version_of
 from tidegate.loads.scope import column_named, with_null_columns
 from tidegate.loads.state import Cursor, fresh_cursors
 from tidegate.loads.verify.deliveries import Deliveries
@@ -19,6 +19,9 @@ from tidegate.plan.loads import Source, Target
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import Sql, joined, sql
 from tidegate.plan.stages import Scan
+
+if TYPE_CHECKING:
+    from tidegate.loads.verify.quarantined import Quarantined
 
 
 class NotComparable(Exception):
@@ -71,8 +74,9 @@ class Recomputation:
         executor: Executor,
         cursors: Mapping[str, Cursor],
         objects: Mapping[str, str],
+        loaded: Sequence[str] = (),
     ) -> None:
-        """`objects` are those to read in place of the spec's, by node id."""
+        """`objects` are those to read in place of the spec's, by node id. `loaded` are the last run's columns."""
         self.scope = scope
         self.target = target
         self.executor = executor
@@ -92,6 +96,12 @@ class Recomputation:
         stored = (node for node in scope.loads.feeding(target) if isinstance(node, Source | Target))
         self.inputs = {node.id: whole.relations[node.id] for node in stored}
         self.whole = self._local(whole)
+        self.quarantined: Quarantined | None = None
+        if scope.loads.quarantining(target):
+            from tidegate.loads.verify import quarantined
+
+            self.quarantined = quarantined.Quarantined(scope, target, self.whole, loaded)
+            self.whole = self.quarantined.rest
         # The rows of the keys that `delete_when` has taken out of the whole.
         self.soft_deleted: Relation | None = None
         if target.delete_when:
@@ -164,16 +174,6 @@ class Recomputation:
             for column in rows.columns
         ]
         return executor.warehouse.fetch(executor.query(rows, outputs), described)._replace(origin=rows.origin)
-
-
-def with_own_version(batch: Batch) -> Relation:
-    """A batch's rows with their version as one more column, so that it survives their being stored."""
-    return batch.rows.with_columns([*batch.rows.columns, batch.version]) if batch.version else batch.rows
-
-
-def with_rows(batch: Batch, rows: Relation) -> Batch:
-    """A batch with some of the rows that `with_own_version` gave."""
-    return batch._replace(rows=without_version(rows), version=version_of(rows))
 
 
 def _columns_of(cursor: Cursor) -> list[str]:

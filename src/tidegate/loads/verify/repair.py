@@ -1,6 +1,7 @@
 """Writes a target's differences as a load does: in one transaction, through its checks, and with its state."""
 
 import contextlib
+import sys
 from dataclasses import replace
 
 from tidegate.connectors.connector import Change
@@ -73,23 +74,40 @@ class Repair(Load):
         )
         if not mending.mended:
             raise _NothingToWrite
-        change = self._change(start, comparison, mending)
+        load = Preparation(self.scope, self.executor, self.destination, self.target, start, is_bound=False)
+        mending = self._screened(load, mending)
+        change = self._change(load, comparison, mending)
         self.checks.prepare_for_repair(self.destination, self.executor, change)
         record = start.record or PipelineState(self.target.write_mode, [c.name for c in change.rows.columns], {})
         if mending.loads_reread_rows:
             record = replace(record, sources=comparison.last_run.with_reread_rows_seen())
         self._size, self._removes, self._strays = mending.size, mending.removes, mending.strays
-        return Prepared(mending.batch, change, record, leaves_unknown_rows=True)
+        prepared = Prepared(mending.batch, change, record, leaves_unknown_rows=True)
+        if self.scope.loads.side_objects(self.target):
+            from tidegate.loads.quarantine.keeping import Keeper
 
-    def _change(self, start: Start, comparison: TargetComparison, mending: Mending) -> Change:
-        load = Preparation(self.scope, self.executor, self.destination, self.target, start, is_bound=False)
+            prepared = Keeper(load, prepared, repaired_rows=(found.rows or 0) + self._quarantined(comparison)).kept()
+            self.result = self.result._replace(notes=(*self.result.notes, *map(str, load.set_aside)))
+        return prepared
+
+    def _quarantined(self, comparison: TargetComparison) -> int:
+        return comparison.full.quarantined.count if comparison.full.quarantined else 0
+
+    def _screened(self, load: Preparation, mending: Mending) -> Mending:
+        """A row that is missing may belong in the quarantine."""
+        batch, size = load.screened(mending.batch), mending.size
+        if batch.screened and size is not None:
+            size -= self.executor.count(batch.screened.bad, sys.maxsize)
+        return mending._replace(batch=batch, size=size)
+
+    def _change(self, load: Preparation, comparison: TargetComparison, mending: Mending) -> Change:
         if not comparison.full.executor.is_remote:
             # For its refusal to empty a target whose source has lost all its rows.
             load.sizes(comparison.full.whole)
         self.scope.at(self.target)
         if self.target.mode.replaces_rows and not mending.clears:
             adding = self.target._replace(write_mode=Append().name)
-            load = Preparation(self.scope, self.executor, self.destination, adding, start, is_bound=False)
+            load = Preparation(self.scope, self.executor, self.destination, adding, load.start, is_bound=False)
         change = load.change(mending.batch)
         return change._replace(is_snapshot=False, deleted=mending.deleted, replaced_groups=mending.replaced_groups)
 

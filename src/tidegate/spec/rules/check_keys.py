@@ -1,6 +1,5 @@
 """A check has the keys that its type takes, and no others."""
 
-import re
 from collections.abc import Iterator
 from datetime import datetime
 from decimal import Decimal
@@ -8,11 +7,12 @@ from typing import Any
 
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.wording import listed, shown
+from tidegate.plan.set_aside import percentage
 from tidegate.spec.fields import Fields
 from tidegate.spec.outline import Spec
 from tidegate.spec.schema import expanded_schema
 
-_COMMON = ("id", "type", "target", "severity", "description")
+_COMMON = ("id", "type", "target", "severity", "on_fail", "description")
 _THRESHOLDS = ("max_violations", "max_percent")
 # For each type: the keys that it needs, and those that it may have.
 _KEYS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
@@ -76,14 +76,21 @@ def _bounds(check: Fields, kind: str) -> Iterator[Diagnostic]:
 
 
 def _thresholds(check: Fields) -> Iterator[Diagnostic]:
-    if all(map(check.has, _THRESHOLDS)):
+    if check.text("on_fail") == "quarantine":
+        if check.has("max_violations"):
+            mistake = Mistake("unused-key", "a check that quarantines takes no 'max_violations'", "use 'max_percent'")
+            yield check.report("max_violations", mistake)
+        if check.text("severity") == "warning":
+            message = "a warning lets its rows in, and 'on_fail: quarantine' keeps them out"
+            yield check.report("severity", Mistake("bad-value", message, "remove one of the two"))
+    elif all(map(check.has, _THRESHOLDS)):
         mistake = Mistake(
             "bad-value", "a check takes 'max_violations' or 'max_percent'", "keep one, or write two checks"
         )
         yield check.report("max_percent", mistake)
-    text = check.text("max_percent")
-    if text and not (re.fullmatch(r"[0-9]+(\.[0-9]*)?|\.[0-9]+", text) and Decimal(text) <= 100):
-        mistake = Mistake("bad-value", f"expected a number from 0 to 100, found {shown(text)}", "write it as 0.5")
+    try:
+        percentage(check.text("max_percent") or "0")
+    except Mistake as mistake:
         yield check.report("max_percent", mistake)
 
 

@@ -45,6 +45,7 @@ _CODE_RULES = (
     "shared_chance:shared_chance",
     "refreshes:refreshes",
     "views:views",
+    "side_tables:side_tables",
 )
 
 

@@ -13,7 +13,7 @@ from tidegate.spec.source_sql import object_of
 
 def shared_objects(spec: Spec) -> Iterator[Diagnostic]:
     books: dict[str, AddressBook] = {}
-    addresses = {name: _addresses(spec, item, books) for name, item in spec.nodes.items()}
+    addresses = {name: addresses_of(spec, item, books) for name, item in spec.nodes.items()}
     written = {name: addresses[name][0] for name in spec.target_ids if addresses.get(name)}
     writers = Writers(written)
     for name, address in written.items():
@@ -38,9 +38,9 @@ def shared_objects(spec: Spec) -> Iterator[Diagnostic]:
             sources[name] = found
 
 
-def _addresses(spec: Spec, item: Fields, books: dict[str, AddressBook]) -> list[ObjectAddress]:
-    """`books` are by the connections' ids, and are added to."""
-    connection, name = spec.connection_of(item), object_of(item)
+def addresses_of(spec: Spec, item: Fields, books: dict[str, AddressBook], beside: str = "") -> list[ObjectAddress]:
+    """Those of a node's object, or of one `beside` it. `books` are by the connections' ids, and are added to."""
+    connection, name = spec.connection_of(item), beside or object_of(item)
     if not (connection and name):
         return []
     if connection.id not in books:
