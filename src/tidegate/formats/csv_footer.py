@@ -134,18 +134,18 @@ class Footer:
     def _is_note(self, row: CsvRecord) -> bool:
         index, label = _label(row)
         is_lone = len(row.filled) < 2
-        is_misfit = not fits(row, self.width) or self._has_odd_gap(row) or self._has_word_among_numbers(row)
-        if index >= self.width or is_number(label) or not (is_lone or is_misfit):
+        is_thin = not fits(row, self.width) or self._has_odd_gap(row)
+        if index >= self.width or is_number(label) or not (is_lone or is_thin or self._has_word_among_numbers(row)):
             return False
         if self._is_new_label(row, _NOTE):
             return True
         words = len(label.split())
         longest = max(map(len, filter(None, self._columns[index])), default=0)
-        if is_misfit and words >= _PROSE_WORDS and len(label) > 2 * longest and not any(map(is_number, row.filled)):
+        if is_thin and words >= _PROSE_WORDS and len(label) > 2 * longest and not any(map(is_number, row.filled)):
             return True
         if not (is_lone and words > 1):
             return False
-        is_set_apart = is_misfit and self._below_gap[:1] == [row.line] and not self._has_gaps_above()
+        is_set_apart = is_thin and self._below_gap[:1] == [row.line] and not self._has_gaps_above()
         return is_set_apart or self._has_word_among_numbers(row)
 
     def _has_gaps_above(self) -> bool:

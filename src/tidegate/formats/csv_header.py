@@ -157,7 +157,10 @@ def starts_with_groups(rows: Sequence[CsvRecord]) -> bool:
     if any(map(is_number, rows[1].filled)):
         return has_years(rows[1], rows[2:])
     has_groups = spanned > 1 and len(groups) > 1 and all(lower) and not upper[first + 1]
-    return has_groups or stands_above_numbers(rows[1], rows[2:])
+    # Surveys have `Response` under each question, which no answer repeats.
+    values = {cell for row in rows[2:] for cell in row.cells}
+    has_subheads = any(count > 1 and name not in values for name, count in Counter(rows[1].filled).items())
+    return has_groups or (has_subheads and len(rows) > _LONG_RUN) or stands_above_numbers(rows[1], rows[2:])
 
 
 def refuse_group_names(file: str, rows: Sequence[CsvRecord]) -> None:

@@ -142,7 +142,7 @@ def _below_titles(table: _Candidate) -> _Candidate:
         record = records[index]
         if record.fault:
             break
-        is_below_title = widest == 1 and table.header.cells[0] and (len(record.filled) > 1 or not record.cells[0])
+        is_below_title = widest == 1 and any(table.header.cells[:1]) and record.filled != record.cells[:1]
         if is_below_title and record.filled and starts_with_groups(records[index:]):
             return table._replace(start=index)
         if len(record.cells) > widest and len(record.filled) > widest:
