@@ -1,12 +1,10 @@
 """Finds the records in one XML file, without holding more of it than a few records."""
 
 import codecs
-import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import NoReturn
-from xml.etree.ElementTree import Element, TreeBuilder
+from xml.etree.ElementTree import Element
 from xml.parsers import expat
 
 from tidegate.document.diagnostic import Mistake
@@ -15,12 +13,15 @@ from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.json_record import MAX_DEPTH
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.source import MAX_RECORD_CHARACTERS
+from tidegate.formats.xml_templates import Irregular, RecordTemplates, plain_text
+from tidegate.formats.xml_tree import GrowingTree
 from tidegate.plan.names import folded
 
 # Small, so that elements are dropped before the garbage collector has to look at them twice.
 _CHUNK = 1 << 14
 # How much of a file shows which element is repeated.
 _JUDGED_CHUNKS = 256
+_LONGEST_PAUSE = 64
 _DECLARED_ENCODING = re.compile(rb"""<\?xml[^>]*\sencoding\s*=\s*["']([\w.-]+)""").match
 
 
@@ -33,6 +34,8 @@ class XmlFile:
         self.tagname = options.tagname
         # The records' depth and name, where the user named none.
         self._found: tuple[int, str] | None = None
+        # The tag of the first record, as it is written.
+        self._tag = ""
         self._outside: Counter[tuple[int, str]] = Counter()
         self._left_out: dict[str, None] = {}
         self._is_named: dict[str, bool] = {}
@@ -46,19 +49,32 @@ class XmlFile:
         read = f"read the <{self._found[1]}> elements, and left out {listed(self._left_out)}"
         return [f"{self.file.name}: {read}; tagname can choose others"]
 
-    def records(self) -> Iterator[Element]:
+    def records(self, templates: RecordTemplates | None = None) -> Iterator[Element | str]:
+        """Each record. With `templates`, a run of regular ones comes as its lines of JSON instead."""
         if not (self.tagname or self._found):
-            *_, (document, _) = itertools.islice(self._growing_tree(), _JUDGED_CHUNKS)
-            self._found = self._repeated_element(document)
+            self._found = self._repeated_element(self._start())
         self._outside.clear()
         self._open_chunks = 0
-        for document, is_whole in self._growing_tree():
+        tree = GrowingTree(self.file, self.encoding)
+        # A file whose records are not regular is tried less and less often.
+        pause = next_try = 0
+        for number, piece in enumerate(self._pieces()):
+            if templates and number >= next_try:
+                try:
+                    yield from self._regular_records(tree, piece, templates)
+                    pause = 0
+                    continue
+                except Irregular:
+                    next_try, pause = number + pause, min(2 * pause + 1, _LONGEST_PAUSE)
+            tree.feed(piece)
             self._open_chunks += 1
             # A character takes up to four bytes.
             if self._open_chunks * _CHUNK > 4 * MAX_RECORD_CHARACTERS:
                 cause = f"a record is longer than {MAX_RECORD_CHARACTERS:,} characters"
                 raise bad_data(self.file.name, None, cause, "choose a smaller element with tagname", "too-large")
-            yield from self._take_records(document, is_whole, 1)
+            yield from self._take_records(tree.document, False, 1)
+        tree.feed(b"", is_last=True)
+        yield from self._take_records(tree.document, True, 1)
         if self._found:
             # Another kind of record may start beyond the part that was judged.
             rivals = [tag for (depth, tag), count in self._outside.items() if count > 1 and depth <= self._found[0]]
@@ -71,7 +87,7 @@ class XmlFile:
 
     def record_lines(self) -> Iterator[int]:
         """The line on which each record starts. The records have been read, so the file is known to be sound."""
-        parser, lines = expat.ParserCreate(), []
+        parser, lines = expat.ParserCreate("utf-8" if self.encoding else None), []
         depth, record_depth = 0, 0
 
         def start(tag: str, _: object) -> None:
@@ -88,12 +104,37 @@ class XmlFile:
             depth -= 1
 
         parser.StartElementHandler, parser.EndElementHandler = start, end
-        for chunk in self._chunks():
-            parser.Parse(chunk)
+        for piece in self._pieces():
+            parser.Parse(piece)
             yield from lines
             lines.clear()
         parser.Parse(b"", True)
         yield from lines
+
+    def _start(self) -> Element:
+        """An element that holds the root, with as much of it as is judged."""
+        tree = GrowingTree(self.file, self.encoding)
+        for number, piece in enumerate(self._pieces(), 1):
+            tree.feed(piece)
+            if number == _JUDGED_CHUNKS:
+                return tree.document
+        tree.feed(b"", is_last=True)
+        return tree.document
+
+    def _regular_records(self, tree: GrowingTree, piece: bytes, templates: RecordTemplates) -> Iterator[Element | str]:
+        """The records that the tree still holds, and then the lines of a piece. Raises Irregular before those."""
+        if not (self._tag and tree.may_skip and _starts_element(piece, 0, self._tag)):
+            raise Irregular
+        with tree.path_to_next(self._tag) as path:
+            yield from self._take_records(tree.document, False, 1)
+        are_records = (self._is_record(element.tag, depth) for depth, element in enumerate(path, 1))
+        # It must be a record, below the root and within no other.
+        if len(path) == 1 or next((n for n, is_record in enumerate(are_records, 1) if is_record), 0) != len(path):
+            raise Irregular
+        text = plain_text(piece)
+        yield templates.lines(text, self._tag)
+        tree.skip(text)
+        self._open_chunks = 0
 
     def too_deep(self) -> Mistake:
         return bad_data(self.file.name, None, f"elements are nested more than {MAX_DEPTH} deep", "flatten them")
@@ -108,6 +149,7 @@ class XmlFile:
             self._open_chunks = 0
         for child in finished:
             if self._is_record(child.tag, depth):
+                self._tag = self._tag or child.tag
                 yield child
                 continue
             self._outside[depth, child.tag] += 1
@@ -151,45 +193,20 @@ class XmlFile:
         hint = f"name it with tagname, such as: {listed(dict.fromkeys(candidates))}"
         return bad_data(self.file.name, None, "cannot tell which element is a record", hint, "ambiguous-layout")
 
-    def _growing_tree(self) -> Iterator[tuple[Element, bool]]:
-        """After each chunk, an element that holds the root, and whether the file has ended."""
-        builder = TreeBuilder()
-        document = builder.start("", {})
-        parser = expat.ParserCreate()
-        parser.buffer_text = True
-        parser.StartElementHandler = builder.start
-        parser.EndElementHandler = builder.end
-        parser.CharacterDataHandler = builder.data
-
-        def refuse_entity(*_: object) -> NoReturn:
-            cause = "it uses an entity from another file, which is never loaded"
-            raise bad_data(self.file.name, parser.CurrentLineNumber, cause, "write the entity's text in its place")
-
-        # Expat would leave these out without a word. It limits the growth of the other entities itself.
-        parser.ExternalEntityRefHandler = parser.SkippedEntityHandler = refuse_entity
-        try:
-            for chunk in self._chunks():
-                parser.Parse(chunk)
-                yield document, False
-            parser.Parse(b"", True)
-        except expat.ExpatError as error:
-            cause = f"invalid XML at column {error.offset + 1} ({expat.ErrorString(error.code)})"
-            hint = "check that the file is whole, that & and < in text are escaped, and its encoding"
-            if "amplification" in cause:
-                cause, hint = "its entities expand to over 100 times its size", "write their text in their place"
-            raise bad_data(self.file.name, error.lineno, cause, hint) from None
-        except (LookupError, ValueError):
-            raise self.file.wrong_encoding(self.encoding, 1) from None
-        yield document, True
-
-    def _chunks(self) -> Iterator[str | bytes]:
-        """The file in pieces, decoded if its encoding is known.
+    def _pieces(self) -> Iterator[bytes]:
+        """The file in pieces, recoded to UTF-8 if its encoding is known.
 
         Expat knows UTF-8 and UTF-16 by their bytes, but few of the encodings that a file can declare.
+        Once a record has shown its tag, a piece ends before the last start of one.
         """
+        rest = b""
         with self.file.open_text(self.encoding) if self.encoding else self.file.open_bytes() as stream:
             while chunk := stream.read(_CHUNK):
-                yield chunk
+                piece = rest + (chunk.encode(errors="surrogatepass") if isinstance(chunk, str) else chunk)
+                end = _last_start(piece, self._tag) if self._tag else len(piece)
+                rest = piece[end:]
+                yield piece[:end]
+        yield rest
 
     def _encoding(self, given: str | None) -> str | None:
         with self.file.open_bytes() as stream:
@@ -204,3 +221,18 @@ class XmlFile:
         except (LookupError, ValueError):
             raise self.file.wrong_encoding(name, 1) from None
         return codecs.lookup(name).name
+
+
+def _starts_element(piece: bytes, position: int, tag: str) -> bool:
+    start = f"<{tag}".encode()
+    after = position + len(start)
+    return piece.startswith(start, position) and after < len(piece) and piece[after] in b" \t\r\n/>"
+
+
+def _last_start(piece: bytes, tag: str) -> int:
+    """Where the last element with this tag seems to start. With none after the first byte, it is the piece's end."""
+    start, position = f"<{tag}".encode(), len(piece)
+    while (position := piece.rfind(start, 1, position)) > 0:
+        if _starts_element(piece, position, tag):
+            return position
+    return len(piece)

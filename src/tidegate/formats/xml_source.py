@@ -1,18 +1,20 @@
 """Reads XML. Its records are copied to JSON Lines with every value as text, and typed like CSV cells."""
 
+import functools
 import itertools
 import json
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from tidegate.formats.files import as_pattern, bad_data
+from tidegate.formats.files import COPY_BUFFER, as_pattern, bad_data
 from tidegate.formats.json_record import MAX_DEPTH
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.parquet import TypedSource
 from tidegate.formats.source import FILE_NUMBER, MAX_RECORD_CHARACTERS, SAMPLE_ROWS, RowPlace
 from tidegate.formats.typer import Typer, learn_from_all_rows, share_decimal_mark, shown_marks
 from tidegate.formats.xml_file import XmlFile
+from tidegate.formats.xml_templates import RecordTemplates
 from tidegate.plan import types
 from tidegate.plan.names import refuse_case_twins
 from tidegate.plan.sql import Slot, fresh_name, quoted, string
@@ -31,26 +33,22 @@ class TooDeep(Exception):
 class XmlShape:
     """Text, or an object if it has fields; and a list of either if it is repeated."""
 
-    def __init__(self, depth: int = 0) -> None:
+    def __init__(self, depth: int = 0, record: "XmlShape | None" = None) -> None:
         if depth > MAX_DEPTH:
             raise TooDeep
         self.depth = depth
         self.fields: dict[str, XmlShape] = {}
         self.is_repeated = False
         self.is_plain = True
-        self._is_outgrown = False
+        self._record = record or self
+        # For a record: how often a value that was given has turned out to need an object or a list around it.
+        self.outgrowths = 0
 
     @property
     def type(self) -> str:
         members = ", ".join(f"{quoted(name)} {field.type}" for name, field in self.fields.items())
         item = f"STRUCT({members})" if self.fields else types.TEXT
         return f"{item}[]" if self.is_repeated else item
-
-    def take_outgrown(self) -> bool:
-        """Whether a value given since the last call has turned out to need an object or a list around it."""
-        outgrown = [self._is_outgrown, *(field.take_outgrown() for field in self.fields.values())]
-        self._is_outgrown = False
-        return any(outgrown)
 
     def members_of(self, element: Element) -> dict[str, Any]:
         members: dict[str, Any] = {}
@@ -77,7 +75,7 @@ class XmlShape:
 
     def _field(self, name: str) -> "XmlShape":
         if name not in self.fields:
-            self.fields[name] = XmlShape(self.depth + 1)
+            self.fields[name] = XmlShape(self.depth + 1, self._record)
         return self.fields[name]
 
     def _add(self, element: Element, members: dict[str, Any]) -> None:
@@ -85,14 +83,21 @@ class XmlShape:
         has_parts = len(element) or any(map(_is_data, element.attrib))
         value = (self.members_of(element) or None) if self.fields or has_parts else element.text
         if was_text and self.fields:
-            self._is_outgrown, self.is_plain = True, False
+            self._record.outgrowths += 1
+            self.is_plain = False
         if element.tag in members and not self.is_repeated:
-            self._is_outgrown, self.is_plain, self.is_repeated = True, False, True
+            self._record.outgrowths += 1
+            self.is_plain, self.is_repeated = False, True
             members[element.tag] = [members[element.tag]]
         if self.is_repeated:
             members.setdefault(element.tag, []).append(value)
         else:
             members[element.tag] = value
+
+
+def as_line(shape: XmlShape, added: dict[str, int], record: Element) -> str:
+    """A record as a line of JSON, with some added keys. The shape grows to hold it."""
+    return _encode(shape.members_of(record) | added) + "\n"
 
 
 def _is_data(attribute: str) -> bool:
@@ -108,12 +113,9 @@ class XmlSource(TypedSource):
         self.shape = XmlShape()
         path = self.files[0].scratch_path()
         # With the first records' shape known, one pass is enough unless a later record outgrows it.
-        for _ in itertools.islice(self._lines(), SAMPLE_ROWS):
+        for _ in itertools.islice(self._lines(uses_templates=False), SAMPLE_ROWS):
             pass
-        self.shape.take_outgrown()
         self._copy(path)
-        while self.shape.take_outgrown():
-            self._copy(path)
         self.notes = [note for part in self.parts for note in part.notes]
         if not self.shape.fields:
             raise bad_data(self.name, None, "its records hold no values", "check tagname", "empty-input")
@@ -168,19 +170,26 @@ class XmlSource(TypedSource):
     def row_places(self) -> Iterator[RowPlace]:
         return (RowPlace(part.file.name, line) for part in self.parts for line in part.record_lines())
 
-    def _lines(self) -> Iterator[str]:
+    def _lines(self, uses_templates: bool) -> Iterator[str]:
+        """The records as JSON Lines, one at a time or, by templates, many."""
         for number, part in enumerate(self.parts):
-            records: Iterator[dict[str, Any]] = map(self.shape.members_of, part.records())
-            if self.options.numbers_files:
-                records = (members | {FILE_NUMBER: number} for members in records)
+            line_of = functools.partial(
+                as_line, self.shape, {FILE_NUMBER: number} if self.options.numbers_files else {}
+            )
+            templates = RecordTemplates(line_of, lambda: self.shape.outgrowths) if uses_templates else None
             try:
-                yield from map(_encode, records)
+                for record in part.records(templates):
+                    yield record if isinstance(record, str) else line_of(record)
             except TooDeep:
                 raise part.too_deep() from None
 
     def _copy(self, path: str) -> None:
-        with open(path, "w", encoding="utf-8") as copy:
-            copy.writelines(map("{}\n".format, self._lines()))
+        """Writes the records until a pass has ended with the shape that it began with."""
+        outgrowths = None
+        while outgrowths != self.shape.outgrowths:
+            outgrowths = self.shape.outgrowths
+            with open(path, "w", COPY_BUFFER, encoding="utf-8") as copy:
+                copy.writelines(self._lines(uses_templates=True))
 
     def _count_fields(self, shape: XmlShape) -> int:
         refuse_case_twins(shape.fields, f"{self.name}: the XML reader", "input")
