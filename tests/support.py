@@ -7,6 +7,7 @@ import json
 import subprocess
 import sys
 import textwrap
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
@@ -29,6 +30,14 @@ def write(name, content):
 
 def jsonl(name, records):
     return write(name, "".join(json.dumps(record) + "\n" for record in records))
+
+
+def archive(members, method=zipfile.ZIP_DEFLATED):
+    """The bytes of a zip archive with these names and contents."""
+    with zipfile.ZipFile(packed := io.BytesIO(), "w", method) as file:
+        for name, content in members.items():
+            file.writestr(name, content)
+    return packed.getvalue()
 
 
 def read(name):

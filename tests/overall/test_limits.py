@@ -3,10 +3,13 @@
 import gzip
 import os
 import resource
+import struct
+import zipfile
+import zlib
 
 import pytest
 from interrupting import Command
-from support import cli, steps, write
+from support import archive, cli, steps, write
 
 
 def pipeline(text):
@@ -26,6 +29,17 @@ def wrapped(start, opener, *arguments):
     """A document that goes on opening brackets for a gigabyte."""
     endless_nesting = gzip.compress(opener * (10_000_000 // len(opener))) * 100
     return [*data("in.json.gz", gzip.compress(start) + endless_nesting), *arguments]
+
+
+def bomb(stated):
+    """A gigabyte in one member, for which the archive states this size."""
+    packer = zlib.compressobj(wbits=-15)
+    packed = (packer.compress(b"1\n" * 5_000_000) + packer.flush(zlib.Z_FULL_FLUSH)) * 100 + packer.flush()
+    content = bytearray(archive({"a.csv": packed}, zipfile.ZIP_STORED))
+    entry = content.rindex(b"PK\x01\x02")
+    struct.pack_into("<H", content, entry + 10, zipfile.ZIP_DEFLATED)
+    struct.pack_into("<I", content, entry + 24, stated)
+    return data("in.zip", bytes(content))
 
 
 def numbered(pattern, count, between=""):
@@ -57,6 +71,7 @@ CASES = {
     "json record": (lambda: endless("in.jsonl.gz", b'{"a": "'), "32"),
     "json array record": (lambda: endless("in.json.gz", b'[{"a": "'), "32"),
     "xml record": (lambda: endless("in.xml.gz", b"<r><o><a>"), "32"),
+    "zip": (lambda: bomb(1_000_000_000), "256 MB"),
     "json nesting": (lambda: data("in.jsonl", '{"a":' * 200_000 + "1" + "}" * 200_000), "100"),
     "json wrapper nesting": (lambda: wrapped(b'{"a":', b"["), "100"),
     "json path nesting": (lambda: wrapped(b'{"l":', b"[", "--records", "l.m"), "100"),
@@ -84,10 +99,16 @@ def test_it_is_refused_quickly(case):
     assert not [name for name in os.listdir() if name.startswith("out")]
 
 
+def cap():
+    resource.setrlimit(resource.RLIMIT_DATA, (500_000_000, 500_000_000))
+
+
+def test_an_archive_that_understates_its_size_is_refused_under_a_cap_on_memory():
+    refused = cli(*bomb(255_000_000), "--threads", "1", status=1, preexec_fn=cap, timeout=30)
+    assert "more than the 255,000,000 bytes" in refused.stderr
+
+
 @pytest.mark.parametrize("case", ["json wrapper nesting", "json nesting in a late record"])
 def test_deep_json_is_refused_under_a_cap_on_memory(case):
-    def cap():
-        resource.setrlimit(resource.RLIMIT_DATA, (500_000_000, 500_000_000))
-
     refused = cli(*CASES[case][0](), "--threads", "1", status=1, preexec_fn=cap, timeout=30)
     assert "nested more than 100 deep" in refused.stderr

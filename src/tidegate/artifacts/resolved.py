@@ -184,5 +184,5 @@ def _value(value: object) -> str:
     if isinstance(value, Mapping):
         return ", ".join(f"{key}: {item}" for key, item in value.items())
     if isinstance(value, tuple):
-        return ", ".join(value)
+        return ", ".join(f"{{{_value(item)}}}" if isinstance(item, Mapping) else str(item) for item in value)
     return str(value).lower() if isinstance(value, bool) else str(value)

@@ -24,7 +24,7 @@ _METAVARS = {
     Kind.FIELDS: "A,B",
     Kind.PAIRS: "A:B",
 }
-_REPEATABLE = (Kind.FIELDS, Kind.TEXTS, Kind.PAIRS)
+_REPEATABLE = (Kind.FIELDS, Kind.TEXTS, Kind.PAIRS, Kind.FILE_SETTINGS)
 
 
 class DataCommands(click.Group):
@@ -96,6 +96,8 @@ def _checked(parameter: Parameter, value: Any) -> Any:
     try:
         if parameter.is_input:
             return [*map(_with_settings, value)] if isinstance(value, tuple) else _with_settings(value)
+        if parameter.kind is Kind.FILE_SETTINGS:
+            value = [*map(_with_settings, value)]
         value_of(parameter, node_from(value), lambda node: node.text)
     except Mistake as mistake:
         raise click.BadParameter(f"{mistake.message}; {mistake.hint}", param_hint=_flag(parameter.name)) from None

@@ -23,6 +23,7 @@ class Kind(Enum):
     FIELDS = "field list"
     TEXTS = "list"
     PAIRS = "mapping"
+    FILE_SETTINGS = "list of mappings"
     INPUT = "input"
     INPUTS = "inputs"
 

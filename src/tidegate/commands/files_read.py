@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 
 from tidegate.commands.declaration import Command
 from tidegate.commands.registry import find_command
-from tidegate.formats.registry import format_named_by
+from tidegate.formats.registry import names_data
 from tidegate.plan.graph import Step
 from tidegate.plan.paths import identity, is_stream, overlap
 
@@ -13,7 +13,7 @@ from tidegate.plan.paths import identity, is_stream, overlap
 def paths_read(step: Step) -> set[str]:
     """The identities of a step's input paths, and of those that its query may name."""
     quoted = [text for _, text in re.findall(r"""(['"])(.+?)\1""", step.arguments.get("query", ""))]
-    in_sql = filter(format_named_by, quoted)
+    in_sql = filter(names_data, quoted)
     return {identity(path) for path in (*in_sql, *(item.path for item in step.inputs if item.path))}
 
 

@@ -5,6 +5,7 @@ import codecs
 from tidegate.commands.declaration import Arg, Kind, Parameter
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
+from tidegate.formats.file_settings import FOR_ALL_FILES
 from tidegate.formats.options import TYPE_NAMES, ReadOptions, declared_type
 from tidegate.formats.registry import FORMATS, SYNONYMS, WRITABLE
 from tidegate.formats.sheet_range import checked_range
@@ -154,6 +155,15 @@ READER = [
         Kind.TEXT,
         Arg("The path to the records in a JSON document, such as data.items. A dot is the whole.", check=_records_path),
     ),
+    _reader("member", Kind.TEXT, Arg("The file to read in a zip archive, or a glob. Default: the only one.")),
+    _reader(
+        "file_settings",
+        Kind.FILE_SETTINGS,
+        Arg("Reading arguments for some files of a folder or a glob, each as {path: a.csv, skip_footer: 1}."),
+    ),
+    _reader(
+        "filename_column", Kind.TEXT, Arg("A column to add with each row's file, from the folder or the glob's start.")
+    ),
     _reader("infer", Kind.FLAG, Arg("Whether to type columns from their cells. If not, CSV cells are all text.")),
     _reader(
         "types",
@@ -177,3 +187,12 @@ READER = [
         Arg("Where skipped rows go. Default: the output's path plus .rejects.", aliases=("error_log",)),
     ),
 ]
+
+# By every spelling. `rejects` is not among them: a step has one file for the rows of all its inputs.
+INPUT_SETTINGS = {
+    name: parameter
+    for parameter in READER
+    if parameter.name in ReadOptions._fields
+    for name in (parameter.name, *parameter.arg.aliases)
+}
+FILE_SETTINGS = {name: parameter for name, parameter in INPUT_SETTINGS.items() if name not in FOR_ALL_FILES}

@@ -4,7 +4,7 @@ from tidegate.commands.declaration import Arg, Path, Tables, command
 from tidegate.commands.scope import Scope, Table, Unchecked
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown, suggestion
-from tidegate.formats.registry import format_named_by
+from tidegate.formats.registry import names_data
 from tidegate.plan.paths import covers
 from tidegate.plan.relation import Relation
 from tidegate.sql import tree
@@ -66,7 +66,7 @@ def _tables(scope: Scope, root: tree.Tree, inputs: list[Table]) -> dict[str, Rel
         if name in candidates:
             tables[name] = candidates[name][0].rows
             unread = [table for table in unread if table is not candidates[name][0]]
-        elif name not in own and format_named_by(written):
+        elif name not in own and names_data(written):
             file_table = f"file{len(tables)}:{name}"
             tables[file_table] = scope.read(written).rows
             unread = [table for table in unread if not (table.path and covers(table.path, written))]

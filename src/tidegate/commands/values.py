@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from tidegate.commands.declaration import Kind, Parameter
+from tidegate.commands.shared_arguments import FILE_SETTINGS, INPUT_SETTINGS
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Mapping, Node, Scalar, Sequence
 from tidegate.document.wording import shown, suggestion
@@ -29,6 +30,8 @@ def value_of(parameter: Parameter, node: Node, expand: Expand) -> Any:
     if parameter.kind is Kind.TEXTS:
         texts = [f"{k} = {v}" for k, v in _pairs(node, expand)] if isinstance(node, Mapping) else texts_of(node, expand)
         return tuple(map(check, filter(None, texts))) or None
+    if parameter.kind is Kind.FILE_SETTINGS:
+        return tuple(_file_settings(item, expand) for item in _items(node)) or None
     text = _text(node, expand)
     if not text and parameter.arg.when_empty:
         raise Mistake("bad-value", f"{shown(parameter.name)} is empty", parameter.arg.when_empty)
@@ -36,7 +39,33 @@ def value_of(parameter: Parameter, node: Node, expand: Expand) -> Any:
 
 
 def texts_of(node: Node, expand: Expand) -> list[str]:
-    return [_text(item, expand) for item in (node.items if isinstance(node, Sequence) else [node])]
+    return [_text(item, expand) for item in _items(node)]
+
+
+def _items(node: Node) -> list[Node]:
+    return node.items if isinstance(node, Sequence) else [node]
+
+
+def _file_settings(node: Node, expand: Expand) -> dict[str, Any]:
+    """One entry of `file_settings`: a path, and reading arguments by their usual names."""
+    entries = {key: value for key, (_, value) in node.entries.items()} if isinstance(node, Mapping) else {}
+    if "path" not in entries or not (path := _text(entries.pop("path"), expand)):
+        raise Mistake("missing-key", "an entry has no 'path'", "write each as {path: a.csv, skip_footer: 1}")
+    settings: dict[str, Any] = {"path": path}
+    for written, item in entries.items():
+        parameter = INPUT_SETTINGS.get(written.replace("-", "_"))
+        if parameter is None:
+            hint = suggestion(written, FILE_SETTINGS, "settings")
+            raise Mistake("unknown-argument", f"a file has no setting {shown(written)}", hint, word=written)
+        if parameter.name not in FILE_SETTINGS:
+            hint = "put it beside file_settings"
+            raise Mistake("unused-argument", f"{written} is for all the files of an input", hint, word=written)
+        if parameter.name in settings:
+            raise Mistake("repeated-key", f"{shown(parameter.name)} is given twice", "keep one", word=written)
+        is_null = isinstance(item, Scalar) and item.is_null
+        if not is_null and (value := value_of(parameter, item, expand)) is not None:
+            settings[parameter.name] = value
+    return settings
 
 
 def _text(node: Node, expand: Expand) -> str:

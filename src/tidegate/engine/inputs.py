@@ -3,10 +3,9 @@
 import contextlib
 import glob
 import os
-import re
 import shutil
-from collections.abc import Iterable, Mapping
-from typing import IO
+from collections.abc import Mapping, Sequence
+from typing import IO, TYPE_CHECKING
 
 from tidegate.commands.scope import Unchecked
 from tidegate.connectors.storage.outputs import file_version
@@ -15,19 +14,28 @@ from tidegate.connectors.storage.stamps import FileStamp, local_stamp, wait_out_
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, nearest, shown
 from tidegate.engine.session import Session
+from tidegate.formats.file_settings import options_of, with_file_options
 from tidegate.formats.files import COPY_BUFFER, DataFile, split_compression
 from tidegate.formats.options import ReadOptions
-from tidegate.formats.registry import FORMATS, format_named_by, format_of
+from tidegate.formats.registry import FORMATS, format_named_by, format_of, is_companion, is_zip, names_data
 from tidegate.formats.shared_encoding import refuse_garbling
 from tidegate.formats.source import FileSource
 from tidegate.plan.graph import STANDARD_STREAM
-from tidegate.plan.paths import JOURNAL_FOLDER, covers, fixed_start, identity, is_glob, is_hidden, is_remote, is_stream
+from tidegate.plan.paths import (
+    JOURNAL_FOLDER,
+    covers,
+    existing_folder,
+    fixed_start,
+    identity,
+    is_glob,
+    is_hidden,
+    is_remote,
+    is_stream,
+)
 from tidegate.plan.relation import Relation
 
-# What stands beside data and is known to hold no rows of it: notes, checksums, and the marks of other tools.
-_COMPANION = re.compile(
-    r"(?i)(?:readme|licen[cs]e)(?:\.\w+)?|thumbs\.db|desktop\.ini|.*(?:\.(?:md|rejects|crc|md5|sha\d+)|_\$folder\$)"
-)
+if TYPE_CHECKING:
+    from tidegate.formats.zip_archive import ZipArchive
 
 
 def missing_file(path: str, argument: str, relative_to: str = "the working directory") -> Mistake:
@@ -44,15 +52,6 @@ def missing_file(path: str, argument: str, relative_to: str = "the working direc
     return Mistake("missing-input", message, hint, argument=argument, summary=message)
 
 
-def names_within(path: str, files: Iterable[str]) -> list[str]:
-    """The paths of the files that a path stands for, from its folder or from its glob's fixed part."""
-    folder = path
-    if is_glob(path):
-        folder = fixed_start(path).rpartition("/")[0] if is_remote(path) else _existing_folder(path)
-    start = len(folder.rstrip("/"))
-    return [os.path.basename(file) if file == path else file[start:].lstrip("/") for file in files]
-
-
 class Inputs:
     """The data files that one session has opened."""
 
@@ -63,8 +62,9 @@ class Inputs:
         self.s3 = S3()
         # Outputs that wait for a check, by identity: their paths, and where their bytes are. None is a deletion.
         self.held: dict[str, tuple[str, str | None]] = {}
-        self._sources: dict[tuple[tuple[str, ...], str], FileSource] = {}
+        self._sources: dict[tuple[tuple[str, ...], str, str], FileSource] = {}
         self._files: dict[str, DataFile] = {}
+        self._archives: dict[DataFile, ZipArchive] = {}
         self._stamps: dict[str, FileStamp] = {}
 
     def matching(self, path: str) -> list[str]:
@@ -129,10 +129,26 @@ class Inputs:
 
     def open_some(self, path: str, paths: list[str], options: ReadOptions) -> FileSource:
         """Opens these of the files that a path stands for."""
-        key = (tuple(map(identity, paths)), repr(options))
+        key = (tuple(map(identity, paths)), identity(path), repr(options))
         if key not in self._sources:
-            self._sources[key] = self._new_source(path, [self.file(name) for name in paths], options)
+            files = [file for name in paths for file in self.files_at(name, options)]
+            self._sources[key] = self._new_source(path, files, options)
         return self._sources[key]
+
+    def files_at(self, path: str, options: ReadOptions) -> Sequence[DataFile]:
+        """The file at a path, or the chosen members if it is an archive."""
+        file = self.file(path)
+        if not is_zip(path):
+            return [file]
+        from tidegate.formats.zip_archive import ZipArchive
+
+        if file not in self._archives:
+            self._archives[file] = ZipArchive(file)
+        members = self._archives[file].members(options_of(file, options).member)
+        if self.will_run:
+            for member in members:
+                member.unpack()
+        return members
 
     def read_whole(self, path: str, options: ReadOptions) -> Relation:
         """A file's rows as they are now, typed from all of its cells."""
@@ -148,10 +164,10 @@ class Inputs:
             return
         self._sources = {key: source for key, source in self._sources.items() if known not in key[0]}
         if not is_stream(path):
-            self._files.pop(known, None)
+            self._archives.pop(self._files.pop(known), None)
 
     def forget_all(self) -> None:
-        self._sources, self._files = {}, {}
+        self._sources, self._files, self._archives = {}, {}, {}
 
     def file(self, path: str) -> DataFile:
         known = identity(path)
@@ -163,12 +179,17 @@ class Inputs:
         formats = {options.format_in or format_of(file): file.name for file in files}
         if len({FORMATS[name].reader for name in formats}) > 1:
             message = f"{path} stands for files of several formats: {', '.join(formats.values())}"
-            raise Mistake("bad-input", message, "use a glob with one extension", argument="input")
+            hint = "give member a glob with one extension" if is_zip(path) else "use a glob with one extension"
+            raise Mistake("bad-input", message, hint, argument="input")
         format_name = next(iter(formats))
-        if [path] != [file.name for file in files] and not is_stream(path):
+        if [path] != [file.listed_name for file in files] and not is_stream(path):
             options = options._replace(shared=ReadOptions._fields)
+        elif options.member and not is_zip(path) and "member" not in options.shared:
+            message = f"member has no effect, since {path} is not a zip archive"
+            raise Mistake("unused-argument", message, "leave it out", argument="member")
+        options = with_file_options(options, files, format_name)
         for file in files:
-            refuse_garbling(file, options, self.will_run)
+            refuse_garbling(file, options.for_file(file.name), self.will_run)
         name = files[0].name if len(files) == 1 and path in (files[0].name, STANDARD_STREAM) else path
         return FORMATS[format_name].source_class()(name, format_name, files, options, self.session)
 
@@ -215,20 +236,22 @@ def _is_data(relative_path: str) -> bool:
     name = relative_path.rpartition("/")[2]
     if not name or is_hidden(relative_path):
         return False
-    return format_named_by(name) is not None or not _COMPANION.fullmatch(name)
+    return format_named_by(name) is not None or not is_companion(name)
 
 
 def _refuse_unknown_files(folder: str, paths: list[str]) -> None:
     if paths == [folder] or is_glob(folder):
         return
-    unknown = [path for path in paths if not format_named_by(path)]
+    # An archive among plain files may be a copy of them.
+    is_known = names_data if not any(map(format_named_by, paths)) else format_named_by
+    unknown = [path for path in paths if not is_known(path)]
     if not unknown:
         return
     names = listed(os.path.relpath(path, folder) for path in unknown)
     message = f"{folder} has files whose names do not tell whether they are data: {names}"
     everywhere = folder.rstrip("/") + "/**/"
     hint = f"name a glob: {everywhere}[!_.]* reads them all"
-    if known := next(filter(format_named_by, paths), None):
+    if known := next(filter(is_known, paths), None):
         stem, compression = split_compression(known)
         hint += f", and {everywhere}*{os.path.splitext(stem)[1]}{compression} leaves them out"
     raise Mistake("bad-input", message, hint, argument="input")
@@ -239,14 +262,6 @@ def _is_file(path: str) -> bool:
     return os.path.isfile(path) or not os.path.exists(path)
 
 
-def _existing_folder(pattern: str) -> str:
-    """The last folder of a glob that exists. It is meant as it is written, brackets and all."""
-    folder = os.path.dirname(pattern)
-    while folder and not os.path.isdir(folder):
-        folder = os.path.dirname(folder)
-    return folder
-
-
 def _matching_local(path: str) -> list[str]:
     if os.path.isdir(path):
         names = glob.glob("**", root_dir=path, recursive=True)
@@ -254,5 +269,5 @@ def _matching_local(path: str) -> list[str]:
         return sorted(filter(_is_file, files))
     if not is_glob(path):
         return [path] if path == STANDARD_STREAM or os.path.exists(path) else []
-    folder = _existing_folder(path)
+    folder = existing_folder(path)
     return sorted(filter(_is_file, glob.glob(glob.escape(folder) + path[len(folder) :], recursive=True)))

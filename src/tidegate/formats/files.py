@@ -53,6 +53,8 @@ class DataFile:
 
     def __init__(self, name: str, path: str, scratch_path: Callable[[], str]) -> None:
         self.name = name
+        # The name that its folder lists it by, which for a member is that of its archive.
+        self.listed_name = name
         self._path = path
         self.scratch_path = scratch_path
         self.compression = split_compression(name)[1]
@@ -73,9 +75,17 @@ class DataFile:
     @contextlib.contextmanager
     def open_bytes(self) -> Iterator[IO[bytes]]:
         decompressor = importlib.import_module(DECOMPRESSORS[self.compression]) if self.compression else None
+        with (
+            self.explaining_damage(),
+            self._open_raw() as raw,
+            decompressor.open(raw) if decompressor else raw as stream,
+        ):
+            yield stream
+
+    @contextlib.contextmanager
+    def explaining_damage(self) -> Iterator[None]:
         try:
-            with self._open_raw() as raw, decompressor.open(raw) if decompressor else raw as stream:
-                yield stream
+            yield
         except Exception as error:
             if _is_damage(error):
                 raise bad_data(self.name, None, f"cannot decompress it: {error}", "fetch the file again") from None

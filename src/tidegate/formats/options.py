@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown, suggestion
@@ -43,6 +43,13 @@ class ReadOptions(NamedTuple):
     range: str | None = None
     tagname: str | None = None
     records: str | None = None
+    member: str | None = None
+    # Each entry has a `path`, and options for the files that it names.
+    file_settings: tuple[Mapping[str, Any], ...] = ()
+    # What those entries come to, by the names of the opened files.
+    by_file: Mapping[str, "ReadOptions"] = MappingProxyType({})
+    # Steps and loads add this column to the reader's rows.
+    filename_column: str | None = None
     infer: bool = True
     types: Mapping[str, str] = MappingProxyType({})
     # Whether `types` is for several inputs, each of which may lack some of its columns.
@@ -64,6 +71,9 @@ class ReadOptions(NamedTuple):
     @property
     def quote(self) -> str:
         return '"' if self.quotechar is None else self.quotechar
+
+    def for_file(self, name: str) -> "ReadOptions":
+        return self.by_file.get(name, self)
 
 
 class WriteOptions(NamedTuple):

@@ -33,6 +33,10 @@ _FORMAT_BY_START = {
 _XML_START = re.compile(
     rb"(?:\xef\xbb\xbf)?\s*<(?:[?!]|[^<>\s]+\s[^<>]*=|[^<>]+>\s*<)|\xff\xfe<\0\?|\xfe\xff\0<\0\?"
 ).match
+# What stands beside data and is known to hold no rows of it: notes, checksums, and the marks of other tools.
+_COMPANION = re.compile(
+    r"(?i)(?:readme|licen[cs]e)(?:\.\w+)?|thumbs\.db|desktop\.ini|.*(?:\.(?:md|rejects|crc|md5|sha\d+)|_\$folder\$)"
+)
 
 
 class Extra(NamedTuple):
@@ -106,6 +110,19 @@ def format_named_by(path: str) -> str | None:
     return next((name for name, entry in FORMATS.items() if extension in entry.extensions), None)
 
 
+def is_zip(path: str) -> bool:
+    return path.lower().endswith(".zip")
+
+
+def names_data(path: str) -> bool:
+    """Whether a path's extension is that of a file which can be read."""
+    return is_zip(path) or format_named_by(path) is not None
+
+
+def is_companion(name: str) -> bool:
+    return _COMPANION.fullmatch(name) is not None
+
+
 def extension(format_name: str, compression: str | None) -> str:
     entry = FORMATS[format_name]
     suffixes = {name: suffix for suffix, name in COMPRESSION_BY_SUFFIX.items() if not entry.has_types}
@@ -113,7 +130,8 @@ def extension(format_name: str, compression: str | None) -> str:
 
 
 def stem_of(path: str) -> str:
-    return os.path.splitext(os.path.basename(split_compression(path)[0]))[0]
+    stem = os.path.splitext(os.path.basename(split_compression(path)[0]))[0]
+    return stem_of(stem) if is_zip(path) and format_named_by(stem) else stem
 
 
 def format_of(file: DataFile) -> str:

@@ -48,21 +48,22 @@ class _Copies(CsvSource):
         return share_decimal_mark([typer for name, typer in self.typers.items() if name not in self.with_fractions])
 
 
+def _for_copy(options: ReadOptions) -> ReadOptions:
+    """A sheet's copy lacks the skipped rows at the top. A 0 still says that no title is to be looked for."""
+    skip_rows = None if options.skip_rows is None else 0
+    return options._replace(delimiter=",", quotechar='"', encoding=None, skip_rows=skip_rows, is_sheet=True)
+
+
 class SheetSource(FileSource):
     """One sheet of each workbook, read as one table."""
 
     has_row_texts = True
 
     def _sample(self) -> None:
-        self.sheets = [SheetCsv(file, self.options) for file in self.files]
-        # The copies lack the skipped rows at the top. A 0 still says that no title is to be looked for.
-        options = self.options._replace(
-            delimiter=",",
-            quotechar='"',
-            encoding=None,
-            skip_rows=None if self.options.skip_rows is None else 0,
-            is_sheet=True,
-        )
+        own = [self.options.for_file(file.name) for file in self.files]
+        self.sheets = list(map(SheetCsv, self.files, own))
+        by_copy = {sheet.file.name: _for_copy(options) for sheet, options in zip(self.sheets, own, strict=True)}
+        options = _for_copy(self.options)._replace(by_file=by_copy)
         with self._speaking_of_sheets():
             self.copy = _Copies(self.name, self.sheets, options, self.database)
         self.file_number = self.copy.file_number

@@ -109,7 +109,7 @@ class XmlSource(TypedSource):
     """XML files, read as one table with a row for each record element."""
 
     def open_table(self) -> FileTable:
-        self.parts = [XmlFile(file, self.options) for file in self.files]
+        self.parts = [XmlFile(file, self.options.for_file(file.name)) for file in self.files]
         self.shape = XmlShape()
         path = self.files[0].scratch_path()
         # With the first records' shape known, one pass is enough unless a later record outgrows it.

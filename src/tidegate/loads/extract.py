@@ -14,7 +14,8 @@ from tidegate.connectors.selection import first_rows, narrowed
 from tidegate.connectors.writers import OpenWriters
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.engine.inputs import Inputs, names_within
+from tidegate.engine.file_names import names_within
+from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
 from tidegate.formats.rejects import rejects_of
 from tidegate.formats.source import FileSource, Reject

@@ -9,7 +9,8 @@ from tidegate.connectors.reader import DataFiles
 from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown, suggestion
-from tidegate.engine.inputs import Inputs, names_within
+from tidegate.engine.file_names import file_names, with_file_names
+from tidegate.engine.inputs import Inputs
 from tidegate.engine.scope import MAX_FUSED_STAGES, EngineScope
 from tidegate.engine.session import Session
 from tidegate.formats.cells import as_text
@@ -20,7 +21,7 @@ from tidegate.loads.connections import Connections
 from tidegate.plan import names, types
 from tidegate.plan.loads import Code, Loads, Node, Site, Source, Target, TargetCheck, Transform
 from tidegate.plan.relation import Column, Relation
-from tidegate.plan.sql import Slot, Sql, cast, sql, string
+from tidegate.plan.sql import Slot, Sql, cast
 from tidegate.plan.stages import Select
 from tidegate.sql import tree
 from tidegate.sql.queries import query_rows
@@ -83,7 +84,7 @@ class NodeLowering(EngineScope[Site]):
             opened.infer_types()
             rows = with_null_columns(self.rows_in(opened), declared)
         if source.filename_column:
-            rows = _with_file_names(rows, opened, source.filename_column)
+            rows = with_file_names(rows, source.filename_column, file_names(opened), opened.file_number.sql)
         return with_declared_types(rows, source)
 
     def keeps_ledger(self, source: Source) -> bool:
@@ -123,15 +124,6 @@ def typed_code(code: Code, tables: Mapping[str, Iterable[StoredColumn | Column]]
     from tidegate.sql.translate.with_types import typed_to_duckdb
 
     return code._replace(text=typed_to_duckdb(code.original, code.dialect, tables), dialect="duckdb", original="")
-
-
-def _with_file_names(rows: Relation, opened: FileSource, name: str) -> Relation:
-    if names.match(name, rows.names, "filename_column"):
-        message = f"{opened.name} has a column {shown(name)} already"
-        raise Mistake("ambiguous-column", message, "choose another name", argument="filename_column")
-    files = ", ".join(map(string, names_within(opened.name, (file.name for file in opened.files))))
-    value = sql("[{}][CAST({} AS INTEGER) + 1]", Sql(files), opened.file_number.sql)
-    return rows.with_columns([*rows.columns, Column(name, types.TEXT, value)])
 
 
 def with_null_columns(rows: Relation, wanted: Iterable[str]) -> Relation:

@@ -55,7 +55,25 @@ def is_stream(path: str) -> bool:
 
 
 def is_glob(path: str) -> bool:
-    return bool(_WILDCARD.search(path)) and not _exists(path)
+    return has_wildcard(path) and not _exists(path)
+
+
+def has_wildcard(pattern: str) -> bool:
+    return bool(_WILDCARD.search(pattern))
+
+
+def ends_like(path: str, pattern: str) -> bool:
+    """Whether the last parts of a path are a name or match a glob: `a.csv` and `*.csv` both fit `2026/a.csv`."""
+    pattern = pattern.removeprefix("./")
+    return f"/{path}".endswith(f"/{pattern}") or _matches(f"**/{pattern}", path)
+
+
+def existing_folder(pattern: str) -> str:
+    """The last folder of a glob that exists. It is meant as it is written, brackets and all."""
+    folder = os.path.dirname(pattern)
+    while folder and not os.path.isdir(folder):
+        folder = os.path.dirname(folder)
+    return folder
 
 
 def fixed_start(path: str) -> str:
@@ -73,12 +91,16 @@ def covers(path: str, file: str) -> bool:
     wanted, found = identity(path), identity(file)
     if found == wanted or found.startswith(wanted + "/"):
         return True
+    return is_glob(path) and _matches(wanted, found)
+
+
+def _matches(glob: str, path: str) -> bool:
     pattern = ""
-    for text, wildcard in zip(_WILDCARD.split(wanted), [*_WILDCARD.findall(wanted), ""], strict=True):
+    for text, wildcard in zip(_WILDCARD.split(glob), [*_WILDCARD.findall(glob), ""], strict=True):
         simple = {"*": "[^/]*", "?": "[^/]", "**": ".*", "**/": "(?:.*/)?"}
         pattern += re.escape(text) + simple.get(wildcard, wildcard.replace("[!", "[^").replace("\\", "\\\\"))
     try:
-        return is_glob(path) and re.fullmatch(pattern, found) is not None
+        return re.fullmatch(pattern, path) is not None
     except re.error:
         return False
 

@@ -29,7 +29,8 @@ from tidegate.spec.outline import Spec, has_known_inputs, read_by
 from tidegate.spec.source_sql import object_of
 from tidegate.spec.structure import as_json
 
-_READER = {name: parameter for parameter in READER for name in (parameter.name, *parameter.arg.aliases)}
+# A source holds its `filename_column` apart, since the loads go by it too.
+_READER = {name: p for p in READER if p.name != "filename_column" for name in (p.name, *p.arg.aliases)}
 
 
 def build_header(item: Fields) -> Header:
@@ -144,7 +145,7 @@ def _reading(item: Fields, checker: Checker) -> dict[str, Any] | None:
             if (kind := item.text("type")) not in (None, FILES) and key != "null_values":
                 hint = "name the table in 'object:'" if key == "table" else "remove it"
                 raise Mistake("unused-key", f"'{key}' is for files, and this source is {kind}", hint)
-            if item.is_unknown(key) or getattr(item.values[key], "unresolved", None):
+            if item.is_unknown(key) or _has_unresolved(item.values[key]):
                 is_known = False
             elif (value := value_of(_READER[key], node_from(as_json(item.values[key])), lambda n: n.text)) is not None:
                 reading[_READER[key].name] = value
@@ -152,6 +153,12 @@ def _reading(item: Fields, checker: Checker) -> dict[str, Any] | None:
             checker.report(item.places[key], mistake)
             is_known = False
     return reading if is_known else None
+
+
+def _has_unresolved(value: Any) -> bool:
+    if isinstance(value, list):
+        return any(map(_has_unresolved, value))
+    return isinstance(value, Fields) and bool(value.unresolved)
 
 
 def _transform(item: Fields, spec: Spec) -> Transform | None:

@@ -4,23 +4,14 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tidegate.commands.declaration import Parameter
-from tidegate.commands.shared_arguments import READER
+from tidegate.commands.shared_arguments import INPUT_SETTINGS
 from tidegate.document.checker import Checker, Entry, key_place, unknown_key_hint
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.nodes import Place
 from tidegate.document.substitution import Unresolved
 from tidegate.document.wording import nearest, shown
-from tidegate.formats.options import ReadOptions
 from tidegate.plan.graph import Step
 from tidegate.plan.paths import covers, identity
-
-# By every spelling. `rejects` is not among them: a step has one file for the rows of all its inputs.
-INPUT_SETTINGS = {
-    name: parameter
-    for parameter in READER
-    if parameter.name in ReadOptions._fields
-    for name in (parameter.name, *parameter.arg.aliases)
-}
 
 
 def input_settings(

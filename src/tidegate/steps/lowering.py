@@ -1,5 +1,6 @@
 """Lowers steps to relations. Checking and running both go through here, so they cannot disagree."""
 
+import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -11,15 +12,16 @@ from tidegate.commands.scope import Report, Table, TableLoad, Unchecked
 from tidegate.connectors.storage.outputs import as_mistake
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.document.wording import shown
+from tidegate.engine.file_names import file_names, with_file_names
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.scope import MAX_FUSED_STAGES, EngineScope
 from tidegate.engine.session import Session
 from tidegate.formats.options import ReadOptions
-from tidegate.formats.registry import stem_of
+from tidegate.formats.registry import names_data, stem_of
 from tidegate.formats.source import FileSource
 from tidegate.plan import names
 from tidegate.plan.graph import STANDARD_STREAM, Input, Step
-from tidegate.plan.paths import covers, identity
+from tidegate.plan.paths import covers, identity, is_glob
 from tidegate.plan.relation import Relation
 
 if TYPE_CHECKING:
@@ -41,7 +43,7 @@ def read_options(step: Step, item: Input | None = None) -> ReadOptions:
         kept = {name: kind for name, kind in given["types"].items() if names.folded(name) not in replaced}
         own["types"] = {**kept, **own["types"]}
     options = {**given, **command.read_options(step.arguments), **own}
-    return ReadOptions(**options, shared=shared, shares_types=shares_types)
+    return ReadOptions(**options, shared=shared, shares_types=shares_types, numbers_files="filename_column" in options)
 
 
 def inputs_at(step: Step, path: str) -> list[Input | None]:
@@ -92,7 +94,25 @@ class StepLowering(EngineScope[StepSite]):
         return StepSite(self.step, self._input)
 
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
-        return self._table_of(self.inputs.open(path, options or self.options_for(path)), path)
+        table = self._table_of(self.inputs.open(path, options or self.options_for(path)), path)
+        return table._replace(rows=self._with_file_names(table))
+
+    def _with_file_names(self, table: Table) -> Relation:
+        """The rows of opened files, with the `filename_column` if there is one."""
+        source = table.source
+        if not (source and (column := source.options.filename_column)):
+            return table.rows
+        files = [self._folder_to_show(source.name) + name for name in file_names(source)]
+        return with_file_names(table.rows, column, files, source.file_number.sql)
+
+    def _folder_to_show(self, path: str) -> str:
+        """What tells a file from another input of the same name: its folder, from the one that they share."""
+        paths = {item.path for item in self.step.inputs if item.path}
+        twins = [os.path.abspath(other) for other in paths if os.path.basename(other) == os.path.basename(path)]
+        if len(set(twins)) < 2 or not names_data(path) or is_glob(path):
+            return ""
+        folder = os.path.relpath(os.path.dirname(os.path.abspath(path)), os.path.commonpath(twins))
+        return "" if folder == "." else f"{folder}/"
 
     def options_for(self, path: str) -> ReadOptions:
         """How the current step reads a path. One that a query names has the settings of the input that it is."""

@@ -1,5 +1,6 @@
 """Binds every step against the real columns, and refuses harmful outputs. It writes nothing, and samples its inputs."""
 
+import itertools
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -13,9 +14,11 @@ from tidegate.commands.scope import Report, Table, TableLoad, Unchecked
 from tidegate.connectors.storage.outputs import refuse_unwritable
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, has_errors
 from tidegate.document.wording import listed, shown
+from tidegate.engine.file_names import with_file_names
 from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.rehearsal import rehearse
 from tidegate.engine.session import Session
+from tidegate.formats.file_settings import is_for
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.read_arguments import unused_options
 from tidegate.formats.registry import FORMATS, format_named_by, stem_of
@@ -94,16 +97,28 @@ class StepValidator(StepLowering):
 
         if "format_in" in step.unresolved:
             return
+        self._check_file_settings(step, tables)
         for item in step.inputs:
             if item.settings and item.path and (format_name := format_of(identity(item.path), item)):
                 unused = unused_options(ReadOptions(**item.settings), [format_name])
                 self.diagnostics += map(StepSite(step, item).report, unused)
         if not any(name in step.arguments for name in command.reading_arguments) or has_unknown_paths(step, command):
             return
-        formats = [format_of(path, item) for path in paths_read(step) for item in inputs_at(step, path) or [None]]
+        formats = [format_of(path, item) for path in paths_read(step) for item in inputs_at(step, path)]
         if formats and all(formats):
             for mistake in unused_options(read_options(step), set(filter(None, formats))):
                 self.report(mistake)
+
+    def _check_file_settings(self, step: Step, tables: list[Table]) -> None:
+        """Warns of an entry that names no file. It is no error, since a folder's files differ from day to day."""
+        sources = [table.source for table in tables if table.source]
+        if len(sources) < len(paths_read(step)):
+            return
+        for entry in itertools.chain(*step.values_of("file_settings")):
+            if not any(is_for(entry, file) for source in sources for file in source.files):
+                message, hint = f"no input file is {shown(entry['path'])}", "check the path, or leave the entry out"
+                mistake = Mistake("unused-argument", message, hint, argument="file_settings", word=entry["path"])
+                self.report(mistake, "warning")
 
     def _check_side_files(self, step: Step, command: Command) -> None:
         """Refuse a report or a file of rejects that would replace what the step reads, or rejects over its output."""
@@ -157,7 +172,10 @@ class StepValidator(StepLowering):
         if writer and identity(writer.arguments.get("quarantine", STANDARD_STREAM)) == identity(path):
             output = None
         if writer and output and output.format and not output.is_folder and (rows := self.results[writer.name]):
-            read_back = _as_read_back(rows, file_for(writer, []), options or self.options_for(path))
+            options = options or self.options_for(path)
+            read_back = _as_read_back(rows, file_for(writer, []), options)
+            if options.filename_column:
+                read_back = with_file_names(read_back, options.filename_column, [path])
             return Table(read_back, (stem_of(path),), path, None, is_own_output=True)
         self._require_files(path, "input")
         return super().read(path, options)

@@ -123,11 +123,15 @@ def _with_resources(
 
 def _file_by_file(scope: Scope, table: Table) -> list[Table]:
     """A table for each file under a glob, since each is a resource of its own."""
-    if not table.source or table.path == STANDARD_STREAM:
+    # A copy of an archive is no table, and one of the file would lack the added column.
+    is_unlike_file = table.source and (
+        table.source.options.filename_column or any(file.name != file.listed_name for file in table.source.files)
+    )
+    if not table.source or table.path == STANDARD_STREAM or is_unlike_file:
         return [table._replace(rows=scope.keep(table.rows), path=None, source=None)]
     tables = []
     for file in table.source.files:
-        source = scope.read(file.name, table.source.options).source
+        source = scope.read(file.name, table.source.options.for_file(file.name)._replace(file_settings=())).source
         assert source
         source.infer_types()
         tables.append(table._replace(rows=rows_of(source), path=file.name, source=source))

@@ -1,7 +1,9 @@
 """Deals with what a ledger cannot settle by itself: files that were rewritten, and rows that it is too old to know."""
 
+import re
 import sys
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Container, Mapping
 from dataclasses import replace
 
 from tidegate.connectors.connector import Change, Rows
@@ -9,6 +11,7 @@ from tidegate.connectors.dialect import StoredColumn
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, listed, shown
 from tidegate.formats.cells import as_text
+from tidegate.formats.registry import is_zip
 from tidegate.loads.batch import Batch
 from tidegate.loads.cursors.entries import table_of
 from tidegate.loads.cursors.increments import Increment
@@ -23,6 +26,12 @@ from tidegate.plan import names, types
 from tidegate.plan.binding import Traced
 from tidegate.plan.loads import Source
 from tidegate.plan.sql import Sql, sql
+
+
+def _listed_file(cell: str, files: Container[str]) -> str:
+    """The file that a cell of the `filename_column` is from: for `a.zip/b.csv` that is `a.zip`."""
+    archives = (cell[: found.end()] for found in re.finditer(r"(?i)\.zip(?=/)", cell))
+    return next((name for name in archives if name in files), cell)
 
 
 class FileGuard:
@@ -50,11 +59,11 @@ class FileGuard:
             if not self.target.mode.doubles_rows or self.old_rows == "keep":
                 continue
             column = columns[source.id][1] if source.id in columns and not groups else None
-            replaced = self._replaceable(picking, column, change) if column and picking.replaceable else []
+            replaced = self._replaceable(picking, column, change) if column and picking.replaceable else {}
             if stuck := [name for name in picking.corrected if name not in replaced]:
                 raise self._rewritten(source, stuck, has_names=column is not None)
             if column and replaced:
-                groups = self._file_names(replaced, column)
+                groups = self._file_names([name for own in replaced.values() for name in own], column)
                 picking.replaces = frozenset(replaced)
                 if source.load_mode != "new_files":
                     batch = load.read(self._again(source))
@@ -98,29 +107,41 @@ class FileGuard:
         if not picking or increment.backfill:
             return
         cells = executor.query(batch.rows._replace(order=()), [as_text(column_named(batch.rows, name, "object"))])
-        counts = dict(executor.rows(f"SELECT file, count(*) FROM ({cells}) AS t(file) GROUP BY file"))
         files = picking.ledger.files
+        counts: Counter[str] = Counter()
+        for cell, count in executor.rows(f"SELECT file, count(*) FROM ({cells}) AS t(file) GROUP BY file"):
+            counts[_listed_file(cell or "", files)] += count
         for file in (counts.keys() | picking.replaces) & files.keys():
             earlier = 0 if file in picking.replaces else files[file].written
             files[file] = files[file]._replace(written=earlier + counts.get(file, 0))
         increment.next_cursor = replace(increment.next_cursor, ledger=picking.ledger.stored())
 
-    def _replaceable(self, picking: FilePicking, column: StoredColumn, change: Change) -> list[str]:
+    def _replaceable(self, picking: FilePicking, column: StoredColumn, change: Change) -> dict[str, list[str]]:
         """The rewritten files whose name finds all of their rows in the target, and no others.
 
         Others may come from an earlier file of that name, from the start of a rolling export or from another pipeline.
+        Each comes with the names that its rows have, which for an archive may be those of its members.
         """
         load = self.load
         if load.start.state.routes_rows or column not in load.overlap(change).shared_columns():
-            return []
+            return {}
         name, table = load.dialect.quoted(column.name), f"{load.destination.table()} AS {load.dialect.aliases[0]}"
         files = load.destination.stage(self._file_names(picking.replaceable, column))
         # Rows from before the column was added have no name.
         named = f"{name} IN (SELECT {name} FROM {files} AS {load.dialect.aliases[1]}) OR {name} IS NULL"
-        held = dict(load.destination.rows(f"SELECT {name}, COUNT(*) FROM {table} WHERE {named} GROUP BY {name}"))
+        where = "" if any(map(is_zip, picking.replaceable)) else f"WHERE {named}"
+        held = dict(load.destination.rows(f"SELECT {name}, COUNT(*) FROM {table} {where} GROUP BY {name}"))
         if None in held:
-            return []
-        return [file for file in picking.replaceable if int(held.get(file, 0)) <= picking.ledger.files[file].written]
+            return {}
+        found = {file: [file] for file in picking.replaceable}
+        for cell in held.keys() - found.keys():
+            if (archive := _listed_file(cell, found)) in found:
+                found[archive].append(cell)
+        return {
+            file: own
+            for file, own in found.items()
+            if sum(int(held.get(cell, 0)) for cell in own) <= picking.ledger.files[file].written
+        }
 
     def _rewritten(self, source: Source, files: list[str], has_names: bool) -> Mistake:
         message = f"rows of {listed(files)} changed after they were appended to {shown(self.target.id)}"

@@ -10,6 +10,7 @@ from tidegate.document.wording import listed, shown
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.options import ReadOptions
+from tidegate.formats.source import FileSource
 from tidegate.loads.ledger.listing import FileListing
 from tidegate.loads.ledger.record import Ledger
 from tidegate.loads.scope import NodeLowering, named, with_null_columns, without_rows
@@ -17,7 +18,7 @@ from tidegate.plan import names, types
 from tidegate.plan.database import Database
 from tidegate.plan.loads import Source
 from tidegate.plan.relation import Column, Relation, Spelling
-from tidegate.plan.sql import Sql, cast
+from tidegate.plan.sql import Sql, cast, sql
 
 
 class OpenedFiles(NamedTuple):
@@ -71,15 +72,25 @@ def open_files(
         columns.append(column if is_settled else _as_earlier(scope.database, column, earlier))
     columns.sort(key=lambda column: places.get(column.name, len(places)))
     stated = opened.columns_by_file()
-    by_file = [list(spelt)] * len(read) if stated is None else stated
+    positions = _positions(opened)
+    by_file: list[dict[str, None]] = [{} for _ in read]
+    for position, own_names in zip(positions, stated or [list(spelt)] * len(positions), strict=True):
+        by_file[position] |= dict.fromkeys(own_names)
+    file_number = cast(opened.file_number.sql, types.INTEGER)
     return OpenedFiles(
         named(rows.with_columns([*columns, *file_names]), source),
-        cast(opened.file_number.sql, types.INTEGER),
+        file_number if len(positions) == len(read) else sql("{}[{} + 1]", Sql(str(positions)), file_number),
         {column.name: column.type for column in columns},
         _spellings(columns, ledger),
         [tuple(spelt[name] for name in each if name in spelt) for each in by_file],
         stated is not None,
     )
+
+
+def _positions(opened: FileSource) -> list[int]:
+    """Each file's position among those that the ledger lists, to which an archive is one file."""
+    listed_files: dict[str, int] = {}
+    return [listed_files.setdefault(file.listed_name, len(listed_files)) for file in opened.files]
 
 
 def _no_rows(source: Source, ledger: Ledger) -> OpenedFiles | None:

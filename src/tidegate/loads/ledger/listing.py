@@ -5,7 +5,8 @@ import time
 from typing import NamedTuple
 
 from tidegate.connectors.storage.stamps import FileStamp
-from tidegate.engine.inputs import missing_file, names_within
+from tidegate.engine.file_names import names_within
+from tidegate.engine.inputs import missing_file
 from tidegate.loads.ledger.record import Ledger
 from tidegate.loads.scope import NodeLowering
 from tidegate.plan.loads import Source

@@ -1,6 +1,7 @@
 """Reads the files of a source that its ledger does not have as they are now, and works out the next ledger."""
 
 import hashlib
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import IO, TYPE_CHECKING
@@ -8,7 +9,9 @@ from typing import IO, TYPE_CHECKING
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.engine.inputs import missing_file
-from tidegate.formats.files import COPY_BUFFER
+from tidegate.formats.file_settings import options_of
+from tidegate.formats.files import COPY_BUFFER, DataFile
+from tidegate.formats.options import ReadOptions
 from tidegate.formats.source import FILE_NUMBER
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.cursors.positions import parse_position, position_of
@@ -118,9 +121,12 @@ class FileReading:
         if loaded and loaded.has_stamp(listed_file.stamp):
             return loaded.digest
         try:
-            # Unpacked, since gzip writes the time into its header.
-            with open(self.scope.inputs.file(listed_file.path).plain_path(), "rb") as stream:
-                if loaded and not (self.source.reading.get("skip_footer") or self.increment.backfill):
+            options = ReadOptions(**self.source.reading)
+            files = self.scope.inputs.files_at(listed_file.path, options)
+            has_footer = any(options_of(file, options).skip_footer for file in files)
+            # Unpacked, since gzip and zip write the time into their headers.
+            with open(_content_of(files), "rb") as stream:
+                if loaded and not (has_footer or self.increment.backfill):
                     self._note_growth(stream, name, loaded)
                     stream.seek(0)
                 digest = hashlib.file_digest(stream, "sha256").hexdigest()[:_DIGEST_DIGITS]
@@ -306,6 +312,18 @@ class FileReading:
         ranks = sorted(range(len(names)), key=by_time.__getitem__)
         version = sql("{}[{} + 1]", Sql(str(ranks)), column_named(rows, FILE_NUMBER, "object").value)
         return rows.with_columns([*rows.columns, Column(VERSION, types.INTEGER, version)])
+
+
+def _content_of(files: Sequence[DataFile]) -> str:
+    """A path to a file's unpacked bytes, or to those of an archive's members, each after its name."""
+    if len(files) == 1:
+        return files[0].plain_path()
+    with open(path := files[0].scratch_path(), "wb") as whole:
+        for file in files:
+            whole.write(f"\n{file.name.removeprefix(file.listed_name)!a}\n".encode())
+            with file.open_bytes() as stream:
+                shutil.copyfileobj(stream, whole, COPY_BUFFER)
+    return path
 
 
 def _without_numbers(rows: Relation) -> Relation:
