@@ -3,6 +3,7 @@
 import hashlib
 import json
 import random
+import re
 import string
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from support import cli, errors, failure, read, records, run, said, steps, write
 from syncing import Sync, at
 
 import tidegate
+from tidegate.connectors.errors import cannot_connect, refused
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.secrets import Secrets
 from tidegate.document.wording import shortened, shown
@@ -133,6 +135,45 @@ def test_plain_words_that_a_secret_shares_stay():
     assert Secrets(["postgres", "my-password", "orders-2026-key"]).hide_in_message(message) == message
     message = "the table 'customers' has no row of 2026-01-05"
     assert Secrets(["tablespoon9", "customers_pw", "2026-key"]).hide_in_message(message) == message
+
+
+PHRASE = "correct horse battery staple"
+
+
+@pytest.mark.parametrize(
+    ("secret", "query", "piece"),
+    [
+        (PHRASE, "SELECT {}", "battery"),
+        (PHRASE, "SELECT split_part('{}', ' ', 1)::int", "correct"),
+        (PHRASE, "SELECT split_part('{}', ' ', 2)::int", "horse"),
+        (PHRASE, "SELECT ('ann' || left('{}', 3))::int", "cor"),
+        *(
+            (secret, f"SELECT left('{{}}', {n})::date", secret[:n])
+            for secret in (PHRASE, "qz7-x")
+            for n in (1, 2, 3, 4)
+        ),
+        (PHRASE, "DO $$ BEGIN RAISE 'no key % in the vault', left('{}', 6); END $$", "correc"),
+    ],
+)
+def test_nothing_stays_of_a_secret_that_a_server_cuts_with_no_mark(new_store, secret, query, piece):
+    import psycopg
+
+    with pytest.raises(psycopg.Error) as caught:
+        new_store("postgres").sql(query.format(secret))
+    message = refused("shop", caught.value.diag.message_primary).message
+    assert Secrets([secret]).hide_in_message(message) == re.sub(rf'{piece}(?="| in the)', "***", message) != message
+
+
+def test_the_engine_shows_no_word_of_a_secret():
+    result = tidegate.run(
+        query_step("SELECT CAST(left('${SALT}', 5 + id) AS INTEGER) AS h FROM data"), {"SALT": PHRASE}
+    )
+    assert "'***'" in said(result) and "correc" not in str(result)
+
+
+def test_a_servers_own_words_and_open_names_do_not_give_a_secret_away():
+    message = cannot_connect("shop", 'FATAL: password authentication failed for user "etl" in row 3').message
+    assert Secrets(["password-1", "etl_secret", "shop-2026", "3fa9c", "forty-two"]).hide_in_message(message) == message
 
 
 HASH = "sha256('${SALT}' || email)"

@@ -29,6 +29,21 @@ _CUT_NAME_BYTES = range(60, 64)
 # MySQL's messages have room for so many characters of a name or a value.
 _CUT_LENGTHS = (32, 64, 80, 100, 128, 192, 200)
 
+# What our messages put before the words of a driver, a server or a script. Those may cut a value anywhere.
+_BEFORE_FOREIGN_TEXT = re.compile(
+    r"(?:answered|was lost|(?<!\d) failed|cannot connect to '.*?'|cannot open the catalog at \S+"
+    r"|refused (?:it|the connection)|could not be told so|no longer work|(?:Error|Exception)(?: \w+){0,3}): "
+)
+_WORD = re.compile(r"[^\W_]+")
+_VALUE_START, _VALUE_END = re.compile(r"""(?:^|['"`(\[=]|[:,] )$"""), re.compile(r"""['"`)\],;\n]|\.?$""")
+# A name that the spec states openly, and a word of a server's own sentence, would give a secret away by being hidden.
+_BEFORE_OPEN_NAME = re.compile(r"""(?i)\b(?:user|role|database) ['"]$""")
+_SERVERS_WORD = re.compile(
+    "an|a[st]|by|i[fnst]|no|o[fnr]|to|and|are|for|has|key|not|row|the|does|from|host|name|near|port|role|type|user"
+    "|with|error|fatal|input|mysql|table|token|value|access|column|denied|failed|secret|server|invalid|database"
+    "|password|postgres(?:ql)?|relation|connection"
+)
+
 Span = tuple[int, int]
 
 
@@ -42,10 +57,13 @@ class Fragments:
             form[start : start + _LONG_PIECE] for form in self._forms for start in range(len(form) - _LONG_PIECE + 1)
         }
 
-    def hide(self, text: str) -> str:
+    def hide(self, text: str, is_foreign: bool = False) -> str:
+        """With `is_foreign`, the text is another program's from its start, unless it shows where that begins."""
         folded, origins = _folded(text)
         spans = [(origins[start], origins[end - 1] + 1) for start, end in self._anywhere(folded)]
         spans += self._broken_off(text, folded, origins)
+        if (introduction := _BEFORE_FOREIGN_TEXT.search(text)) or is_foreign:
+            spans += self._in_foreign_text(text, introduction.end() if introduction else 0, folded, origins)
         dots = [found.span() for found in _DOTS.finditer(text)]
         shortest = {found.start(): _SHORT_PIECE for found in _POSSIBLE_CUT.finditer(text)}
         shortest |= dict.fromkeys([*(start for start, _ in dots), *_cuts_at_a_limit(text)], 1)
@@ -79,6 +97,26 @@ class Fragments:
                 end = origins[start + len(piece) - 1] + 1
                 if piece != form and not text[end : end + 1].isalnum() and not _may_be_a_word(piece, form):
                     yield origins[start], end
+
+    def _in_foreign_text(self, text: str, start: int, folded: str, origins: list[int]) -> Iterator[Span]:
+        """A secret's start of any length, and any word of a secret that is shown as a value."""
+        words = {word for form in self._forms for word in _WORD.findall(form) if len(word) >= _SHORT_PIECE}
+        for word in _WORD.finditer(text, start):
+            before, end = text[max(word.start() - 10, 0) : word.start()], bisect_left(origins, word.end())
+            if _BEFORE_OPEN_NAME.search(before):
+                continue
+            plain, is_last = word[0].casefold(), bool(_VALUE_END.match(text, word.end()))
+            is_value = is_last and bool(_VALUE_START.search(before))
+            if is_value and plain in words:
+                yield word.span()
+            if not is_value and _SERVERS_WORD.fullmatch(plain):
+                continue
+            for form, length in itertools.product(self._forms, range(1, _LONG_PIECE)):
+                if length <= len(form) and folded.endswith(form[:length], 0, end):
+                    # One character, or a few at the end of a word, match by chance.
+                    is_whole_word = length >= len(plain) and (length > 1 or is_value)
+                    if is_whole_word or (is_last and length >= _SHORT_PIECE):
+                        yield origins[end - length], word.end()
 
     def _before(self, cut: int, shortest: int, folded: str, origins: list[int]) -> Iterator[Span]:
         """The start of a secret just before a cut."""

@@ -23,6 +23,8 @@ _ASSIGNED_SECRET = re.compile(
 )
 # Hiding a value such as "1" would garble every message and protect nothing.
 _SHORTEST_SECRET = 4
+# Their messages are in the words of a database, a store or a reader.
+_FOREIGN_RULES = ("sql-error", "s3-error", "read-failed", "bad-database", "spark")
 
 
 def is_secret_name(name: str) -> bool:
@@ -69,10 +71,10 @@ class Secrets:
             text = text.replace(spelling, "***")
         return _URL_PASSWORD.sub(r"\1***", text)
 
-    def hide_in_message(self, text: str) -> str:
+    def hide_in_message(self, text: str, is_foreign: bool = False) -> str:
         """Also hide what is left of a secret that was cut, quoted, escaped or re-cased, by us or by a database."""
         if self._spellings:
-            text = self._fragments.hide(text)
+            text = self._fragments.hide(text, is_foreign)
         return self.hide(text)
 
     @functools.cached_property
@@ -93,7 +95,7 @@ class Secrets:
     def hide_in(self, diagnostics: Iterable[Diagnostic]) -> list[Diagnostic]:
         return [
             diagnostic._replace(
-                message=self.hide_in_message(diagnostic.message),
+                message=self.hide_in_message(diagnostic.message, diagnostic.rule in _FOREIGN_RULES),
                 hint=self.hide_in_message(diagnostic.hint),
                 summary=self.hide_in_message(diagnostic.summary),
                 source_line=_ASSIGNED_SECRET.sub(r"\1***", self.hide(diagnostic.source_line)),
