@@ -76,7 +76,7 @@ coalesce(j -> 'o' ->> 'k', j -> 1 ->> 'k', 'none'), upper(j -> 'l' ->> 1)
 extract(week FROM dt), extract(doy FROM ts), extract(isodow FROM tz), extract(isoyear FROM dt), extract(second FROM ts), date_part('month', ts)
 extract(epoch FROM ts), extract(epoch FROM tz), extract(epoch FROM dt), extract(epoch FROM ts - TIMESTAMP '2024-01-01'), date_trunc('second', ts)
 ts + INTERVAL '1 year 1 month -2 days 3 hours', dt - INTERVAL '1 month 1 day', ts + n * INTERVAL '1 month', INTERVAL '2 days' * n + dt, ts + '90 minutes'::interval
-SELECT id, tz AT TIME ZONE 'America/New_York', ts AT TIME ZONE 'America/New_York', (tz AT TIME ZONE 'Asia/Kolkata')::date FROM t WHERE id < 8
+SELECT id, tz AT TIME ZONE 'America/New_York', ts AT TIME ZONE 'America/New_York', (tz AT TIME ZONE 'Asia/Kolkata')::date FROM t WHERE id NOT IN (6, 8)
 make_date(2024, id, 28), sign(n), sign(d), sign(f), trunc(d), trunc(d, 2), power(n, 2), power(f, 2), sqrt(id), ln(id), exp(n), f::numeric(16, 2)
 SELECT b, string_agg(s, '|' ORDER BY id DESC), string_agg(DISTINCT n::text, ',' ORDER BY n::text), string_agg(s, '' ORDER BY id) FILTER (WHERE n > 2) FROM t GROUP BY b
 SELECT stddev(f), stddev_samp(f), stddev_pop(f), variance(f), var_pop(f) FILTER (WHERE b), bool_or(b), bool_and(b) FROM t

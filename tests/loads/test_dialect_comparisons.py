@@ -49,9 +49,7 @@ def own_answer(sync):
         ("postgres", "", "inet", "('9.0.0.1')", "SELECT count(*) AS x FROM raw WHERE v = '9.0.0.1/32'"),
         ("postgres", "", "jsonb", "('1.0'), ('1')", "SELECT count(DISTINCT v) AS x FROM raw"),
         ("postgres", "", 'text COLLATE "en-x-icu"', CASES, "SELECT array_agg(DISTINCT v) AS x FROM raw"),
-        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT md5(v::text) AS x FROM raw"),
-        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT v::numeric::text AS x FROM raw"),
-        ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT 'a'::text || v AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "C"', "('a')", "SELECT upper(w) AS x FROM (SELECT v || 'é' AS w FROM raw) s"),
         ("postgres", "", 'text COLLATE "C"', "('É')", "SELECT lower(v) AS x FROM raw"),
         ("postgres", "", 'text COLLATE "C"', "('É')", "SELECT v ILIKE 'é' AS x FROM raw"),
         ("postgres", "", 'text COLLATE "tr-x-icu"', "('izmir')", "SELECT upper(trim(v)) AS x FROM raw"),
@@ -96,6 +94,7 @@ def test_a_comparison_that_would_differ_stops_and_its_hints_work(new_store, kind
         ("mysql", "", "varchar(9)", PLAIN, "SELECT coalesce(v, 'none') AS x FROM raw GROUP BY 1"),
         ("postgres", "", 'text COLLATE "C"', CASES, "SELECT lower(v) AS x FROM raw"),
         ("postgres", "", 'text COLLATE "en-x-icu"', "('Zoë 😀'), ('Åsa')", "SELECT upper(v) || lower(v) AS x FROM raw"),
+        ("postgres", "", 'text COLLATE "tr-x-icu"', "('I'), ('İ')", "SELECT v ~* 'i' AS x FROM raw"),
         ("postgres", ENUM, "size", SIZES, "SELECT upper(v::text) AS x FROM raw"),
         ("postgres", "", "jsonb", """('{"a": "x"}')""", "SELECT upper(v ->> 'a') AS x FROM raw"),
         ("postgres", "", "numeric", "(1.5), (2.25)", "SELECT 'a' || round(v, 2) || v::int AS x FROM raw"),
@@ -144,6 +143,19 @@ def test_duckdbs_dialect_has_one_answer_in_both_places(new_store, native, values
     assert answers[0] == answers[1]
 
 
+@pytest.mark.parametrize("item", ["v ~* 'i'", "regexp_replace(v, 'i', '', 'i')"])
+def test_a_pattern_in_any_case_stops_under_the_systems_turkish_locale(new_store, item):
+    import psycopg
+
+    setup = "CREATE COLLATION turkish (locale = 'tr_TR.UTF-8');"
+    try:
+        sync = local_load(new_store, "postgres", setup, "text COLLATE turkish", "('I')", f"SELECT {item} AS x FROM raw")
+    except psycopg.errors.InvalidParameterValue:
+        pytest.skip("the system has no Turkish locale")
+    assert "follows a locale of its own" in sync.fail("untranslatable")
+    assert own_answer(sync) in (["False"], ["I"])
+
+
 def test_numbers_that_were_read_as_text_are_not_computed_with(new_store):
     query = "SELECT count(DISTINCT v) AS x FROM raw"
     sync = local_load(new_store, "postgres", "", "numeric", "(1.0), (1), ('NaN')", query)
@@ -153,6 +165,47 @@ def test_numbers_that_were_read_as_text_are_not_computed_with(new_store):
     sync.table = "numbers"
     sync.run()
     assert sync.rows("x") == [(1,)]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT md5(v::text) AS x FROM raw",
+        "SELECT v::numeric::text AS x FROM raw",
+        "SELECT 'a'::text || v AS x FROM raw",
+        "SELECT w::text AS x FROM (SELECT 1.25 AS w UNION SELECT * FROM raw) s",
+    ],
+)
+def test_the_text_of_a_numeric_with_no_size_is_refused(new_store, query):
+    sync = local_load(new_store, "postgres", "", "numeric", "(1.5), (2.25)", query)
+    assert "places are not fixed" in sync.fail("untranslatable")
+
+
+def test_a_quotient_of_a_numeric_with_no_size_is_exact_or_stops(new_store):
+    query = "SELECT v / 7 AS x FROM raw UNION ALL SELECT avg(v) FROM raw UNION ALL SELECT v / 100 / 3 FROM raw"
+    sync = local_load(new_store, "postgres", "", "numeric", "(10.50), (2.125), (70001)", query)
+
+    def agrees():
+        sync.run()
+        expected = sorted(map(Decimal, own_answer(sync)))
+        sync.source.sql("DROP VIEW answer")
+        return sorted(x for (x,) in sync.rows("x")) == expected
+
+    assert agrees()
+    # The zeros give this value's quotients 20 places.
+    sync.source.sql("INSERT INTO src VALUES (10.00000000000000000000)")
+    assert "give the operands a size" in sync.fail("run-failed")
+    for sync.sql in ("SELECT v::numeric(38, 18) / 7 AS x FROM raw", "SELECT round(v / 7, 9) AS x FROM raw"):
+        assert agrees()
+
+
+@pytest.mark.parametrize("dialect", ["postgres", "duckdb"])
+def test_a_union_of_stars_keeps_the_places_of_both_sides(new_store, dialect):
+    sides = (f"SELECT * FROM (SELECT v::numeric({size}) AS x FROM raw) s" for size in ("38, 0", "38, 12", "9, 2"))
+    sync = local_load(new_store, "postgres", "", "numeric(20, 12)", "(1.123456789012)", " UNION ".join(sides))
+    sync.transform_keys = {"dialect": dialect}
+    sync.run()
+    assert sorted(x for (x,) in sync.rows("x")) == sorted(map(Decimal, own_answer(sync)))
 
 
 def test_a_cast_to_numeric_keeps_every_place_or_stops(new_store):

@@ -107,3 +107,71 @@ def test_a_refresh_keeps_exact_averages(pg, new_store):
         pg.sql(f"INSERT INTO src VALUES ({number}, 'ann lee', 'small', 5)")
         assert (result := tidegate.run(file)).ok, said(result)
     assert duck.rows("dst") == [{"v": "ann lee", "x": Decimal("6.6666666666666667"), "n": 1}]
+
+
+def in_two_steps(source, target, first, second, **keys):
+    """A load through two transforms in PostgreSQL's dialect."""
+    queries = {"first": (first, "raw"), "second": (second, "first")}
+    transforms = [
+        {"id": name, "type": "sql", "dialect": "postgres", "code_ref": write(f"{name}.sql", query), "inputs": [read]}
+        for name, (query, read) in queries.items()
+    ]
+    home = "a" if target is source else "b"
+    return spec(
+        connections=[connection("a", source), *([] if target is source else [connection("b", target)])],
+        sources=[node("raw", "a", source, "src", load_mode="full")],
+        transforms=transforms,
+        targets=[node("out", home, target, "dst", **{"write_mode": "overwrite", "input": "second", **keys})],
+    )
+
+
+EUROS = "SELECT d::numeric(16, 2) / 100 AS euros, coalesce(d, 0) AS price FROM raw"
+
+
+@pytest.mark.parametrize("item", ["euros / 7", "avg(euros) / 7", "price::text"])
+def test_places_that_vary_are_known_to_the_next_transform(pg, new_store, item):
+    file = in_two_steps(pg, new_store("duckdb"), EUROS, f"SELECT\n  {item} AS x FROM first")
+    assert errors(file, connect=True) == [("untranslatable", "second.sql", 2)]
+
+
+@pytest.mark.parametrize("write_mode", ["overwrite", "view"])
+def test_places_that_vary_are_no_obstacle_inside_postgresql(pg, write_mode):
+    result = tidegate.run(in_two_steps(pg, pg, EUROS, "SELECT euros / 7 AS x FROM first", write_mode=write_mode))
+    assert result.ok, said(result)
+    assert pg.rows("dst") == [{"x": Decimal("0.01428571428571428571")}]
+
+
+def test_a_check_in_its_targets_dialect_may_divide_as_it_likes(pg):
+    query = "SELECT * FROM (SELECT id / 7.0 AS share, id FROM out) s WHERE share / id > id"
+    checks = [{"type": "sql", "dialect": "postgres", "code_ref": write("check.sql", query)}]
+    result = tidegate.run(chain(pg, "SELECT id, v AS name FROM raw", checks=checks))
+    assert result.ok, said(result)
+
+
+def test_a_renamed_column_keeps_its_locale(pg, new_store):
+    pg.sql("""ALTER TABLE src ALTER v TYPE text COLLATE "tr-x-icu"; UPDATE src SET v = 'izmir'""")
+    file = in_two_steps(
+        pg, new_store("duckdb"), "SELECT trim(v) AS city FROM raw", "SELECT upper(city) AS x FROM first"
+    )
+    assert "makes 'İ' of 'i' there" in said(tidegate.run(file))
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT upper('é') AS x FROM first",
+        "SELECT 'É' ILIKE 'é' AS x FROM first",
+        "SELECT lower(w) AS x FROM first, (VALUES ('a'), ('É')) AS t(w)",
+    ],
+)
+def test_a_literal_goes_by_the_locale_of_the_database(pg, new_store, query):
+    import psycopg
+
+    target = new_store("duckdb")
+    assert tidegate.run(in_two_steps(pg, target, "SELECT id FROM raw", query)).ok
+    pg.sql(f"CREATE DATABASE {pg.name} TEMPLATE template0 LOCALE 'C'")
+    pg.config = {"url": pg.config["url"].removesuffix("postgres") + pg.name}
+    with psycopg.connect(pg.config["url"]) as plain_c:
+        plain_c.execute(f"CREATE SCHEMA {pg.name}; CREATE TABLE {pg.name}.src AS SELECT 1 AS id")
+    result = tidegate.run(in_two_steps(pg, target, "SELECT id FROM raw", query))
+    assert "the database follows a locale of its own" in said(result)

@@ -16,6 +16,8 @@ from tidegate.plan.sql import fresh_name
 from tidegate.sql.translate import from_duckdb, to_duckdb, with_tables
 from tidegate.sql.translate.with_types import typed_to_duckdb
 
+WHOLE = "SELECT n AS x FROM t"
+
 
 def plain(value):
     if isinstance(value, float):
@@ -122,10 +124,92 @@ def test_decimals_keep_their_places(pair):
         "SELECT id, d = '2.5004', d > '2.4996', d IN ('2.5004', '1'), coalesce(d, '0.00049') FROM t",
         "SELECT id, trunc(d, 5)::text, sign(d)::text, extract(epoch FROM dt)::text FROM t",
         f"WITH a AS ({twice}), b AS (SELECT x FROM a UNION SELECT x FROM a) SELECT x::text FROM b",
-        "SELECT d / 2, d / 2 / 3, avg(n) / 3 FROM t GROUP BY 1",
+        "SELECT d / 2, round(d / 2 / 3, 9), avg(n) / 3 FROM t GROUP BY 1",
         "SELECT d::text FROM (SELECT * FROM t UNION ALL SELECT * FROM t) s",
     ]
     assert_same(pair.from_postgres, queries)
+
+
+EUROS = "WITH o AS (SELECT id, n, big::numeric(16, 2) / 100 AS euros, d / 7 AS share FROM t)"
+
+
+def fill_with_numbers(pair, count):
+    chance = random.Random(4)
+
+    def number(digits):
+        return chance.choice((-1, 1)) * chance.randrange(1, 10 ** chance.randint(1, digits) + 1)
+
+    rows = [
+        (i, number(3), number(8), Decimal(number(8)) / 1000, number(7) / 64, f"{number(6)}.5{'0' * (i % 22)}")
+        for i in range(count)
+    ]
+    pair.fill(rows, ("id", "n", "big", "d", "f", "s"))
+
+
+def test_random_quotients_of_quotients_agree_in_every_digit(pair):
+    fill_with_numbers(pair, 400)
+    queries = [
+        "SELECT id % 9, avg(d / n), sum(big / 100.0) / count(*), avg(big / 3.0) FILTER (WHERE n > 0) FROM t GROUP BY 1",
+        "SELECT id, (d / n + 9999) / 7, abs(big / 3.0) * 100 / n, avg(d / n) OVER (ORDER BY id ROWS 2 PRECEDING)"
+        " FROM t",
+        "SELECT id, s::numeric * 2 / 7, f::numeric / 7, coalesce(d, 1) / n, greatest(d, n) / 3 / 7 FROM t",
+        f"{EUROS} SELECT id, euros / 1000, round(euros / n, 2), round(100 * (share / euros - 1), 1) FROM o",
+        f"{EUROS} SELECT id, (share / n)::numeric(16, 2), floor(share / n), euros::numeric(16, 2) / n FROM o",
+        f"{EUROS} SELECT id % 9, round(avg(euros), 2), round(stddev(euros), 2) FROM o WHERE euros / n > 0.5 GROUP BY 1",
+    ]
+    assert_same(pair.from_postgres, queries)
+
+
+@pytest.mark.parametrize("item", ["share / n", "avg(euros)", "sum(euros) / sum(n)", "stddev(euros)"])
+def test_a_quotient_of_unknown_places_is_refused_and_its_hints_work(pair, item):
+    fill_with_numbers(pair, 20)
+    with pytest.raises(Mistake, match="whose places vary") as raised:
+        typed_to_duckdb(f"{EUROS}\nSELECT {item} FROM o", "postgres", {"t": COLUMNS})
+    assert raised.value.line == 2 and "round(a / b, 2)" in raised.value.hint
+    sized = re.sub("share|euros", r"\g<0>::numeric(16, 2)", item)
+    assert_same(pair.from_postgres, [f"{EUROS} SELECT round({item}, 2), {sized} FROM o"])
+
+
+def test_a_rounding_that_the_unknown_places_decide_stops(pair):
+    pair.fill([(1, 100)], ("id", "big"))
+    query = f"{EUROS} SELECT round(euros / 7 * 3.5) FROM o"
+    with pytest.raises(duckdb.Error, match="give the operands a size"):
+        pair.from_postgres(query)
+    assert_same(pair.from_postgres, [query.replace("euros / 7", "euros::numeric(38, 18) / 7")])
+
+
+def test_a_time_is_rounded_to_microseconds(pair):
+    chance = random.Random(5)
+    fractions = ["9999995", "9999994", "0000005", "0000015", *(str(chance.randrange(10**8, 10**9)) for _ in range(30))]
+    casts = ", ".join(f"'2024-12-31 23:59:59.{digits}'::timestamp" for digits in fractions)
+    late = "'2024-01-31 23:59:59.9999986'"
+    queries = [
+        f"SELECT {casts}, TIMESTAMPTZ '2024-12-31 23:59:59.9999996+02', '2024-12-31 23:59:59.9999996'::date",
+        f"SELECT id, ts = {late}, tz > {late}, ts IN ({late}), coalesce(ts, {late}), s = {late} FROM t",
+    ]
+    assert_same(pair.from_postgres, queries)
+
+
+@pytest.mark.parametrize("dialect", ["mysql", "bigquery"])
+def test_a_time_that_other_databases_round_or_cut_is_refused(dialect):
+    with pytest.raises(Mistake, match="more than 6 digits"):
+        typed_to_duckdb("SELECT id FROM t WHERE ts > '2024-01-31 23:59:59.9999986'", dialect, {"t": COLUMNS})
+
+
+@pytest.mark.parametrize("column", ["ts", "tz"])
+def test_a_zone_stops_at_a_time_before_1970_and_its_hint_works(pair, column):
+    import psycopg
+
+    # In some tables Oslo has the history of Berlin, which had no summer time then.
+    pair.fill([(1, "1960-07-01"), (2, "1970-01-01"), (3, None)], ("id", column))
+    moved = f"{column} AT TIME ZONE 'Europe/Oslo'"
+    with pytest.raises(duckdb.Error, match="before 1970"):
+        pair.from_postgres(f"SELECT {moved} FROM t")
+    with pytest.raises(psycopg.Error, match="before 1970"):
+        pair.to_postgres(f"SELECT {moved} FROM t")
+    kept_out = [f"SELECT CASE WHEN {column} >= '1970-01-01' THEN {moved} END, {column} AT TIME ZONE 'UTC' FROM t"]
+    assert_same(pair.from_postgres, kept_out)
+    assert_same(pair.to_postgres, kept_out)
 
 
 def test_a_union_with_an_uncast_string_is_refused():
@@ -231,6 +315,8 @@ def test_without_types_an_exact_quotient_stops_and_is_no_float(pair):
         ("(SELECT x::text FROM (SELECT greatest(d, 0) AS x FROM t) s)", "places are not fixed"),
         ("(SELECT max(x::text) FROM (SELECT n AS x FROM t UNION ALL SELECT d FROM t) s)", "places are not fixed"),
         ("(SELECT max(x::text) FROM (VALUES (1.5), (2.25)) AS v(x))", "places are not fixed"),
+        (f"(SELECT max(x::text) FROM ({WHOLE} UNION SELECT * FROM (SELECT d FROM t) b) s)", "places are not fixed"),
+        (f"(SELECT max(x::text) FROM (SELECT * FROM ({WHOLE}) a UNION SELECT d FROM t) s)", "places are not fixed"),
         ("(j ->> 'n')::numeric::text", "places are not fixed"),
         ("(ts - tz) * 1.5", "anything but a whole number"),
         ("s::jsonb = '[1, 2]'", "a cast to jsonb"),

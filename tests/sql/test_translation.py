@@ -12,7 +12,7 @@ from translation_cases import COMMON, DOCUMENTED, READ, WRITTEN, cases
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.sql.translate import from_duckdb, operands, to_duckdb, with_tables, with_types
-from tidegate.sql.translate.forms import FORMS
+from tidegate.sql.translate.forms import FORMS, ODD_LETTERS
 from tidegate.sql.translate.spelling import SqlWriter
 from tidegate.sql.translate.with_types import typed_to_duckdb
 from tidegate.sql.translate.writers import duckdb_writer, writer
@@ -73,6 +73,20 @@ def test_other_sql_gives_the_same_rows_in_duckdb(connect, dialect):
     assert not (report := "\n".join(found)), report
 
 
+@pytest.mark.parametrize("dialect", ["postgres", "mysql"])
+def test_each_letter_has_the_same_case_elsewhere_or_stops(connect, dialect):
+    duck, other = connect("duckdb"), connect(dialect)
+    cased = [letter for letter in map(chr, range(0x80, 0x20000)) if letter.lower() != letter.upper()]
+    sure = " ".join(f"a{letter}" for letter in cased if not re.match(ODD_LETTERS, letter))
+    query = f"SELECT upper('{sure}'), lower('{sure}')"
+    [here], [there] = duck.rows(query), other.rows(from_duckdb(query, dialect, {}))
+    assert [
+        pair for pair in zip(" ".join(here).split(), " ".join(there).split(), strict=True) if len({*pair}) > 1
+    ] == []
+    with pytest.raises(Exception, match="met a letter whose case differs"):
+        other.rows(from_duckdb("SELECT upper('ǆ ﬁ ⱥ')", dialect, {}))
+
+
 def test_bigquery_sql_gives_the_documented_rows_in_duckdb(connect):
     duck = connect("duckdb")
     assert [duck.rows(to_duckdb(query, "bigquery"))[0] for query in DOCUMENTED] == list(DOCUMENTED.values())
@@ -94,7 +108,7 @@ def test_bigquery_sql_is_valid():
 def uncached():
     """A translation that another test has made would not be made again."""
     to_duckdb.cache_clear()
-    with_types._translated.cache_clear()
+    with_types._translation.cache_clear()
 
 
 @pytest.fixture

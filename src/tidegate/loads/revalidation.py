@@ -85,4 +85,4 @@ def _sql_of(item: Transform | TargetCheck) -> Hashable:
 
 
 def _columns_of(rows: Relation) -> Hashable:
-    return tuple((c.name, c.type, c.doubt, c.is_guessed_text, c.is_guessed_number) for c in rows.columns)
+    return tuple((c.name, c.type, c.doubt, c.is_guessed_text, c.is_guessed_number, c.places) for c in rows.columns)

@@ -20,7 +20,7 @@ from tidegate.formats.source import FileSource
 from tidegate.loads.connections import Connections
 from tidegate.plan import names, types
 from tidegate.plan.loads import Code, Loads, Node, Site, Source, Target, TargetCheck, Transform
-from tidegate.plan.relation import Column, Relation
+from tidegate.plan.relation import UNSIZED, Column, Relation
 from tidegate.plan.sql import Slot, Sql, cast
 from tidegate.plan.stages import Select
 from tidegate.sql import tree
@@ -103,7 +103,7 @@ class NodeLowering(EngineScope[Site]):
                 # The engine has the better message for an unknown name.
                 self._duckdb_rows(code, inputs)
             raise
-        return self._duckdb_rows(typed, inputs)
+        return with_own_places(self._duckdb_rows(typed, inputs), code, inputs)
 
     def _duckdb_rows(self, code: Code, inputs: dict[str, Relation]) -> Relation:
         query, root = self.parsed(code)
@@ -124,6 +124,23 @@ def typed_code(code: Code, tables: Mapping[str, Iterable[StoredColumn | Column]]
     from tidegate.sql.translate.with_types import typed_to_duckdb
 
     return code._replace(text=typed_to_duckdb(code.original, code.dialect, tables), dialect="duckdb", original="")
+
+
+def with_own_places(rows: Relation, code: Code, inputs: Mapping[str, Relation]) -> Relation:
+    """Marks the decimals of some SQL's result whose places vary in PostgreSQL, for the SQL that reads them."""
+    if code.dialect != "postgres" or code.refusal:
+        return rows
+    from tidegate.sql.translate.with_types import typed_translation
+
+    found = typed_translation(code.original, code.dialect, {name: each.columns for name, each in inputs.items()})
+    pairs = zip(found.columns or (), found.places, strict=False)
+    varying = {name: places for (name, _), places in pairs if places and not places.is_fixed}
+    return rows.with_columns(c._replace(places=varying.get(c.name)) for c in rows.columns) if varying else rows
+
+
+def as_in_a_table(rows: Relation) -> Relation:
+    """A table that the local engine fills gives each decimal the places of its column."""
+    return rows.with_columns(column._replace(places=None) for column in rows.columns)
 
 
 def with_null_columns(rows: Relation, wanted: Iterable[str]) -> Relation:
@@ -158,7 +175,7 @@ def without_rows(columns: Iterable[StoredColumn | Column]) -> Relation:
     for column in columns:
         slot, (kind, null) = Slot(), _typed_null(column.type)
         values[slot] = null
-        blanks.append(Column(column.name, kind, slot.sql))
+        blanks.append(Column(column.name, kind, slot.sql, places=UNSIZED if column.type == types.ANY_DECIMAL else None))
     return Relation(Select((), Sql("WHERE false"), values), tuple(blanks))
 
 

@@ -17,6 +17,7 @@ from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
 from tidegate.loads.binding_order import levels, writers_first
 from tidegate.loads.changes.lost_columns import may_lose_columns
+from tidegate.loads.checks.binding import bind_check
 from tidegate.loads.checks.queries import Table, check_queries
 from tidegate.loads.connections import Connections
 from tidegate.loads.cursors.positions import position_of
@@ -381,7 +382,7 @@ class SpecValidator(NodeLowering):
 
             refuse_own_columns(given)
         if check.code and is_bound and check.code.text and not check.code.refusal:
-            self.sql_rows(check.code, known)
+            bind_check(self, check.code, target, known)
         tables: dict[str, Table] = {
             name.lower(): (f"_{index}", rows and [StoredColumn(c.name, c.type) for c in rows.columns])
             for index, (name, rows) in enumerate(read.items())

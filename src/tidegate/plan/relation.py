@@ -24,6 +24,19 @@ class Doubt(NamedTuple):
     remedy: str
 
 
+class Places(NamedTuple):
+    """How many places a column's decimals have in PostgreSQL, which keeps that count with each value."""
+
+    # None if no limit is known.
+    most: int | None
+    # Whether every value has that many.
+    is_fixed: bool = False
+
+
+# Those of a `numeric` with no size, until its values are read.
+UNSIZED = Places(0)
+
+
 class Column(NamedTuple):
     """A name and a type, with SQL for the typed value and, where there is one, for the original text."""
 
@@ -47,6 +60,8 @@ class Column(NamedTuple):
     borrows_mark: bool = False
     # For a number that SQL gave, or text that it made of one: finds the cells that it may be a copy of.
     originals: "Callable[[], list[Cells]] | None" = None
+    # For decimals whose places vary in PostgreSQL, and so are not those of the type.
+    places: Places | None = None
 
 
 class Relation(NamedTuple):

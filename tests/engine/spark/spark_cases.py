@@ -92,7 +92,7 @@ strftime(ts, '%Y-%m-%d %H:%M:%S.%f %y %-d/%-m %I%p %-I %-H %-M %-S %g {0}'''), s
 SELECT s, try_strptime(s, '%d/%m/%Y'), try_strptime(s, '%d/%m/%y'), try_strptime(s, '%Y%m%d'), try_strptime(s, ['%d %b %Y', '%d %B %Y']), try_strptime(s, '%b %-d, %Y %I:%M %p'), try_strptime(s, '%m/%d/%Y %T.%f'), try_strptime(s, '%d/%m/%Y %z'), try_strptime(s, '%a %d') FROM moments
 yearweek(dt), day(ts - TIMESTAMP '2024-02-01'), extract(hour FROM ts - TIMESTAMP '2024-02-01'), minute(ts - dt), second(TIMESTAMP '2024-02-01' - ts), year(to_months(-7 * id::INT)), month(to_months(-7 * id::INT))
 SELECT id, time_bucket(INTERVAL 15 MINUTE, ts), time_bucket(INTERVAL '1 week', dt), time_bucket(INTERVAL 5 HOUR, tz), time_bucket(INTERVAL 3 DAY, tz), time_bucket(INTERVAL 5 MONTH, ts), time_bucket(INTERVAL 1 YEAR, dt), time_bucket(INTERVAL 2 MONTH, tz), time_bucket(INTERVAL 7 HOUR, dt) FROM t WHERE year(dt) > 1
-ts + INTERVAL (id) WEEK * 2, ts + -INTERVAL (id) QUARTER, ts + (INTERVAL (id) YEAR - INTERVAL (id) MINUTE), ts + INTERVAL (id) HOUR, weekday(dt), weekofyear(ts), today() > dt, transaction_timestamp() > tz, tz AT TIME ZONE 'Europe/Paris', tz AT TIME ZONE 'America/New_York', ts AT TIME ZONE 'UTC', datepart('dow', ts), datepart('epoch', tz), datediff('day', dt, dt + 1), datetrunc('day', ts)
+ts + INTERVAL (id) WEEK * 2, ts + -INTERVAL (id) QUARTER, ts + (INTERVAL (id) YEAR - INTERVAL (id) MINUTE), ts + INTERVAL (id) HOUR, weekday(dt), weekofyear(ts), today() > dt, transaction_timestamp() > tz, if(tz >= '1970-01-01', tz AT TIME ZONE 'Europe/Paris', NULL), if(tz >= '1970-01-01', tz AT TIME ZONE 'America/New_York', NULL), ts AT TIME ZONE 'UTC', datepart('dow', ts), datepart('epoch', tz), datediff('day', dt, dt + 1), datetrunc('day', ts)
 """
 
 AGGREGATES = r"""

@@ -194,6 +194,20 @@ def test_text_that_only_duckdb_can_read_stops_the_run(session):
 
 
 @pytest.mark.spark
+@pytest.mark.parametrize(
+    ("item", "text", "named"),
+    [
+        ("TRY_CAST(s AS DECIMAL(9, 2))", "1e-40000", "cannot read"),
+        ("TRY_CAST(s AS INTEGER)", "1e-40000", "cannot read"),
+        ("s::TIMESTAMPTZ AT TIME ZONE 'Europe/Oslo'", "1960-07-01", "before 1970"),
+    ],
+)
+def test_a_value_that_the_engines_read_differently_stops_the_run(session, item, text, named):
+    with pytest.raises(QueryFailed, match=named):
+        on_spark(session, f"SELECT {item} FROM (VALUES ('{text}')) v(s)")
+
+
+@pytest.mark.spark
 def test_computing_with_an_infinite_date_stops_the_run(session):
     with pytest.raises(QueryFailed, match="infinite date"):
         on_spark(session, "SELECT year(dt) FROM endless")

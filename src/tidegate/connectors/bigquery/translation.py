@@ -3,9 +3,11 @@
 import re
 
 from tidegate.connectors.bigquery.dialect import GoogleSql
-from tidegate.sql.translate.forms import GROUPS, PERIODS, ROUNDED_FLOAT, STEPS
+from tidegate.sql.translate.forms import GROUPS, ODD_CASE, ODD_LETTERS, PERIODS, ROUNDED_FLOAT, STEPS
 from tidegate.sql.translate.patterns import escaped
 from tidegate.sql.translate.spelling import SqlWriter
+
+_WITH_SURE_CASE = f"IF(REGEXP_CONTAINS({{0}}, '{ODD_LETTERS}'), ERROR('{ODD_CASE}'), {{0}})"
 
 
 def _as_regex(pattern: str) -> str:
@@ -34,7 +36,8 @@ WRITER = SqlWriter(
         "to_decimal": "ROUND(CAST({0} AS BIGNUMERIC), {2})",
         "to_text": "CAST({0} AS STRING)",
         "to_timestamp": "CAST({0} AS DATETIME)",
-        "upper": "UPPER(REPLACE({0}, 'ß', 'ẞ'))",
+        "upper": f"UPPER(REPLACE({_WITH_SURE_CASE}, 'ß', 'ẞ'))",
+        "lower": f"LOWER(REPLACE({_WITH_SURE_CASE}, 'Σ', 'σ'))",
         "like": "REGEXP_CONTAINS({0}, {1})",
         "search": "REGEXP_CONTAINS({0}, {1})",
         "now": "DATETIME(CURRENT_TIMESTAMP(), 'UTC')",

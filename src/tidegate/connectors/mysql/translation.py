@@ -1,13 +1,17 @@
 """MySQL 8 and MariaDB."""
 
 from tidegate.connectors.mysql.dialect import MySqlDialect
-from tidegate.sql.translate.forms import ROUNDED_FLOAT, SPACES, STEPS
+from tidegate.sql.translate.forms import ODD_CASE, ODD_LETTERS, ROUNDED_FLOAT, SPACES, STEPS
 from tidegate.sql.translate.spelling import SqlWriter
 
 # The two name their exact collation differently, and each runs only its own comment.
 _EXACT = "(CONVERT({0} USING utf8mb4) /*M! COLLATE utf8mb4_nopad_bin */ /*!80017 COLLATE utf8mb4_0900_bin */)"
 # A division by zero would be NULL and pass any check, so it overflows instead.
 _NONZERO = "CASE WHEN {1} = 0 AND {0} IS NOT NULL THEN 9223372036854775807 + ({1} = 0) ELSE {1} END"
+# The message of an overflow shows its expression, and so the reason.
+_WITH_SURE_CASE = (
+    f"LEFT({{0}}, IF({{0}} REGEXP '{ODD_LETTERS}', LENGTH(CONCAT('{ODD_CASE}', {{0}})) + 9223372036854775807, 1 << 30))"
+)
 _LEADING, _TRAILING = f"^[{SPACES}]+", rf"[{SPACES}]+\\z"
 _STARTS = {"year": "%Y-01-01", "month": "%Y-%m-01", "day": "%Y-%m-%d", "hour": "%Y-%m-%d %H:00:00"}
 _STARTS["minute"] = "%Y-%m-%d %H:%i:00"
@@ -31,7 +35,8 @@ WRITER = SqlWriter(
         "to_timestamp": "CAST({0} AS DATETIME(6))",
         "join": "CONCAT({0}, {1})",
         "length": "CHAR_LENGTH({0})",
-        "upper": "UPPER(REPLACE({0}, 'ß', 'ẞ'))",
+        "upper": f"UPPER(REPLACE({_WITH_SURE_CASE}, 'ß', 'ẞ'))",
+        "lower": f"LOWER({_WITH_SURE_CASE})",
         "trim": f"REGEXP_REPLACE({{0}}, '{_LEADING}|{_TRAILING}', '')",
         "ltrim": f"REGEXP_REPLACE({{0}}, '{_LEADING}', '')",
         "rtrim": f"REGEXP_REPLACE({{0}}, '{_TRAILING}', '')",

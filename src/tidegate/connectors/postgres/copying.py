@@ -64,7 +64,9 @@ def copy_out(
     # This process decodes the server's values, whichever engine goes on with them.
     decoded = server.database.table(FileTable(f"(SELECT {listed} FROM {copy})"))
     rows = relation_of(server.database, f"FROM {decoded}", [column.name for column in columns])
-    return rows.with_columns(c._replace(doubt=doubt) for c, (_, doubt) in zip(rows.columns, received, strict=True))
+    places = (values.own_places(server.database, copy, *pair) for pair in zip(cells, columns, strict=True))
+    found = zip(rows.columns, received, places, strict=True)
+    return rows.with_columns(column._replace(doubt=doubt, places=own) for column, (_, doubt), own in found)
 
 
 def copy_in(server: "Postgres", table: str, rows: Rows) -> int:

@@ -1,6 +1,6 @@
 """What PostgreSQL's operations mean in DuckDB."""
 
-from tidegate.sql.translate.forms import MORE_FIELDS, SPREADS, TRIMS
+from tidegate.sql.translate.forms import BEFORE_1970, MORE_FIELDS, SPREADS, TRIMS
 from tidegate.sql.translate.source_forms import (
     EXACT_TYPES,
     KEEPS_SHARP_S,
@@ -186,6 +186,7 @@ _TIMES = {
     "parse_time text text": "CAST(STRPTIME({0}, {1}) AS TIMESTAMPTZ)",
     "from_epoch number": "TO_TIMESTAMP({0})",
     "make_date integer integer integer": "MAKE_DATE({0}, {1}, {2})",
+    "since_1970 time": f"CASE WHEN {{0}} < '1970-01-01' AND ISFINITE({{0}}) THEN {stop(BEFORE_1970)} ELSE {{0}} END",
     **dict.fromkeys(("in_zone instant text", "in_zone timestamp text"), "TIMEZONE({1}, {0})"),
     "series time time interval": "UNNEST(GENERATE_SERIES({0}, {1}, {2}))",
 }

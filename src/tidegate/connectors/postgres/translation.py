@@ -1,7 +1,17 @@
 """PostgreSQL."""
 
 from tidegate.connectors.postgres.dialect import PostgresDialect
-from tidegate.sql.translate.forms import FIELDS, MORE_FIELDS, ROUNDED_FLOAT, SPACES, SPREADS, STEPS
+from tidegate.sql.translate.forms import (
+    BEFORE_1970,
+    FIELDS,
+    MORE_FIELDS,
+    ODD_CASE,
+    ODD_LETTERS,
+    ROUNDED_FLOAT,
+    SPACES,
+    SPREADS,
+    STEPS,
+)
 from tidegate.sql.translate.spelling import SqlWriter
 
 _FLOAT = "CAST({0} AS DOUBLE PRECISION)"
@@ -22,12 +32,19 @@ _JSON_TEXT = (
 )
 
 
+def _stop(reason: str, kind: str) -> str:
+    """The value is in it so that the planner does not work it out beforehand."""
+    return f"CAST(CAST(CAST('{reason}' || LEFT(CAST({{0}} AS TEXT), 0) AS INTEGER) AS TEXT) AS {kind})"
+
+
 def _in_case(name: str, value: str) -> str:
-    """The C collation knows the case of ASCII letters only. So may the database's own, and then the query stops."""
-    stop = "CAST(CAST('this database has no case for letters outside ASCII' || LEFT({0}, 0) AS INTEGER) AS TEXT)"
+    """The C collation knows the case of ASCII letters only. The query stops if the database's own is not Unicode's."""
+    no_case = _stop("this database has no case for letters outside ASCII, or one of its own", "TEXT")
     return (
-        f"((CASE WHEN OCTET_LENGTH({{0}}) = LENGTH({{0}}) THEN {name}({{0}} COLLATE \"C\") WHEN UPPER('éi') = 'ÉI'"
-        f' THEN {name}({value} COLLATE "default") COLLATE "C" ELSE {stop} END) COLLATE "C")'
+        f'((CASE WHEN OCTET_LENGTH({{0}}) = LENGTH({{0}}) THEN {name}({{0}} COLLATE "C")'
+        f" WHEN {{0}} ~ '{ODD_LETTERS}' THEN {_stop(ODD_CASE, 'TEXT')}"
+        f" WHEN UPPER('éiά') || LOWER('Ì') = 'ÉIΆì' THEN {name}({value}"
+        f' COLLATE "default") COLLATE "C" ELSE {no_case} END) COLLATE "C")'
     )
 
 
@@ -57,6 +74,10 @@ _ONLY_HERE = {
     "start_of_second time": "DATE_TRUNC('second', {0})",
     "format_time day text": f"CASE WHEN ISFINITE({{0}}) THEN TO_CHAR({{0}}, {{1}}) ELSE {_TEXT} END",
     "make_date integer integer integer": "MAKE_DATE(CAST({0} AS INTEGER), CAST({1} AS INTEGER), CAST({2} AS INTEGER))",
+    "since_1970 time": (
+        f"CASE WHEN {{0}} < TIMESTAMP '1970-01-01' AND ISFINITE({{0}})"
+        f" THEN {_stop(BEFORE_1970, 'TIMESTAMP')} ELSE {{0}} END"
+    ),
     "in_zone instant text": "TIMEZONE({1}, TIMEZONE('UTC', {0}))",
     "in_zone timestamp text": "TIMEZONE('UTC', TIMEZONE({1}, {0}))",
     "series integer integer integer": "GENERATE_SERIES(CAST({0} AS BIGINT), {1}, {2})",
@@ -81,7 +102,7 @@ WRITER = SqlWriter(
         "to_text integer": _TEXT,
         "to_text date": """(TO_CHAR({0}, 'YYYY-MM-DD') COLLATE "C")""",
         "upper": _in_case("UPPER", "REPLACE({0}, 'ß', 'ẞ')"),
-        "lower": _in_case("LOWER", "{0}"),
+        "lower": _in_case("LOWER", "REPLACE({0}, 'Σ', 'σ')"),
         "trim": f"BTRIM({{0}}, '{SPACES}')",
         "search": "({0} ~ {1})",
         **{f"plus_{unit}": f"({{0}} + {{1}} * INTERVAL '1 {unit}')" for unit in STEPS},

@@ -8,6 +8,7 @@ from tidegate.connectors.postgres.dialect import PostgresDialect, bare, base_of
 from tidegate.document.wording import shown
 from tidegate.plan import types
 from tidegate.plan.database import Database
+from tidegate.plan.relation import Places
 from tidegate.plan.sql import quoted, string
 
 _BINARY = (
@@ -91,6 +92,14 @@ def received(database: Database, table: str, cell: str, column: StoredColumn) ->
     if is_list and element in _TIMES:
         value = f"list_transform({value}, lambda item: {_before_christ('item')})"
     return f"CAST({value} AS {element}[])" if is_list else f"CAST({value} AS {element})", None
+
+
+def own_places(database: Database, table: str, cell: str, column: StoredColumn) -> Places | None:
+    """For a `numeric` with no size: the most places that its values have, with the zeros that end them."""
+    if column.type != types.ANY_DECIMAL:
+        return None
+    [(most,)] = database.rows(f"SELECT max(length(split_part({cell}, '.', 2))) FROM {table}")
+    return Places(most or 0)
 
 
 def _time(cell: str, column: StoredColumn) -> str:

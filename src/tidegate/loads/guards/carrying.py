@@ -71,7 +71,8 @@ def carried(scope: NodeLowering, code: Code, inputs: Mapping[str, Relation], pla
     before = traced_columns(scope, code, {name: without_version(item) for name, item in inputs.items()}, plain.names)
     after = traced_columns(scope, rewritten, inputs, rows.names)
     if before and after and all(traced.origins == after[name].origins for name, traced in before.items()):
-        return rows
+        places = {column.name: column.places for column in plain.columns}
+        return rows.with_columns(column._replace(places=places.get(column.name)) for column in rows.columns)
     return None
 
 

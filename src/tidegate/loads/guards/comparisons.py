@@ -4,7 +4,7 @@ The engine holds an enum, an address or a collated text as plain text, which it 
 """
 
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -107,7 +107,7 @@ def _is_special(column: StoredColumn, dialect: str) -> bool:
         return True
     if dialect != "postgres":
         return False
-    return _is_opaque(column) or _key_for(column, dialect) is not None or _type_of(column) in ("money", "numeric")
+    return _is_opaque(column) or _key_for(column, dialect) is not None or _type_of(column) == "money"
 
 
 def _is_opaque(column: StoredColumn) -> bool:
@@ -128,20 +128,6 @@ def _key_for(column: StoredColumn, dialect: str) -> str | None:
     if dialect == "postgres" and _type_of(column) == "jsonb":
         return _WITHOUT_TRAILING_ZEROS
     return _WITHOUT_CASE if dialect == "postgres" and _type_of(column).endswith("citext") else None
-
-
-def _spells_places(node: "exp.Expr", names: Container[str]) -> bool:
-    """Whether it makes text of one of these columns, with places that the query has not fixed."""
-    from sqlglot import exp
-
-    def fixes_places(part: "exp.Expr") -> bool:
-        is_cast = isinstance(part, exp.Cast) and bool(part.to.expressions or not part.to.is_type("decimal"))
-        return part is not node and (is_cast or isinstance(part, exp.Round | exp.Trunc | exp.Predicate))
-
-    is_cast = isinstance(node, exp.Cast) and node.to.is_type(*exp.DataType.TEXT_TYPES)
-    if not (is_cast or isinstance(node, exp.DPipe | exp.Concat | exp.ConcatWs)):
-        return False
-    return any(isinstance(part, exp.Column) and part.name.lower() in names for part in node.walk(prune=fixes_places))
 
 
 @dataclass
@@ -179,9 +165,6 @@ class _Judge:
             return "money is rounded at each step" if use.node.key in ("mul", "div") else None
         if _type_of(column) == "bpchar" and self._has_value_like("ends_with(v, ' ')"):
             return "it overlooks the spaces that some values end with"
-        if self.dialect == "postgres" and _type_of(column) == "numeric":
-            is_spelt = _spells_places(use.node, {name for name, own in self.uses.origins.items() if own == use.name})
-            return "each value has its own number of places there: round it" if is_spelt else None
         if self.dialect == "postgres" and _is_opaque(column):
             has_literal = any(leaf.key != "column" for each in use.operands for leaf in self.uses.alternatives(each))
             is_by_text = use.kind == "equality" and not has_literal

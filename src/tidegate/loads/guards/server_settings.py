@@ -16,11 +16,18 @@ from tidegate.plan.relation import Relation
 from tidegate.plan.sql import string
 
 if TYPE_CHECKING:
+    from sqlglot import exp
+
     from tidegate.connectors.sql_database import SqlDatabase
+    from tidegate.sql.translate.uses import Uses
 
 # What MySQL adds by default, and so what the translation adds.
 _MYSQL_MORE_PLACES = 4
-_CASE_FUNCTIONS = {"upper": "upper", "lower": "lower", "ilike": "lower"}
+# For each collation: its database, and SQL for a null that has it.
+_Collations = list[tuple["SqlDatabase", str]]
+_CASE_FUNCTIONS = {"upper": "upper({})", "lower": "lower({})", "ilike": "lower({})"}
+# A regular expression needs the other case of its own letters only, and those are in ASCII.
+_IN_ANY_CASE = "regexp_replace({}, 'i', '', 'gi')"
 
 
 def refuse_other_settings(scope: NodeLowering, transform: Transform, inputs: Mapping[str, Relation]) -> None:
@@ -31,21 +38,61 @@ def refuse_other_settings(scope: NodeLowering, transform: Transform, inputs: Map
         return
     from sqlglot import exp
 
-    from tidegate.sql.translate.uses import TEXT_IN, Uses
+    from tidegate.sql.translate.uses import Uses
 
     names = {c.name.lower() for rows in inputs.values() for c in rows.columns if c.type in (types.TEXT, types.JSON)}
     uses = Uses(text, dialect, names)
     if dialect == "mysql" and uses.query.find(exp.Div, exp.Avg):
         for table in tables:
             _refuse_other_places(_database_of(scope, table))
-    written: dict[tuple[str, str], str] = {}
+    _refuse_other_cases(scope, transform, inputs, tables, uses)
+
+
+def _refuse_other_cases(
+    scope: NodeLowering,
+    transform: Transform,
+    inputs: Mapping[str, Relation],
+    tables: list[Source | Target],
+    uses: "Uses",
+) -> None:
+    """An expression with no text column goes by the database's own locale."""
+    from tidegate.sql.translate.uses import TEXT_IN, literals_behind
+
+    assert transform.code
+    columns: dict[int, set[str]] = {}
     for use in uses.found:
-        if function := _CASE_FUNCTIONS.get(use.node.key):
-            key = (use.name.removesuffix(TEXT_IN), function)
-            written[key] = written.get(key, "") + "".join(literal.name for literal in use.node.find_all(exp.Literal))
-    for (name, function), literals in written.items():
-        letters = {*_letters_in(scope, inputs, name), *(letter for letter in literals if not letter.isascii())}
-        _refuse_other_case(scope, dialect, tables, name, function, sorted(letters))
+        columns.setdefault(id(use.node), set()).add(use.name.removesuffix(TEXT_IN))
+    asked: dict[tuple[str, str], list[exp.Expr]] = {}
+    for node in uses.query.walk():
+        if function := _case_function(node):
+            for name in columns.get(id(node)) or [""]:
+                asked.setdefault((name, function), []).append(node)
+    for (name, function), nodes in asked.items():
+        letters: set[str] = set()
+        if function != _IN_ANY_CASE:
+            written = "".join(text for node in nodes for text in literals_behind(node))
+            letters = {*_letters_in(scope, inputs, name), *(letter for letter in written if not letter.isascii())}
+        collations = _collated_like(scope, tables, _stored_names(scope, transform, name))
+        _refuse_other_case(scope, transform.code.dialect, collations, name, function, sorted(letters))
+
+
+def _case_function(node: "exp.Expr") -> str | None:
+    """The function whose answers decide that of an expression."""
+    if node.key == "regexpilike" or (node.key == "regexpreplace" and "i" in node.text("modifiers")):
+        return _IN_ANY_CASE
+    return _CASE_FUNCTIONS.get(node.key)
+
+
+def _stored_names(scope: NodeLowering, transform: Transform, name: str) -> set[str]:
+    """The names that a column of a transform's input may have had, before earlier transforms renamed it."""
+    from tidegate.sql.translate.uses import columns_behind
+
+    found = {name}
+    for node in (scope.loads.nodes[each] for each in transform.inputs):
+        if isinstance(node, Transform) and node.type == "sql" and node.code:
+            for earlier in columns_behind(node.code.original or node.code.text, node.code.dialect, name):
+                found |= _stored_names(scope, node, earlier)
+    return found
 
 
 def described(scope: NodeLowering, node: Source | Target) -> list[StoredColumn]:
@@ -95,33 +142,35 @@ def _letters_in(scope: NodeLowering, inputs: Mapping[str, Relation], name: str) 
 
 
 def _refuse_other_case(
-    scope: NodeLowering, dialect: str, tables: list[Source | Target], name: str, function: str, letters: list[str]
+    scope: NodeLowering, dialect: str, collations: _Collations, name: str, function: str, letters: list[str]
 ) -> None:
     from tidegate.sql.translate import to_duckdb
 
     # Turkish has its own case for i. Each letter ends a word, where a Greek sigma may take another form.
     sample = " ".join(f"a{letter}" for letter in ["i", "I", *letters])
-    [(here,)] = scope.database.rows(to_duckdb(f"SELECT {function}({string(sample)}) AS v", dialect))
-    for database, no_rows in _collated_like(scope, tables, name):
-        [(there,)] = database.rows(f"SELECT {function}(COALESCE({no_rows}, {database.dialect.string(sample)}))")
+    [(here,)] = scope.database.rows(to_duckdb(f"SELECT {function.format(string(sample))} AS v", dialect))
+    for database, no_rows in collations:
+        collated = f"COALESCE({no_rows}, {database.dialect.string(sample)})"
+        [(there,)] = database.rows(f"SELECT {function.format(collated)}")
         for given, ours, theirs in zip(sample.split(" "), here.split(" "), there.split(" "), strict=True):
             if ours != theirs:
+                subject = f"column {shown(name)}" if name else "the database"
                 message = (
-                    f"column {shown(name)} follows a locale of its own, so outside {dialect} it could get another"
-                    f" answer: {function}() makes {shown(theirs[1:])} of {shown(given[1:])} there,"
+                    f"{subject} follows a locale of its own, so outside {dialect} it could get another"
+                    f" answer: {function.format('x')} makes {shown(theirs[1:])} of {shown(given[1:])} there,"
                     f" and {shown(ours[1:])} here"
                 )
                 hint = f"work it out in a view in {dialect}; or, for the case that Unicode gives, set `dialect: duckdb`"
                 raise Mistake("untranslatable", message, hint, argument="query", word=name)
 
 
-def _collated_like(scope: NodeLowering, tables: list[Source | Target], name: str) -> list[tuple["SqlDatabase", str]]:
-    """For each text column of this name, SQL for a null with its collation. With none, the database's own counts."""
+def _collated_like(scope: NodeLowering, tables: list[Source | Target], names: set[str]) -> _Collations:
+    """Those of the text columns of these names. With none, the database's own counts."""
     found = []
     for table in tables:
         database = _database_of(scope, table)
         for column in described(scope, table):
-            if column.name.lower() == name and column.type == types.TEXT:
+            if column.name.lower() in names and column.type == types.TEXT:
                 value = database.dialect.quoted(column.name)
                 # An enum, for one, is text only here. MySQL's cast would drop the collation.
                 text = f"CAST({value} AS text)" if database.dialect.name == "postgres" else value

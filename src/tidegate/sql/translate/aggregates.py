@@ -9,6 +9,7 @@ from tidegate.sql.translate import quotients
 from tidegate.sql.translate.arithmetic import as_float
 from tidegate.sql.translate.forms import RANKS, SMALL
 from tidegate.sql.translate.operands import condition, constant, rule, sort_key, value_of, written
+from tidegate.sql.translate.places import fixed, with_places
 from tidegate.sql.translate.scopes import SelectScope, described, only
 from tidegate.sql.translate.source_forms import without_volatile_stops
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, SqlWriter, Value, whole
@@ -81,7 +82,10 @@ def _has_exact_average(spelling: SqlWriter, value: Value) -> bool:
 
 
 def _kept(value: Value, keep: Value | None) -> Value:
-    return Value(f"CASE WHEN {keep.sql} THEN {value.sql} END", value.kind) if keep else value
+    if not keep:
+        return value
+    spelt = value.spelt and f"CASE WHEN {keep.sql} THEN {value.spelt} END"
+    return Value(f"CASE WHEN {keep.sql} THEN {value.sql} END", value.kind, places=value.places, spelt=spelt)
 
 
 def _total(spelling: SqlWriter, value: Value, over: str) -> Value:
@@ -91,7 +95,7 @@ def _total(spelling: SqlWriter, value: Value, over: str) -> Value:
         return total
     if value.kind == SMALL:
         return Value(f"CAST({total.sql} AS BIGINT)", "integer")
-    return Value(f"CAST({total.sql} AS DECIMAL(38, 0))", "decimal")
+    return Value(f"CAST({total.sql} AS DECIMAL(38, 0))", "decimal", places=fixed(0))
 
 
 def _spread(node: exp.Expr, spelling: SqlWriter, value: Value, over: str) -> Value:
@@ -107,7 +111,8 @@ def _spread(node: exp.Expr, spelling: SqlWriter, value: Value, over: str) -> Val
     squares = f"({count} * SUM({wide} * {wide}){over} - SUM({wide}){over} * SUM({wide}){over})"
     pairs = f"NULLIF(CAST({count} AS HUGEINT) * ({count} - {int(name.endswith('samp'))}), 0)"
     is_root = name.startswith("stddev")
-    return quotients.quotient(spelling, node, Value(squares, "decimal"), Value(pairs, "integer"), is_root)
+    dividend = with_places(Value(squares, "decimal"), "multiply", [value._replace(spelt=None)] * 2)
+    return quotients.quotient(spelling, node, dividend, Value(pairs, "integer"), is_root)
 
 
 def _listed(node: exp.Expr, scope: SelectScope, keep: Value | None, over: str) -> Value:

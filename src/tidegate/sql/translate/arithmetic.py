@@ -5,6 +5,7 @@ from sqlglot import exp
 from tidegate.sql.translate import quotients
 from tidegate.sql.translate.forms import GROUPS, SMALL
 from tidegate.sql.translate.operands import constant, rule, value_of, values_of
+from tidegate.sql.translate.places import fixed
 from tidegate.sql.translate.scopes import SelectScope, described
 from tidegate.sql.translate.spelling import UNKNOWN, Refused, SqlWriter, Value, whole
 from tidegate.sql.translate.times import is_interval, shifted_by
@@ -72,7 +73,7 @@ def _round(node: exp.Round, scope: SelectScope) -> Value:
         value = Value(f"CAST({value.sql} AS DECIMAL(38, 0))", "decimal")
     if value.kind == "decimal" and spelling.has_types:
         # The cast adds the places that a value lacks, which show in its text.
-        return Value(f"CAST(ROUND({value.sql}, {digits}) AS DECIMAL(38, {digits}))", "decimal")
+        return Value(f"CAST(ROUND({value.sql}, {digits}) AS DECIMAL(38, {digits}))", "decimal", places=fixed(digits))
     return value if value.kind in _WHOLE else spelling.call("round", value, whole(digits))
 
 
@@ -87,7 +88,7 @@ def _trunc(node: exp.Trunc, scope: SelectScope) -> Value:
         raise Refused("trunc() of anything but a decimal")
     cut = scope.spelling.call("trunc", value, whole(digits := _digits(node))).sql
     shows_places = scope.spelling.has_types and value.kind == "decimal"
-    return Value(f"CAST({cut} AS DECIMAL(38, {digits}))" if shows_places else cut, value.kind)
+    return Value(f"CAST({cut} AS DECIMAL(38, {digits}))" if shows_places else cut, value.kind, places=fixed(digits))
 
 
 @rule(exp.Sign, needs_postgres=True)
@@ -96,7 +97,7 @@ def _sign(node: exp.Sign, scope: SelectScope) -> Value:
     if not spelling.is_reader:
         return spelling.call("sign", value)._replace(kind="integer")
     if value.kind == "decimal":
-        return Value(f"CAST(SIGN({value.sql}) AS DECIMAL(18, 0))", "decimal")
+        return Value(f"CAST(SIGN({value.sql}) AS DECIMAL(18, 0))", "decimal", places=fixed(0))
     return spelling.call("sign", spelling.call("to_float", value) if value.kind in _WHOLE else value)
 
 

@@ -6,7 +6,8 @@ from tidegate.sql.translate import quotients
 from tidegate.sql.translate.arithmetic import as_float
 from tidegate.sql.translate.forms import GROUPS, SMALL
 from tidegate.sql.translate.operands import rule, value_of
-from tidegate.sql.translate.places import HAS_OWN_PLACES, places_of
+from tidegate.sql.translate.places import fixed, places_of, with_count
+from tidegate.sql.translate.roundings import is_rounded_later
 from tidegate.sql.translate.scopes import SelectScope
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, SqlWriter, Value, whole
 from tidegate.sql.translate.times import interval_value
@@ -22,6 +23,11 @@ _KINDS = {
 }
 _POSTGRES_KINDS = {**_KINDS, "SMALLINT": "integer", "BOOLEAN": "boolean", "UUID": "uuid", "JSON": "json"}
 _POSTGRES_KINDS["JSONB"] = "json"
+# The places of a number that is written out, such as 1.50 or 1.25e1.
+_WRITTEN_PLACES = (
+    r"GREATEST(LENGTH(REGEXP_EXTRACT({0}, '\.(\d*)', 1))"
+    r" - COALESCE(TRY_CAST(REGEXP_EXTRACT({0}, '[eE]\+?(\d+)', 1) AS INTEGER), 0), 0)"
+)
 _ENGINE_TYPES = {"integer": "BIGINT", "float": "DOUBLE"}
 
 
@@ -78,24 +84,32 @@ def as_text(spelling: SqlWriter, node: exp.Expr, value: Value) -> Value:
         return Value(f"CAST({value.sql} AS VARCHAR)", "text")
     if value.kind == "decimal" and not spelling.is_reader and not isinstance(node.unnest(), exp.Cast):
         raise Refused("the text of a decimal whose places are not fixed by a cast")
-    if spelling.reads_postgres and value.kind == "decimal" and places_of(node, spelling.stored_places) is None:
+    if spelling.reads_postgres and spelling.has_types and (places := places_of(value)) and not places.is_fixed:
         # There each value keeps its own places: coalesce(price, 0) is 1.50 or 0.
-        raise Refused("the text of a decimal whose places are not fixed by round() or a cast")
+        hint = "round it first, as in round(x, 2); or, for the places of its type here, set `dialect: duckdb`"
+        raise Refused("the text of a decimal whose places are not fixed by round() or a cast", hint)
     return spelling.call("to_text", value)
 
 
 def _to_decimal(node: exp.Cast, spelling: SqlWriter, value: Value, sizes: list[int]) -> Value:
     if not sizes and spelling.reads_postgres and value.kind == "float":
-        if quotients.is_rounded_later(node):
+        if is_rounded_later(node):
             return spelling.call("to_decimal", value, whole(38), whole(quotients.PLACES_BEFORE_ROUNDING))
-        return spelling.call("to_all_places", value, whole(quotients.PLACES))
+        number = spelling.call("to_all_places", value, whole(quotients.PLACES))
+        # A float's digits end in no zero.
+        return number._replace(spelt=f"RTRIM(CAST({number.sql} AS VARCHAR), '0')")
+    if not sizes and spelling.reads_postgres and value.kind == "decimal":
+        return value
     if not sizes and spelling.reads_postgres and value.kind in quotients.EXACT:
-        return Value(value.sql if value.kind == "decimal" else f"CAST({value.sql} AS DECIMAL(38, 0))", "decimal")
+        return Value(f"CAST({value.sql} AS DECIMAL(38, 0))", "decimal", places=fixed(0))
     if not sizes and spelling.source in ("postgres", "bigquery"):
-        node.meta[HAS_OWN_PLACES] = value.kind == "text"
-        return spelling.call("to_numeric", value._replace(kind=UNKNOWN))
+        number = spelling.call("to_numeric", value._replace(kind=UNKNOWN))
+        if spelling.reads_postgres and value.kind == "text":
+            return with_count(number, _WRITTEN_PLACES.format(value.sql))
+        return number._replace(places=fixed(0))
     if not spelling.is_reader and value.kind == "float" and sizes and sizes[0] > 18:
         raise Refused("a cast of a float to a decimal of more than 18 digits")
     if not (sizes and sizes[0] <= 38) or len(sizes) != len(node.to.expressions):
         raise Refused("a cast to a decimal without a precision of at most 38")
-    return spelling.call("to_decimal", value, whole(sizes[0]), whole(sizes[1] if sizes[1:] else 0))
+    scale = sizes[1] if sizes[1:] else 0
+    return spelling.call("to_decimal", value, whole(sizes[0]), whole(scale))._replace(places=fixed(scale))

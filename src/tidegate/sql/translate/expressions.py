@@ -19,6 +19,7 @@ from tidegate.sql.translate import (
 )
 from tidegate.sql.translate.forms import SIGNS
 from tidegate.sql.translate.operands import condition, rule, value_of, values_of
+from tidegate.sql.translate.places import chosen, fixed
 from tidegate.sql.translate.scopes import SelectScope, only
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, Value, widest
 
@@ -69,7 +70,8 @@ def _literal(node: exp.Expr, scope: SelectScope) -> Value:
     if scope.spelling.reads_postgres and "e" in node.name.lower() and abs(Decimal(node.name).adjusted()) < 30:
         # There 1e6 is a decimal.
         digits = format(Decimal(node.name), "f")
-        return Value(digits if "." in digits else f"CAST({digits} AS DECIMAL({len(digits)}, 0))", "decimal")
+        sql = digits if "." in digits else f"CAST({digits} AS DECIMAL({len(digits)}, 0))"
+        return Value(sql, "decimal", places=fixed(len(digits.partition(".")[2])))
     is_float = scope.spelling.source == "sqlite" and "." in node.name and "e" not in node.name.lower()
     return scope.spelling.number(f"{node.name}e0" if is_float else node.name)
 
@@ -156,7 +158,7 @@ def _among(node: exp.Expr, choices: list[exp.Expr], scope: SelectScope) -> Value
 @rule(exp.Subquery)
 def _scalar(node: exp.Subquery, scope: SelectScope) -> Value:
     rows = scope.subquery(node, scope)
-    return Value(f"({rows.sql})", rows.columns[0][1] if rows.columns else UNKNOWN)
+    return Value(f"({rows.sql})", rows.columns[0][1] if rows.columns else UNKNOWN, places=next(iter(rows.places), None))
 
 
 @rule(exp.Exists)
@@ -177,14 +179,15 @@ def _case(node: exp.Expr, scope: SelectScope) -> Value:
     otherwise = node.args.get("default") or node.args.get("false") or exp.Null()
     results = spelling.alike(*(value_of(item, scope) for item in [*(b.args["true"] for b in branches), otherwise]))
     whens = " ".join(f"WHEN {test.sql} THEN {result.sql}" for test, result in zip(tests, results, strict=False))
-    return Value(f"CASE {whens} ELSE {results[-1].sql} END", spelling.widest([result.kind for result in results]))
+    kind = spelling.widest([result.kind for result in results])
+    return Value(f"CASE {whens} ELSE {results[-1].sql} END", kind, places=chosen(results))
 
 
 @rule(exp.Coalesce, reads="this expressions is_nvl is_null")
 def _coalesce(node: exp.Coalesce, scope: SelectScope) -> Value:
     values = scope.spelling.alike(*values_of(node, scope))
     sql = f"COALESCE({', '.join(value.sql for value in values)})" if len(values) > 1 else values[0].sql
-    return Value(sql, scope.spelling.widest([value.kind for value in values]))
+    return Value(sql, scope.spelling.widest([value.kind for value in values]), places=chosen(values))
 
 
 @rule(exp.Nullif, reads="this expression")

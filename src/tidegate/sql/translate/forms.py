@@ -26,6 +26,17 @@ SPREADS = ("stddev_samp", "stddev_pop", "var_samp", "var_pop")
 TRIMS = ("trim", "ltrim", "rtrim")
 # What DuckDB trims: Unicode's spaces, but no tab or line end.
 SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
+# Tables of zones agree only from 1970 on. Oslo, for one, has Berlin's earlier history in some.
+BEFORE_1970 = "AT TIME ZONE met a time before 1970, where tables of zones differ: keep such times out of it with CASE"
+# A regular expression for the letters whose case depends on a database's tables: on their age, or on whether they
+# make two letters of one. Those of the common Latin, Greek and Cyrillic alphabets are not among them.
+ODD_LETTERS = (
+    "[\u0130\u0149\u0180-\u019f\u01a2-\u01ae\u01b1-\u01cc\u01dd-\u0217\u021c-\u029e\u0345\u0370-\u0377\u037b-\u037d"
+    "\u037f\u0390\u03b0\u03cf-\u03ff\u048a-\u048f\u04c0-\u04cf\u04f6-\u052f\u0587\u10a0-\u10ff\u13a0-\u13fd"
+    "\u1c80-\u1cbf\u1d79-\u1d8e\u1e96-\u1e9f\u1efa-\u1fff\u2132\u214e\u2183\u2184\u2c00-\u2d2d\ua640-\ua7ff\uab53-\uabbf"
+    "\ufb00-\ufb17\U00010400-\U00010d8f\U000118a0-\U000118df\U00016e40-\U00016edf\U0001e900-\U0001e943]"
+)
+ODD_CASE = "upper, lower or ILIKE met a letter whose case differs between databases: use the dialect of this one"
 RANKS = ("row_number", "rank", "dense_rank")
 
 _SCALED = "({0} * 1e{1})"
@@ -162,6 +173,7 @@ POSTGRES_FORMS = {
     "parse_time text text": "instant",
     "from_epoch number": "instant",
     "make_date integer integer integer": "date",
+    "since_1970 time": "same",
     "in_zone instant text": "timestamp",
     "in_zone timestamp text": "instant",
     **dict.fromkeys(("series integer integer integer", "series time time interval"), "first"),

@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from tidegate.sql.translate.forms import GROUPS, SMALL
 from tidegate.sql.translate.operands import rule, value_of, values_of
+from tidegate.sql.translate.places import chosen
 from tidegate.sql.translate.scopes import SelectScope, TranslatedRows, only
 from tidegate.sql.translate.spelling import Refused, Value, whole
 from tidegate.sql.translate.times import interval_value, is_interval
@@ -52,4 +53,4 @@ def listed_rows(node: exp.Expr, scope: SelectScope) -> TranslatedRows:
     rows = ", ".join(f"({', '.join(cell.sql for cell in row)})" for row in zip(*columns, strict=True))
     sql = f"(SELECT * FROM (VALUES {rows}) AS _tg_v({', '.join(map(spelling.dialect.quoted, names))}))"
     kinds = [spelling.widest([cell.kind for cell in column]) for column in columns]
-    return TranslatedRows(sql, list(zip(names, kinds, strict=True)))
+    return TranslatedRows(sql, list(zip(names, kinds, strict=True)), list(map(chosen, columns)))

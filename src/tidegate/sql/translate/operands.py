@@ -38,12 +38,20 @@ def value_of(node: exp.Expr, scope: SelectScope) -> Value:
         if scope.totals is not None and _is_one_for_its_group(node, scope.totals):
             value = translate(node, replace(scope, totals=None))
             return Value(f"MIN({value.sql})", value.kind)
-        return translate(node, scope)
+        value = translate(node, scope)
+        return value._replace(spelt=None) if value.spelt and may_be_group_key(node) else value
     except Refused as refusal:
         if scope.spelling.is_sketch:
             return _sketched(node, scope)
         refusal.within(node)
         raise
+
+
+def may_be_group_key(node: exp.Expr) -> bool:
+    """DuckDB knows a key only by its very SQL, so no other spelling of it can be used."""
+    if not ((select := node.parent_select) and (group := select.args.get("group"))) or node.find(exp.AggFunc):
+        return False
+    return any(key.unalias().unnest() == node for key in [*group.expressions, *select.expressions])
 
 
 def _sketched(node: exp.Expr, scope: SelectScope) -> Value:

@@ -1,85 +1,86 @@
-"""Works out how many places a decimal shows in PostgreSQL, where each value has its own.
+"""Works out how many places a decimal has in PostgreSQL, where each value has its own and a column here has one.
 
-It goes by the names of columns, so it may take fixed places for varying ones.
+They decide the value's text, and where a quotient of it is rounded.
 """
 
-from collections.abc import Iterator, Mapping
-from decimal import Decimal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
-from sqlglot import exp
+from tidegate.plan.relation import Places
+from tidegate.sql.translate.forms import SMALL
 
-from tidegate.sql.translate.uses import branches
+if TYPE_CHECKING:
+    from tidegate.sql.translate.spelling import Value
 
-# By lower-cased name, the places of the stored columns that are exact numbers.
-StoredPlaces = Mapping[str, frozenset[int]]
-
-# Marks a cast of text to numeric, which keeps as many places as each text has.
-HAS_OWN_PLACES = "has_own_places"
-
-_VARYING = (exp.Coalesce, exp.Case, exp.Greatest, exp.Least, exp.Div)
-_WHOLE = (exp.Count, exp.Sign, exp.Floor, exp.Ceil, exp.Length)
+# As in a quotient, whose places depend on its size.
+ANY_PLACES = Places(None)
+_AS_THE_FIRST = ("negate", "abs", "nullif", "sum", "min", "max", "first_value", "last_value", "percentile_disc")
 
 
-def places_of(node: exp.Expr, stored: StoredPlaces, seen: dict[int, int | None] | None = None) -> int | None:
-    """None if they vary by row. `seen` has what is known so far of the query's columns, by their nodes' ids."""
-    seen = {} if seen is None else seen
-    if isinstance(node, exp.Round | exp.Trunc):
-        return int(node.text("decimals") or 0) if (node.text("decimals") or "0").isdecimal() else None
-    if isinstance(node, _WHOLE) or (isinstance(node, exp.Cast) and not node.to.is_type("decimal")):
-        return 0
-    if isinstance(node, exp.Cast) and (sizes := node.to.expressions):
-        return int(sizes[1].name) if sizes[1:] else 0
-    if isinstance(node, _VARYING) or node.args.get("default") or node.meta.get(HAS_OWN_PLACES):
-        return None
-    if node.is_number and isinstance(node, exp.Literal):
-        return max(-int(Decimal(node.name).as_tuple().exponent), 0)
-    if isinstance(node, exp.Column):
-        if id(node) not in seen:
-            seen[id(node)] = _of_column(node, stored, seen)
-        return seen[id(node)]
-    if isinstance(node, exp.Query):
-        return _agreed([branch.expressions[0] for branch in branches(node)], stored, seen)
-    parts = [places_of(part, stored, seen) for part in (node.this, node.expression) if isinstance(part, exp.Expr)]
-    known = [places for places in parts if places is not None]
-    if len(known) < len(parts):
-        return None
-    return sum(known) if isinstance(node, exp.Mul) else max(known, default=0)
+def fixed(count: int) -> Places:
+    return Places(count, is_fixed=True)
 
 
-def _of_column(column: exp.Column, stored: StoredPlaces, seen: dict[int, int | None]) -> int | None:
-    name, root = column.name.lower(), column.root()
-    aliases = [item for item in root.find_all(exp.Alias) if item.alias.lower() == name and not _holds(item, column)]
-    own = stored.get(name, frozenset())
-    # A name may lead back to this column, which then stands for the best that is known of it.
-    seen[id(column)] = max(own, default=0)
-    found = [places_of(alias, stored, seen) for alias in aliases]
-    seen[id(column)] = found[0] if found else seen[id(column)]
-    found = [*(_agreed(items, stored, seen) for items in _stacked_under(column)), *found]
-    has_star = any(union.is_star and not _holds(union, column) for union in root.find_all(exp.SetOperation))
-    if None in found or (has_star and len({*found, *own}) > 1):
-        return None
-    return found[0] if found else seen[id(column)]
+def places_of(value: "Value") -> Places | None:
+    """None for a null."""
+    if value.kind == "decimal":
+        return value.places or ANY_PLACES
+    return fixed(0) if value.kind in ("integer", SMALL) else None
 
 
-def _stacked_under(column: exp.Column) -> Iterator[list[exp.Expr]]:
-    """The items that each UNION or VALUES puts in one column of this one's name."""
-    for node in column.root().find_all(exp.SetOperation, exp.Values):
-        if _holds(node, column) or isinstance(node.parent, exp.SetOperation):
-            continue
-        if isinstance(node, exp.Values):
-            rows, names = node.expressions, node.alias_column_names
-        else:
-            rows = branches(node)
-            names = [item.alias_or_name for item in rows[0].expressions]
-        for position, name in enumerate(names):
-            if name.lower() == column.name.lower():
-                yield [item for row in rows if not row.is_star for item in row.expressions[position : position + 1]]
+def any_of(choices: Sequence[Places | None]) -> Places | None:
+    """The places of a value that may be any of several."""
+    found = {places for places in choices if places}
+    if len(found) < 2:
+        return next(iter(found), None)
+    bounds = [places.most for places in found if places.most is not None]
+    return Places(max(bounds)) if len(bounds) == len(found) else ANY_PLACES
 
 
-def _agreed(items: list[exp.Expr], stored: StoredPlaces, seen: dict[int, int | None]) -> int | None:
-    found = {places_of(item, stored, seen) for item in items if not isinstance(item.unalias(), exp.Null)}
-    return None if len(found) > 1 else next(iter(found), 0)
+def chosen(values: Sequence["Value"]) -> Places | None:
+    return any_of([places_of(value) for value in values])
 
 
-def _holds(outer: exp.Expr, node: exp.Expr) -> bool:
-    return node is outer or (node.parent is not None and _holds(outer, node.parent))
+def with_places(result: "Value", name: str, operands: Sequence["Value"], over: str = "") -> "Value":
+    """The decimal that an operation gives, with its places."""
+    if name in ("floor", "ceil"):
+        return result._replace(places=fixed(0))
+    if name in ("greatest", "least"):
+        return result._replace(places=chosen(operands))
+    if name in ("lag", "lead"):
+        return result._replace(places=chosen([operands[0], *operands[2:]]))
+    if name in ("add", "subtract", "modulo", "multiply"):
+        return _combined(result, operands, is_product=name == "multiply")
+    if name not in _AS_THE_FIRST:
+        return result
+    result = result._replace(places=places_of(operands[0]))
+    if not (spelt := operands[0].spelt):
+        return result
+    if name == "sum":
+        return with_count(result, f"MAX({_counted(spelt)}){over}")
+    return with_count(result, _counted(spelt)) if name in ("negate", "abs", "nullif") else result
+
+
+def _combined(result: "Value", operands: Sequence["Value"], is_product: bool) -> "Value":
+    each = [places_of(operand) or fixed(0) for operand in operands]
+    bounds = [places.most for places in each if places.most is not None]
+    is_fixed = all(places.is_fixed for places in each)
+    most = sum(bounds) if is_product else max(bounds, default=0)
+    result = result._replace(places=Places(most, is_fixed) if len(bounds) == len(each) else ANY_PLACES)
+    pairs = list(zip(operands, each, strict=True))
+    if is_fixed or not all(operand.spelt or places.is_fixed for operand, places in pairs):
+        return result
+    first, second = (_counted(operand.spelt) if operand.spelt else places.most for operand, places in pairs)
+    return with_count(result, f"({first} + {second})" if is_product else f"GREATEST({first}, {second})")
+
+
+def _counted(spelt: str) -> str:
+    return f"LENGTH(SPLIT_PART({spelt}, '.', 2))"
+
+
+def with_count(value: "Value", count: str) -> "Value":
+    """A decimal that has some places here, and as many in PostgreSQL as the SQL `count` gives."""
+    from tidegate.sql.translate.source_forms import let
+
+    padded = "RPAD($text, CAST(STRPOS($text, '.') + $count AS INTEGER), '0')"
+    return value._replace(spelt=let([{"text": f"CAST({value.sql} AS VARCHAR)", "count": count}], padded))

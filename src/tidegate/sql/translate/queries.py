@@ -6,6 +6,7 @@ from sqlglot import exp
 
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.plan import types
+from tidegate.plan.relation import UNSIZED, Places
 from tidegate.sql.translate.entry import Tables
 from tidegate.sql.translate.forms import SMALL
 from tidegate.sql.translate.generated_rows import listed_rows, series_rows
@@ -22,6 +23,7 @@ from tidegate.sql.translate.outputs import (
     select_list,
 )
 from tidegate.sql.translate.parsing import first_word, parsed, unknown_table
+from tidegate.sql.translate.places import any_of, chosen, fixed, places_of
 from tidegate.sql.translate.scopes import SelectScope, TranslatedRows, described, only
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, SqlWriter, Value, kind_of
 
@@ -109,13 +111,14 @@ class _Translator:
             if has_literal and self.spelling.reads_postgres and self.spelling.has_types:
                 raise Refused(f"{word} of a string that is not cast to the other side's type").within(node.expression)
             columns = [(name, self.spelling.widest([kind, other])) for (name, kind), (_, other) in pairs]
+        places = [any_of(pair) for pair in zip(*(rows.places for rows in sides), strict=False)]
         if not (node.args.get("order") or (is_result and any(k in self.spelling.results for _, k in columns or ()))):
-            return TranslatedRows(sql, columns)
+            return TranslatedRows(sql, columns, places)
         scope.tables["s"] = columns
         outputs = all_columns(scope, "s")
         order = order_clause(node, scope, outputs)
         return TranslatedRows(
-            f"SELECT {select_list(self.spelling, outputs, is_result)} FROM ({sql}) AS s{order}", columns
+            f"SELECT {select_list(self.spelling, outputs, is_result)} FROM ({sql}) AS s{order}", columns, places
         )
 
     def _select(self, node: exp.Select, scope: SelectScope, is_result: bool) -> TranslatedRows:
@@ -148,9 +151,9 @@ class _Translator:
                 outputs = all_columns(scope, "s")
             else:
                 rest += f"\nQUALIFY {keep}"
-        return TranslatedRows(
-            start + select_list(self.spelling, outputs, is_result) + rest + order_clause(node, scope, outputs), columns
-        )
+        sql = start + select_list(self.spelling, outputs, is_result) + rest + order_clause(node, scope, outputs)
+        is_counted = columns and self.spelling.reads_postgres
+        return TranslatedRows(sql, columns, [places_of(value) for _, value in outputs] if is_counted else ())
 
     def _having_scope(self, node: exp.Select, scope: SelectScope, keys: list[Value]) -> SelectScope:
         if self.spelling.is_reader:
@@ -192,7 +195,7 @@ class _Translator:
         for name in shared:
             left, right = self.spelling.alike(scope.column(name), scope.column(name, alias))
             tests.append(self.spelling.call("eq", left, right).sql)
-            either = left._replace(sql=f"COALESCE({left.sql}, {right.sql})")
+            either = left._replace(sql=f"COALESCE({left.sql}, {right.sql})", places=chosen([left, right]))
             merged[name.lower()] = {"FULL": either, "RIGHT": right}.get(side, left)
         scope.visible = [(name, merged.get(name.lower(), value)) for name, value in scope.visible]
         scope.visible += [pair for pair in scope.columns_of(alias) if pair[0].lower() not in merged]
@@ -223,7 +226,7 @@ class _Translator:
             rows, alias = scope.ctes.get(node.name.lower()) or self._stored(node.name), alias or node.name.lower()
         else:
             raise Refused(f"{described(node.this if isinstance(node, exp.Table) else node)} after FROM").within(node)
-        scope.tables[alias] = rows.columns
+        scope.tables[alias], scope.places[alias] = rows.columns, rows.places
         return rows.sql + ("" if rows.sql == self.quoted(alias) else f" AS {self.quoted(alias)}"), alias
 
     def _stored(self, name: str) -> TranslatedRows:
@@ -236,7 +239,8 @@ class _Translator:
         if stored is None:
             return TranslatedRows(sql, None)
         if self.spelling.is_reader:
-            return TranslatedRows(self.quoted(name), [(column.name, self._kind_read(column)) for column in stored])
+            kinds = [(column.name, self._kind_read(column)) for column in stored]
+            return TranslatedRows(self.quoted(name), kinds, [self._places_read(name, column) for column in stored])
         values = [(column.name, self._value_written(column)) for column in stored]
         return TranslatedRows(
             f"(SELECT {select_list(self.spelling, values)} FROM {sql} AS _tg_t)", [(name, v.kind) for name, v in values]
@@ -246,6 +250,12 @@ class _Translator:
         if self.spelling.reads_postgres and column.type in ("TINYINT", "SMALLINT", "INTEGER"):
             return SMALL
         return {types.EMPTY: UNKNOWN, types.JSON: "json", "INTERVAL": "interval"}.get(column.type) or kind_of(column)
+
+    def _places_read(self, table: str, column: StoredColumn) -> Places | None:
+        if kind_of(column) != "decimal":
+            return None
+        own = self.spelling.stored_places.get((table.lower(), column.name))
+        return own or (UNSIZED if column.type == types.ANY_DECIMAL else fixed(types.scale_of(column.type)))
 
     def _value_written(self, column: StoredColumn) -> Value:
         value = self.spelling.stored(self.quoted(column.name), column)

@@ -1,6 +1,6 @@
 """Finds the column that a name means."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from sqlglot import exp
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.plan import names
+from tidegate.plan.relation import Places
 from tidegate.sql.translate.parsing import unknown_table
 from tidegate.sql.translate.spelling import UNKNOWN, Refused, SqlWriter, Value
 
@@ -19,6 +20,8 @@ Columns = list[tuple[str, str]] | None
 class TranslatedRows(NamedTuple):
     sql: str
     columns: Columns
+    # Those of each column, where they matter.
+    places: Sequence[Places | None] = ()
 
 
 @dataclass
@@ -31,6 +34,7 @@ class SelectScope:
     ctes: Mapping[str, TranslatedRows] = field(default_factory=dict)
     outer: "SelectScope | None" = None
     tables: dict[str, Columns] = field(default_factory=dict)
+    places: dict[str, Sequence[Places | None]] = field(default_factory=dict)
     # What `*` gives, where a USING column stands once.
     visible: list[tuple[str, Value]] = field(default_factory=list)
     aliases: dict[str, Value] = field(default_factory=dict)
@@ -48,7 +52,11 @@ class SelectScope:
 
     def columns_of(self, table: str) -> list[tuple[str, Value]]:
         quoted = self.spelling.dialect.quoted
-        return [(name, Value(f"{quoted(table)}.{quoted(name)}", kind)) for name, kind in self.tables[table] or ()]
+        places = dict(enumerate(self.places.get(table, ())))
+        return [
+            (name, Value(f"{quoted(table)}.{quoted(name)}", kind, places=places.get(position)))
+            for position, (name, kind) in enumerate(self.tables[table] or ())
+        ]
 
     def column(self, name: str, table: str = "") -> Value:
         quoted, table = self.spelling.dialect.quoted, table.lower()

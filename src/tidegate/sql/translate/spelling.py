@@ -3,13 +3,15 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 from tidegate.connectors.dialect import Dialect, StoredColumn
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan import types
+from tidegate.plan.relation import Places
 from tidegate.sql.translate.forms import FORMS, GROUPS, POSTGRES_FORMS, SMALL
+from tidegate.sql.translate.places import fixed, with_places
 
 if TYPE_CHECKING:
     from sqlglot import exp
@@ -18,6 +20,8 @@ if TYPE_CHECKING:
 UNKNOWN, NULL = "unknown", "null"
 # Some spellings repeat an operand, so nesting them multiplies the text.
 _LONGEST_SQL = 1_000_000
+# The fraction of a time that DuckDB would cut.
+LONG_FRACTION = re.compile(r"\d\d:?\d\d(\.\d{6}0*[1-9]\d*)")
 _FAMILIES = ((SMALL, "integer", "decimal", "float"), ("date", "timestamp", "instant"))
 # PostgreSQL gives an integer for these, and DuckDB a bigint.
 _SMALL_RESULTS = ("length text", "position text text", "subtract date date", "ntile integer")
@@ -34,7 +38,8 @@ class Value(NamedTuple):
     text: str | None = None
     # The digits of a literal such as 0.5 in BigQuery, which is a float unless it meets a decimal.
     digits: str | None = None
-    # SQL for the text of a quotient, with the places that PostgreSQL gives it. They decide those of a further one.
+    # For a decimal in PostgreSQL's dialect. Where they vary, `spelt` may be SQL for its text with each value's own.
+    places: Places | None = None
     spelt: str | None = None
 
 
@@ -44,6 +49,10 @@ class Refused(Exception):
     # The smallest part of the query that is known to hold it.
     node: "exp.Expr | None" = None
 
+    def __init__(self, construct: str, hint: str = "") -> None:
+        super().__init__(construct)
+        self.hint = hint
+
     def within(self, node: "exp.Expr") -> "Refused":
         self.node = self.node or node
         return self
@@ -51,7 +60,7 @@ class Refused(Exception):
     def mistake(self, spelling: "SqlWriter", argument: str, word: str = "", line: int = 1) -> Mistake:
         target = spelling.dialect.name
         message = f"{self} cannot be translated from {spelling.source} to {target} with the same meaning"
-        hint = f"write it in an SQL file for {target} itself, with `dialect: {target}`"
+        hint = self.hint or f"write it in an SQL file for {target} itself, with `dialect: {target}`"
         return Mistake("untranslatable", message, hint, argument=argument, word=word, line=line)
 
 
@@ -116,8 +125,8 @@ class SqlWriter:
     set_quantifier: str = ""
     # Whether a query in another dialect is read with the types of its tables' columns.
     has_types: bool = False
-    # With `has_types`: by lower-cased name, the places of the tables' exact numbers.
-    stored_places: Mapping[str, frozenset[int]] = field(default_factory=dict)
+    # With `has_types`: by a table's lower-cased name and a column's name, the places that vary in PostgreSQL.
+    stored_places: Mapping[tuple[str, str], Places] = field(default_factory=dict)
     # Whether only the result's columns are wanted, so that a value with no translation is one of an unknown kind.
     is_sketch: bool = False
 
@@ -175,6 +184,8 @@ class SqlWriter:
             raise Refused(f"{name.replace('_', ' ')} nested so deeply")
         if self.has_types and self.reads_postgres and form in _SMALL_RESULTS:
             return Value(f"CAST({sql} AS INTEGER)", SMALL)
+        if self.has_types and self.reads_postgres and kind == "decimal":
+            return with_places(Value(sql, kind), name, operands, over)
         return Value(sql, kind)
 
     def widest(self, kinds: Sequence[str]) -> str:
@@ -213,7 +224,7 @@ class SqlWriter:
             return Value(f"CAST({spelt} AS DOUBLE)", "float", digits=spelt)
         if self.has_types and self.reads_postgres and kind == "integer" and abs(int(text)) < 2**31:
             kind = SMALL
-        return Value(f"({spelt})" if spelt[0] == "-" else spelt, kind)
+        return Value(f"({spelt})" if spelt[0] == "-" else spelt, kind, places=fixed(len(after)))
 
     def time(self, value: date, kind: str) -> Value:
         text = value.isoformat(" ", "microseconds") if isinstance(value, datetime) else value.isoformat()
@@ -225,9 +236,11 @@ class SqlWriter:
         if value.text is not None and kind in GROUPS["day"]:
             try:
                 time = moment(value.text)
+                if kind != "date" and self.is_reader:
+                    time += self._rounding_of(value.text)
             except (ValueError, OverflowError):
                 raise Refused(f"{value.text!r} as a {kind}") from None
-            if kind != "instant" and time != datetime.fromisoformat(value.text):
+            if kind != "instant" and moment(value.text) != datetime.fromisoformat(value.text):
                 raise Refused(f"a time with an offset as a {kind}")
             if kind == "date" and self.is_reader and any(time.timetuple()[3:6]):
                 return self.time(time, "timestamp")
@@ -237,6 +250,15 @@ class SqlWriter:
         if value.kind == "date" and kind in GROUPS["time"]:
             return self.call("to_timestamp", value)._replace(kind=kind)
         return value
+
+    def _rounding_of(self, text: str) -> timedelta:
+        """What the dialect adds to a time that has been cut after its microseconds."""
+        if not (found := LONG_FRACTION.search(text)):
+            return timedelta()
+        if not self.reads_postgres:
+            # MySQL rounds it, and MariaDB cuts it.
+            raise Refused("a time with more than 6 digits after its seconds", "write it with 6 digits at most")
+        return timedelta(microseconds=round(float(found[1]) * 1e6) - int(found[1][1:7]))
 
     def _with_all_places(self, value: Value) -> Value:
         """A number in quotes as a number. DuckDB would round it to the places of the decimal beside it."""
@@ -253,6 +275,8 @@ class SqlWriter:
         if self.has_types:
             if kind == "decimal" or (kind == "integer" and self.source == "mysql"):
                 values = tuple(map(self._with_all_places, values))
+            if kind in GROUPS["time"]:
+                values = tuple(self.as_kind(v, kind) if LONG_FRACTION.search(v.text or "") else v for v in values)
             # DuckDB gives a string literal the type of the others, as the dialect does.
             return [value if value.text is None or kind == NULL else Value(value.sql, kind) for value in values]
         values = tuple(self.as_kind(value, kind) for value in values)

@@ -7,6 +7,7 @@ from sqlglot import exp
 
 from tidegate.sql.translate.forms import GROUPS, SMALL, STEPS
 from tidegate.sql.translate.operands import rule, value_of, values_of, written
+from tidegate.sql.translate.places import fixed
 from tidegate.sql.translate.scopes import SelectScope, described
 from tidegate.sql.translate.spelling import NULL, UNKNOWN, Refused, Value, whole
 
@@ -159,7 +160,9 @@ def _extract(node: exp.Extract, scope: SelectScope) -> Value:
     if node.args.get("date_part"):
         return spelling.call("to_nearest_float" if part.kind == "decimal" else "to_float", part)
     has_fraction = part.kind == "decimal" and value_of(node.expression, scope).kind != "date"
-    return part if has_fraction else Value(f"CAST({part.sql} AS DECIMAL(18, 0))", "decimal")
+    if has_fraction:
+        return part._replace(places=fixed(6))
+    return Value(f"CAST({part.sql} AS DECIMAL(18, 0))", "decimal", places=fixed(0))
 
 
 def _part(unit: str, node: exp.Expr, scope: SelectScope) -> Value:
@@ -187,6 +190,8 @@ def _in_zone(node: exp.AtTimeZone, scope: SelectScope) -> Value:
         raise Refused(f"AT TIME ZONE on {value.kind}")
     if spelling.is_reader and value.kind == "instant":
         value = Value(f"CAST({value.sql} AS TIMESTAMPTZ)", value.kind)
+    if zone.upper() not in ("UTC", "ETC/UTC"):
+        value = spelling.call("since_1970", value)
     moved = spelling.call("in_zone", value, spelling.string(zone))
     return moved._replace(kind=UNKNOWN) if value.kind == UNKNOWN else moved
 

@@ -142,6 +142,38 @@ class Uses:
             yield from self.alternatives(part, seen)
 
 
+def literals_behind(node: exp.Expr) -> list[str]:
+    """The strings in an expression, and in those that its columns are made of."""
+    return [part.name for part in _parts_behind([node], node.root()) if part.is_string]
+
+
+def columns_behind(text: str, dialect: str, name: str) -> set[str]:
+    """The lower-cased names of the columns that a query may make one of its own of, with that name itself."""
+    parts = _parts_behind([exp.column(name)], parsed(text, dialect))
+    return {part.name.lower() for part in parts if isinstance(part, exp.Column)}
+
+
+def _parts_behind(pending: list[exp.Expr], query: exp.Expr) -> Iterator[exp.Expr]:
+    seen: set[str] = set()
+    while pending:
+        for part in pending.pop().walk():
+            yield part
+            if isinstance(part, exp.Column) and (name := part.name.lower()) not in seen:
+                seen.add(name)
+                pending += _items_named(query, name)
+
+
+def _items_named(query: exp.Expr, name: str) -> Iterator[exp.Expr]:
+    """What a query's select lists and VALUES put in columns of this name. A * may shift any item there."""
+    for node in query.find_all(exp.Select, exp.SetOperation, exp.Values):
+        rows = node.expressions if isinstance(node, exp.Values) else branches(node)
+        own = node.alias_column_names if isinstance(node, exp.Values) else []
+        names = [each.lower() for each in own or (item.alias_or_name for item in rows[0].expressions)]
+        for row in rows:
+            is_shifted = row is not rows[0] and (row.is_star or rows[0].is_star)
+            yield from (item for at, item in enumerate(row.expressions) if is_shifted or names[at : at + 1] == [name])
+
+
 def _whole_query(select: exp.Select) -> exp.Expr:
     node: exp.Expr = select
     while isinstance(above := _outside_brackets(node).parent, exp.SetOperation):

@@ -10,14 +10,16 @@ from sqlglot import exp
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.document.diagnostic import Mistake
 from tidegate.plan import types
-from tidegate.plan.relation import Column
+from tidegate.plan.relation import Column, Places
 from tidegate.sql.translate.entry import Tables
 from tidegate.sql.translate.forms import SMALL
 from tidegate.sql.translate.parsing import parsed
-from tidegate.sql.translate.places import StoredPlaces
-from tidegate.sql.translate.queries import translated, translation
+from tidegate.sql.translate.queries import translation
+from tidegate.sql.translate.scopes import TranslatedRows
+from tidegate.sql.translate.spelling import LONG_FRACTION
 from tidegate.sql.translate.writers import duckdb_writer
 
+TypedTables = Mapping[str, Iterable[StoredColumn | Column]]
 # For each kind, a type that binds as all of that kind do.
 _TYPES = {
     SMALL: "INTEGER",
@@ -32,35 +34,40 @@ _TYPES = {
 }
 
 
-def typed_to_duckdb(text: str, dialect: str, tables: Mapping[str, Iterable[StoredColumn | Column]]) -> str:
+def typed_to_duckdb(text: str, dialect: str, tables: TypedTables) -> str:
     """A SELECT in another dialect, for DuckDB. Only this divides exact numbers as the dialect does."""
-    shapes = [(name.lower(), tuple(StoredColumn(c.name, c.type) for c in columns)) for name, columns in tables.items()]
-    return _translated(text, dialect, tuple(shapes))
+    return typed_translation(text, dialect, tables).sql
+
+
+def typed_translation(text: str, dialect: str, tables: TypedTables) -> TranslatedRows:
+    shapes, places = [], []
+    for name, given in tables.items():
+        columns = list(given)
+        shapes.append((name.lower(), tuple(StoredColumn(c.name, c.type) for c in columns)))
+        places += [((name.lower(), c.name), c.places) for c in columns if isinstance(c, Column) and c.places]
+    return _translation(text, dialect, tuple(shapes), tuple(places))
 
 
 @functools.lru_cache(maxsize=256)
-def _translated(text: str, dialect: str, shapes: tuple[tuple[str, tuple[StoredColumn, ...]], ...]) -> str:
+def _translation(
+    text: str,
+    dialect: str,
+    shapes: tuple[tuple[str, tuple[StoredColumn, ...]], ...],
+    places: tuple[tuple[tuple[str, str], Places], ...],
+) -> TranslatedRows:
     spelling = duckdb_writer(dialect)
     # PostgreSQL's types decide much, and SQLite has no decimals.
     if dialect == "postgres" or (dialect != "sqlite" and any(map(_needs_types, parsed(text, dialect).walk()))):
-        spelling = replace(spelling, has_types=True, stored_places=_places(c for _, each in shapes for c in each))
-        return translated(text, spelling, {name: (name, columns) for name, columns in shapes})
-    return translated(text, spelling, None)
+        spelling = replace(spelling, has_types=True, stored_places=dict(places))
+        return translation(text, spelling, {name: (name, columns) for name, columns in shapes})
+    return translation(text, spelling, None)
 
 
 def _needs_types(node: exp.Expr) -> bool:
     """In MySQL and BigQuery, types decide only a division, and what a fraction in quotes means."""
-    is_quoted_fraction = node.is_string and re.fullmatch(r" *[-+]?\d*\.\d+ *", node.name)
-    return bool(is_quoted_fraction) or isinstance(node, exp.Div | exp.SafeDivide | exp.Avg)
-
-
-def _places(columns: Iterable[StoredColumn]) -> StoredPlaces:
-    found: dict[str, frozenset[int]] = {}
-    for column in columns:
-        if types.kind_of(column.type) in ("integer", "decimal") and column.type != types.ANY_DECIMAL:
-            name = column.name.lower()
-            found[name] = found.get(name, frozenset()) | {types.scale_of(column.type)}
-    return found
+    if node.is_string:
+        return bool(re.fullmatch(r" *[-+]?\d*\.\d+ *", node.name) or LONG_FRACTION.search(node.name))
+    return isinstance(node, exp.Div | exp.SafeDivide | exp.Avg)
 
 
 def sketched_columns(text: str, dialect: str, tables: Tables) -> list[StoredColumn] | None:

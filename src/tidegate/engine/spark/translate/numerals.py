@@ -29,11 +29,17 @@ def _number(pattern: str) -> str:
     return f"CASE WHEN {{0}} RLIKE {whole} THEN regexp_replace({{0}}, '[^!-~]|_|[.](?![0-9])', '') END"
 
 
+def _exact_number(wanted: Type) -> str:
+    """Spark reads 0 where DuckDB fails at an exponent below -32768."""
+    is_tiny = is_like(rf"{_SPACE}{_PLAIN}[eE]-[0_]*[1-9](?:_?\d){{4}}[\d_]*\.?{_SPACE}")
+    return f"CASE WHEN {is_tiny} THEN {unknown(wanted.id)} ELSE {_number(_EXACT)} END"
+
+
 def text_to_integer(wanted: Type) -> str:
     radix = string(rf"\A{_SPACE}0(?:[xX]([0-9a-fA-F]++(?:_[0-9a-fA-F]++)*+)|[bB]([01]++(?:_[01]++)*+))\z")
     digits = f"replace(regexp_replace({{0}}, {radix}, '$1$2'), '_', '')"
     other = f"try_cast(conv({digits}, if(contains(lower({{0}}), 'x'), 16, 2), 10) AS {_WHOLE})"
-    slow = f"CASE WHEN {{0}} RLIKE {radix} THEN {other} ELSE try_cast({_number(_EXACT)} AS {_WHOLE}) END"
+    slow = f"CASE WHEN {{0}} RLIKE {radix} THEN {other} ELSE try_cast({_exact_number(wanted)} AS {_WHOLE}) END"
     if wanted.id == "HUGEINT":
         # It has a 39th digit, more bits than conv(), and a limit of its own to a fraction's digits.
         is_long = is_like(
@@ -45,8 +51,9 @@ def text_to_integer(wanted: Type) -> str:
 
 def text_to_decimal(wanted: Type) -> str:
     # Java reads the digits of every script.
-    quick = f"CASE WHEN {_IS_BARE} AND octet_length({{0}}) = length({{0}}) THEN try_cast({{0}} AS {wanted.sql}) END"
-    return f"coalesce({quick}, try_cast({_number(_EXACT)} AS {wanted.sql}))"
+    is_plain = "octet_length({0}) = length({0}) AND NOT contains({0}, 'e-') AND NOT contains({0}, 'E-')"
+    quick = f"CASE WHEN {_IS_BARE} AND {is_plain} THEN try_cast({{0}} AS {wanted.sql}) END"
+    return f"coalesce({quick}, try_cast({_exact_number(wanted)} AS {wanted.sql}))"
 
 
 def text_to_float(wanted: Type) -> str:

@@ -3,6 +3,7 @@
 from tidegate.engine.spark.translate.calls import FUNCTIONS, FunctionCall, filled
 from tidegate.engine.spark.translate.values import SparkValue, is_infinite, stopping, string, typed
 from tidegate.plan import sql as duckdb
+from tidegate.sql.translate.forms import BEFORE_1970
 from tidegate.sql.translate.spelling import Refused
 
 _SECOND = 1_000_000
@@ -111,7 +112,8 @@ def _in_zone(call: FunctionCall) -> str:
     is_known = "/" in zone and call.evaluate(f"{duckdb.string(zone)} IN (SELECT name FROM pg_timezone_names())")
     if time.kind != "instant" or not is_known:
         raise Refused(f"AT TIME ZONE '{zone}' on {time.type.id}")
-    return f"convert_timezone('UTC', {string(zone)}, CAST({time.sql} AS TIMESTAMP_NTZ))"
+    moved = f"convert_timezone('UTC', {string(zone)}, CAST({{0}} AS TIMESTAMP_NTZ))"
+    return filled(f"if({_MICROS} < 0, {stopping(string(BEFORE_1970))}, {moved})", time.sql)
 
 
 @FUNCTIONS.rule("now|get_current_timestamp|transaction_timestamp", "current_date|today", "current_localtimestamp")
