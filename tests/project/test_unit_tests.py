@@ -388,6 +388,49 @@ def test_a_test_may_span_several_models_but_not_a_merge():
     assert [item.message for item in outcome().diagnostics] == ["the test gives no rows for 'first'"]
 
 
+def python_test(code, given):
+    """A test of a transform that keeps the row with the id 1."""
+    body = f"rows = src.to_pylist()\n    return {{'id': [row['id'] for row in rows if {code}]}}"
+    write("kept.py", f"def transform(src):\n    {body}\n")
+    spec = f"""\
+    connections: [{{id: wh, type: postgres, config: {{url_secret: NO_SUCH_URL}}}}]
+    sources: [{{id: src, type: postgres, connection_ref: wh, object: t, load_mode: full}}]
+    transforms: [{{id: kept, type: python, code_ref: kept.py, inputs: [src]}}]
+    targets: [{{id: out, type: postgres, connection_ref: wh, object: out, input: kept, write_mode: overwrite}}]
+    tests: [{{name: it, transform: kept, given: {{src: {given}}}, expect: [{{id: 1}}]}}]
+    """
+    [result] = tidegate.test(write("spec.yml", PIPELINE + textwrap.dedent(spec))).tests
+    return result
+
+
+@pytest.mark.parametrize(
+    ("code", "given", "hint"),
+    [
+        ("row['status']", "[{id: 1, status: paid}, {id: 2, stauts: open}]", "did you mean 'status'?"),
+        ("row['status']", "[{id: 1, status: paid}, {id: 2, phase: open}]", "remove it, or give the row status too"),
+        ("not row.get('status')", "[{id: 1, stauts: open}]", "did you mean 'status'?"),
+        ("not row.get('status')", "[{id: 1, Status: open}]", "did you mean 'status'?"),
+    ],
+)
+def test_a_misspelt_column_cannot_make_a_test_of_python_pass(code, given, hint):
+    [found] = python_test(code, given).diagnostics
+    assert found.rule == "unknown-column" and found.hint.startswith(hint)
+    assert any(item.rule == "unknown-column" for item in tidegate.validate("spec.yml").diagnostics)
+
+
+@pytest.mark.parametrize(
+    ("code", "given"),
+    [
+        ("row['status']", "[{id: 1, status: paid}, {id: 2, stauts: open, status: null}]"),
+        ("not row.get('status')", "[{id: 1, stauts: open, status: null}]"),
+        ("row['status']", "[{id: 1, status: paid, note: a}, {id: 2}]"),
+        ("row['paid'] and not row['refunded']", "[{id: 1, paid: 5}, {id: 2, refunded: 5}]"),
+    ],
+)
+def test_rows_for_python_may_leave_columns_out(code, given):
+    assert python_test(code, given).status == "passed"
+
+
 def test_a_specs_python_and_sql_transforms_are_tested_and_its_artifacts_hold_no_tests():
     write("doubled.py", "def transform(src):\n    return {'n': [2 * (n or 0) for n in src['amount'].to_pylist()]}\n")
     write("total.sql", "SELECT sum(n) AS total FROM doubled")

@@ -15,10 +15,11 @@ from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
 from tidegate.loads.executors.local import Executor
-from tidegate.loads.scope import NodeLowering, named, with_null_columns
+from tidegate.loads.scope import NodeLowering, as_in_a_table, named, with_null_columns
 from tidegate.loads.unit_tests.columns import columns_left_out, columns_read, known_columns
 from tidegate.loads.unit_tests.comparing import differences
 from tidegate.loads.unit_tests.fixtures import FixtureTable, given_rows, read_fixture, report_misspelt
+from tidegate.loads.unit_tests.python_columns import names_in_python, report_unnamed, words_in_sql
 from tidegate.loads.unit_tests.wiring import UnitTestWiring, WiredTest
 from tidegate.loads.validation import SpecValidator
 from tidegate.plan import names
@@ -140,12 +141,7 @@ class _UnitTester(NodeLowering):
         self._stop_on_errors()
         left_out = columns_left_out(self.session, wired, self.known, given)
         given = {name: with_null_columns(rows, left_out.get(name, ())) for name, rows in given.items()}
-        if unknown := [name for name in given if self.known[name].is_open]:
-            read = columns_read(self.session, wired, given, expected.rows.names)
-            for name in unknown:
-                known = [*self.known[name].types, *wired.given[name].types]
-                report_misspelt(name, tables[name], known, read[name], checker)
-            self._stop_on_errors()
+        self._refuse_misspelt(wired, given, tables, expected.rows.names, checker)
         result = self._computed(wired, given)
         compared = self._compared_columns(test, result, expected, checker)
         if not self.is_running:
@@ -157,6 +153,28 @@ class _UnitTester(NodeLowering):
             first.hint = "; ".join(filter(None, [first.hint, f"left out, and so null: {nulls}"]))
         for place, mistake in found:
             checker.report(place, mistake)
+
+    def _refuse_misspelt(
+        self,
+        wired: WiredTest,
+        given: Mapping[str, Relation],
+        tables: Mapping[str, FixtureTable],
+        compared: Sequence[str],
+        checker: Checker,
+    ) -> None:
+        """Where an input's columns are not known, the code stands in for them."""
+        if not (unknown := [name for name in given if self.known[name].is_open]):
+            return
+        read = columns_read(self.session, wired, given, compared)
+        in_python = names_in_python(wired.computed)
+        for name in unknown:
+            known = [*self.known[name].types, *wired.given[name].types]
+            report_misspelt(name, tables[name], known, read[name], checker)
+            if in_python is not None and not has_errors(checker.diagnostics):
+                report_unnamed(
+                    name, tables[name], [*known, *compared, *words_in_sql(wired.computed)], in_python, checker
+                )
+        self._stop_on_errors()
 
     def _read(self, fixture: Fixture, checker: Checker) -> FixtureTable:
         try:
@@ -173,7 +191,7 @@ class _UnitTester(NodeLowering):
         for node in wired.computed:
             self.at(node)
             if isinstance(node, Target):
-                rows[node.id] = rows[node.input]
+                rows[node.id] = as_in_a_table(rows[node.input])
             else:
                 inputs = {name: rows[name] for name in node.inputs}
                 rows[node.id] = named(self._held(self._transformed(node, inputs)), node)
