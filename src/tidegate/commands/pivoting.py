@@ -1,5 +1,6 @@
 """Commands that turn a column's values into columns, and back."""
 
+import functools
 from collections.abc import Callable
 from typing import Annotated, Literal
 
@@ -163,6 +164,8 @@ class _Groups:
             type_name = _total_type(column.type) if aggregate == "sum" else types.FLOAT
             total = sql("{}({}) {}", Sql(aggregate), column.value, among)
             return Column(column.name, type_name, self.slotted(cast(total, type_name)))
+        if not aggregate:
+            return self.mapped(column, lambda cell: sql("any_value({}) {}", cell, among))
         function = Sql("arg_max" if aggregate in ("max", "last") else "arg_min")
         measure = column.value if aggregate in ("min", "max") else self.rank
         return self.mapped(column, lambda cell: sql("{}({}, {}) {}", function, cell, measure, among))
@@ -201,18 +204,26 @@ def _through_lists(rows: Relation, headings: list[Heading], aggregate: Aggregate
     """Computes each cell once, gathers those of a key in a list, and then picks each column from that."""
     *keys, heading, cell = rows.columns
     by_cell = _Groups(rows, (*keys, heading))
-    place = by_cell.slotted(sql("dense_rank() OVER (ORDER BY {})", heading.value))
     cells = by_cell.relation([by_cell.cell(cell, aggregate, Sql("true"))])
-    groups = _Groups(cells, cells.columns[:-2], by_cell.head)
-    places = groups.slotted(sql("list({0} ORDER BY {0})", place))
-    lists = groups.mapped(cells.columns[-1], lambda value: sql("list({} ORDER BY {})", value, place))
+    *keys, heading, cell = cells.columns
+    groups = _Groups(cells, tuple(keys), by_cell.head)
+    # A list that is sorted costs several times as much as one of pairs.
+    pairs = groups.mapped(cell, lambda value: sql("list(struct_pack(h := {}, c := {}))", heading.value, value))
+    rows = groups.relation([_mapped(pairs, functools.partial(_parts_of, field)) for field in "hc"]).computed()
+    *keys, places, lists = rows.columns
 
-    def picked(number: int, name: str) -> Column:
-        column = _mapped(lists, lambda items: sql("{}[list_position({}, {})]", items, places, Sql(str(number))))
-        value = sql("coalesce({}, 0)", column.value) if aggregate == "count" else column.value
-        return column._replace(name=name, value=value)
+    def picked(item: Heading) -> Column:
+        wanted = cast(literal(item.value), heading.type)
+        value = sql("{}[list_position({}, {})]", lists.value, places.value, wanted)
+        text = lists.text and places.text and sql("{}[list_position({}, {})]", lists.text, places.text, wanted)
+        value = sql("coalesce({}, 0)", value) if aggregate == "count" else value
+        return lists._replace(name=item.name, value=value, text=text)
 
-    return groups.relation([picked(number, item.name) for number, item in enumerate(headings, 1)]).computed()
+    return rows.with_columns([*keys, *map(picked, headings)]).computed()
+
+
+def _parts_of(field: str, pairs: Sql) -> Sql:
+    return sql("list_transform({}, lambda pair: struct_extract(pair, {}))", pairs, literal(field))
 
 
 @command("unpivot", example="orders.csv --keep order_id,customer --name field --value cell")
@@ -245,8 +256,10 @@ def unpivot(
     if scope.is_running and not keep_nulls:
         rows = scope.keep(rows)
         _note_empty_rows(scope, rows, staying)
-    moving = [_as_cell(column, value) for column in rows.without_refusals().columns if column.name not in staying]
+    moving = [column._replace(name=value) for column in rows.without_refusals().columns if column.name not in staying]
     union = unite(scope, moving, are_csv([table]))
+    if union.heading.type in (types.TEXT, types.JSON):
+        union = unite(scope, list(map(_with_plain_nulls, moving)), are_csv([table]))
     titles = [literal(title) for title in rows.names if title not in staying]
     lists = [sql("[{}]", joined(parts)) for parts in (titles, union.values, union.texts) if parts]
     rows, [title, cell, *text] = unnested(rows, lists)
@@ -257,10 +270,10 @@ def unpivot(
     return rows.with_columns([*kept, Column(name, types.TEXT, title, is_guessed_text=True), cells])
 
 
-def _as_cell(column: Column, name: str) -> Column:
+def _with_plain_nulls(column: Column) -> Column:
     """A null that is spelt "" would become a value where it meets a column of text."""
     text = column.text and sql("CASE WHEN {} IS NOT NULL THEN {} END", column.value, column.text)
-    return column._replace(name=name, text=text)
+    return column._replace(text=text)
 
 
 def _note_mixed_types(scope: Scope, moving: list[Column], value: str) -> None:
