@@ -41,15 +41,25 @@ def flatten(scope: Scope, rows: Rows, filter_text: Filter = None) -> Relation:
     return flattened(matching(scope, rows, filter_text, None))
 
 
-def flattened(rows: Relation) -> Relation:
+def flattened(rows: Relation, keeps_objects: bool = False, max_depth: int | None = None) -> Relation:
+    """With `keeps_objects`, the fields are added at the end, and do not take their objects' places."""
     # Whether a JSON key holds objects, and with which fields, is a guess that even a copy of its text relies on.
     guesses = joined(column.value for column in rows.columns).guesses
     rows = rows._replace(
         columns=tuple(map(_checked, rows.columns)), record=rows.record.relying_on(guesses) if rows.record else None
     )
     # One level at a time, because the SQL for a field repeats that of its object.
-    while any(types.fields_of(column.type) for column in rows.columns):
-        rows = rows.with_columns(field for column in rows.columns for field in _fields(column)).computed()
+    depth, unfolded = 0, 0
+    while depth != max_depth and any(types.fields_of(column.type) for column in rows.columns[unfolded:]):
+        if keeps_objects:
+            objects = (column for column in rows.columns[unfolded:] if types.fields_of(column.type))
+            columns, unfolded = (
+                [*rows.columns, *(field for item in objects for field in _fields(item))],
+                len(rows.columns),
+            )
+        else:
+            columns = [field for column in rows.columns for field in _fields(column)]
+        rows, depth = rows.with_columns(columns).computed(), depth + 1
     for name, count in Counter(rows.names).items():
         if count > 1:
             raise Mistake("name-clash", f"two columns would be named {shown(name)}", "rename one of them first")

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from enum import Enum
+from types import MappingProxyType
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin, get_type_hints
 
 from tidegate.commands.scope import Report, Table
@@ -134,8 +135,8 @@ class Command(NamedTuple):
     report_extension: str = "txt"
     # The argument that a .json `output` stands for where that is not given, as in steps written for undatum.
     output_stands_for: str = ""
-    # An argument that turns it into another command, and that command's name.
-    variant: tuple[str, str] | None = None
+    # The arguments that turn it into another command, each with that command's name.
+    variants: Mapping[str, str] = MappingProxyType({})
     # Whether the same files and arguments always give the same result.
     is_repeatable: Callable[[Arguments], bool] = lambda arguments: True
 

@@ -58,13 +58,13 @@ _LOCATIONS = {
 }
 
 # What a command becomes with a certain argument. Users do not name these.
-_VARIANTS = {"validate --quarantine": "validate:quarantining"}
+_VARIANTS = {"validate --quarantine": "validate:quarantining", "validate --mode": "checks.verdicts:listing"}
 
 GROUPS = {"db": "Load into and read from databases.", "package": "Describe and check Frictionless data packages."}
 DEFAULT_SUBCOMMANDS = {"package": "create"}
 
 
-ALIASES = {"profile": "stats", "analyze": "stats"}
+ALIASES = {"profile": "stats", "analyze": "stats", "document": "doc"}
 ENTRY_POINT_GROUP = "tidegate.commands"
 
 

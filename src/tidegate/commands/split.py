@@ -12,6 +12,7 @@ from tidegate.formats.options import WriteOptions
 from tidegate.formats.registry import FORMATS, WRITABLE, extension, format_named_by
 from tidegate.plan.graph import Output
 from tidegate.plan.paths import fixed_start, is_glob, name_safe
+from tidegate.sql.expressions import Filter, matching
 
 
 @command(
@@ -40,6 +41,7 @@ def split(
             "The files' format. Default: the input's, or JSON Lines.", aliases=("format",), short="O", choices=WRITABLE
         ),
     ] = None,
+    filter_text: Filter = None,
 ) -> Report:
     """Split the rows into several files.
 
@@ -52,6 +54,7 @@ def split(
         raise Mistake(
             "unused-argument", "chunksize has no effect beside fields", "keep one of them", argument="chunksize"
         )
+    table = table._replace(rows=matching(scope, table.rows, filter_text, None))
     given = table.source.format if table.source else format_named_by(table.path or "")
     format_name = format_out or (given if given and given in WRITABLE else "jsonl")
     FORMATS[format_name].require_writer()

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from tidegate.commands import shared_arguments
 from tidegate.commands.checks import json_schema, table_schema
 from tidegate.commands.checks.check import Check, CheckOutcome, count_violations
+from tidegate.commands.checks.named_rules import Checked, Mode, NamedRule, named_checks
 from tidegate.commands.checks.quarantine import RowParting, quarantine_path
 from tidegate.commands.checks.rules import RuleFile
 from tidegate.commands.declaration import REQUIRED, Arg, OneTable, Path, command
@@ -32,7 +33,7 @@ _SEVERITY_NAMES = {"error": "error", "warning": "warning", "note": "info"}
     "validate",
     example="orders.csv --rules rules.yml",
     is_check=True,
-    variant=("quarantine", _QUARANTINING),
+    variants={"quarantine": _QUARANTINING, "mode": "validate --mode"},
     read_options=lambda arguments: {"max_percent": arguments.get("max_percent")},
 )
 def validate(
@@ -48,6 +49,9 @@ def validate(
         Arg("A file for the rows that break a rule. The others are then the output.", check=quarantine_path),
     ] = None,
     max_percent: Annotated[float | None, shared_arguments.MAX_PERCENT] = None,
+    fields: Checked = (),
+    rule: NamedRule = None,
+    mode: Mode = None,
 ) -> Report | Relation:
     """Check every row against rules or a schema.
 
@@ -71,7 +75,7 @@ def validate(
     if rule_file:
         rows = rule_file.with_distinct_keys(rows)
     rows = rows.stored()
-    checks = [*(rule_file.checks(rows) if rule_file else ()), *checks]
+    checks = [*(rule_file.checks(rows) if rule_file else ()), *checks, *named_checks(scope, rows, fields, rule)]
     report_path = scope.stage(violation_report) if violation_report else None
     parting = RowParting(scope, table.rows, rows, checks, fail_on_warnings) if quarantine else None
     if not scope.is_running or has_errors(scope.diagnostics):
@@ -111,8 +115,8 @@ quarantining = validate._replace(
     name=_QUARANTINING,
     gives_rows=True,
     keeps_columns=True,
-    variant=None,
-    parameters={name: parameter for name, parameter in validate.parameters.items() if name != "json"}
+    variants={},
+    parameters={name: parameter for name, parameter in validate.parameters.items() if name not in ("json", "mode")}
     | {parameter.name: parameter for parameter in shared_arguments.WRITER}
     | {"quarantine": validate.parameters["quarantine"]._replace(default=REQUIRED)},
 )

@@ -24,7 +24,8 @@ _ASSIGNMENT = re.compile(
 )
 _FILTER_TOKEN = re.compile(
     r"""`(?P<name>(?:[^`]|``)*)`|"(?P<text>(?:[^"]|"")*)"|'(?:[^']|'')*'|\d[\w.]*|&&|\|\||!(?![=~])"""
-    r"""|(?P<null>(?:!=|<>|==?)\s*(?i:null|none)\b)|(?P<word>[^\W\d][\w.]*+)(?!\s*['(])"""
+    r"""|(?P<null>(?:!=|<>|==?)\s*(?i:null|none)\b)|(?P<is>(?i:is\s+(?:not\s+)?))(?i:none)\b"""
+    r"""|(?P<word>[^\W\d][\w.]*+)(?!\s*['(])"""
 )
 _FILTER_SYMBOLS = {"&&": " AND ", "||": " OR ", "!": " NOT "}
 _FILTER_WORDS = ("and", "or", "not", "in", "like", "ilike", "is", "null", "true", "false", "between")
@@ -112,6 +113,8 @@ def _filter_as_sql(text: str, relation: Relation) -> str:
             return string(token["text"].replace('""', '"'))
         if token["null"]:
             return " IS NULL" if token["null"].startswith("=") else " IS NOT NULL"
+        if token["is"]:
+            return f"{token['is']}NULL"
         if (word := token["word"]) and word.lower() not in _FILTER_WORDS:
             return quoted(word) if columns.lookup(relation, word, "filter") or "." in word else word
         return _FILTER_SYMBOLS.get(token[0], token[0])

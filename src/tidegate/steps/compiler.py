@@ -20,6 +20,7 @@ from tidegate.steps.cut_values import cut_values
 from tidegate.steps.for_each import MARKS, Item, pattern_and_values
 from tidegate.steps.query_files import ReadCode
 from tidegate.steps.substitution import StepSubstitution
+from tidegate.steps.undatum import INGEST, in_own_terms
 from tidegate.steps.wiring import Wiring
 
 HEADER_KEYS = (
@@ -105,7 +106,8 @@ def _compile(
         step_name = _unique_name(checker, substitution, wiring.steps, written, place) or f"#{position + 1}"
         if command := _command(checker, substitution, record):
             is_last, about = position == len(records) - 1, checker.text(record.get("description")) or ""
-            wiring.add(step_name, command, record.get("args"), place, is_last, about)
+            args = in_own_terms(substitution, checker.text(record["command"]) or "", command.name, record.get("args"))
+            wiring.add(step_name, command, args, place, is_last, about)
         else:
             wiring.add_unknown(step_name, place)
     steps = tuple(wiring.steps.values())
@@ -219,6 +221,7 @@ def _command(checker: Checker, substitution: StepSubstitution, record: dict[str,
     if not name:
         return None
     place = record["command"].place
+    name = "db load" if name == INGEST else name
     if " " in name and (entry := Checker().mapping(record.get("args")).get("subcommand")):
         message = f"subcommand has no effect, since the command is {shown(name)}"
         checker.error(entry.place, "unused-argument", message, "leave it out")

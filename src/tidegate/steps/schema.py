@@ -7,6 +7,7 @@ from tidegate.commands.registry import ALIASES, DEFAULT_SUBCOMMANDS, GROUPS, all
 from tidegate.commands.shared_arguments import IGNORED
 from tidegate.steps.compiler import HEADER_KEYS
 from tidegate.steps.input_settings import INPUT_SETTINGS
+from tidegate.steps.undatum import INGEST
 
 Schema = dict[str, Any]
 
@@ -17,7 +18,8 @@ _MAPPING: Schema = {"type": "object", "additionalProperties": _SCALAR}
 _VARIABLE_OR_EMPTY: Schema = {"type": ["string", "null"], "pattern": r"\$|^$"}
 _INPUT: Schema = {"$ref": "#/$defs/input"}
 _INPUTS: Schema = {"type": "array", "items": {"anyOf": [_SCALAR, _INPUT]}}
-_TUNING: Schema = {"$ref": "#/$defs/tuning"}
+# Taken, but not offered.
+_TUNING: Schema = {"^({})$".format("|".join(IGNORED).replace("_", "[_-]")): {}}
 _SHAPES: dict[Kind, list[Schema]] = {
     Kind.FLAG: [{"type": "boolean"}, _VARIABLE_OR_EMPTY],
     Kind.COUNT: [{"type": "integer"}, _VARIABLE_OR_EMPTY],
@@ -35,6 +37,7 @@ def step_file_schema() -> Schema:
     names = [{"const": command.name, "description": command.summary} for command in commands]
     groups = [{"const": name, "description": summary} for name, summary in GROUPS.items()]
     names += [{"const": alias, "description": f"Another name for {name}."} for alias, name in ALIASES.items()]
+    names.append({"const": INGEST, "description": "undatum's old name for db load, with the URL in uri."})
     step = {
         "type": "object",
         "required": ["name", "command"],
@@ -73,7 +76,7 @@ def step_file_schema() -> Schema:
             "variables": {"type": ["object", "null"], "additionalProperties": {"anyOf": [_SCALAR, _LIST]}},
             "steps": {"type": "array", "minItems": 1, "items": step},
         },
-        "$defs": {"tuning": {"description": "Has no effect.", "deprecated": True}, "input": _input_with_settings()},
+        "$defs": {"input": _input_with_settings()},
     }
 
 
@@ -114,7 +117,6 @@ def _spellings(*names: str) -> list[str]:
 
 def _arguments(command: Command) -> Schema:
     properties: Schema = {"subcommand": {}} if " " in command.name else {}
-    properties |= dict.fromkeys(_spellings(*IGNORED), _TUNING)
     required = []
     for parameter in command.parameters.values():
         names = [
@@ -125,7 +127,10 @@ def _arguments(command: Command) -> Schema:
             required.append({"anyOf": [{"required": [name]} for name in (*names, *_spellings(other))]})
         elif parameter.is_required and not parameter.is_input:
             required.append({"anyOf": [{"required": [name]} for name in names]})
-    args = {"additionalProperties": False, "properties": properties} | ({"allOf": required} if required else {})
+    if command.name == "package validate":
+        properties["input"] = {"description": "The descriptor, if no other argument names it."}
+    args: Schema = {"additionalProperties": False, "properties": properties, "patternProperties": _TUNING}
+    args |= {"allOf": required} if required else {}
     return {"properties": {"args": args}} | ({"required": ["args"]} if required else {})
 
 

@@ -23,6 +23,7 @@ from tidegate.steps.input_settings import input_settings, inputs_read_twice
 from tidegate.steps.outputs import with_output
 from tidegate.steps.query_files import ReadCode, with_query
 from tidegate.steps.substitution import StepSubstitution
+from tidegate.steps.undatum import may_be_json
 
 # As `Arg.needs`, for the arguments that commands share.
 _SHARED_NEEDS = {"keep_partitions": ("partition_by",), "rejects": ("on_error", "skip")}
@@ -32,7 +33,7 @@ _NEVER_EMPTY = frozenset(
     (
         *("filter", "where", "limit", "percent", "start", "end", "indices"),
         *("fields", "keys", "key", "on", "left_on", "right_on", "by", "add", "salt", "partition_by"),
-        *("rules", "schema", "quarantine", "max_added_rows", "max_removed_rows", "max_changed_rows"),
+        *("rules", "rule", "schema", "quarantine", "max_added_rows", "max_removed_rows", "max_changed_rows"),
         *("input", "file2", "table", "source_table", "tagname", "records", "query", "query_file"),
         *("mode", "type", "keep", "method", "strategy", "fail_on_warnings"),
     )
@@ -59,10 +60,11 @@ class Wiring:
         self, name: str, command: Command, args: Entry | None, place: Place, is_last: bool, description: str = ""
     ) -> None:
         given, misspelt = self._given(command, args)
-        if command.variant and command.variant[0] in given:
-            command = find_command(command.variant[1]) or command
+        if cause := next((key for key in command.variants if key in given), None):
+            command = find_command(command.variants[cause]) or command
             for key in given.keys() - command.parameters.keys():
-                mistake = _unused(key, "on rows, which this step now gives", "use violation_report")
+                remedy = "use violation_report" if key == "json" else f"leave {cause} out"
+                mistake = _unused(key, f"beside {cause}, with which this step gives rows", remedy)
                 self.checker.report(given.pop(key).place, mistake)
         places = {key: entry.place for key, entry in given.items()}
         arguments: dict[str, Any] = {}
@@ -82,7 +84,7 @@ class Wiring:
                 pass
             unresolved[key] = _paths_written(entry.node) if parameter.is_input else _as_written(entry.node)
         meant = command.output_stands_for
-        if meant and meant not in given and _may_be_json(arguments.get("output") or unresolved.get("output", "")):
+        if meant and meant not in given and may_be_json(arguments.get("output") or unresolved.get("output", "")):
             values: dict[str, Any] = arguments if "output" in arguments else unresolved
             values[meant], places[meant] = values.pop("output"), places.pop("output")
         files = [key for key in places if command.parameters[key].is_input or command.parameters[key].arg.is_read]
@@ -268,11 +270,6 @@ def _overwritten(path: str, first: str, second: str) -> Mistake:
 def _file_of(step: Step) -> str | None:
     """The one file that holds a step's result, from which later steps can read it."""
     return step.output.path if step.output and not (step.output.is_folder or is_stream(step.output.path)) else None
-
-
-def _may_be_json(path: str) -> bool:
-    """Whether a path may name a JSON file. A variable with no value may hold the extension."""
-    return path.lower().endswith(".json") or path.startswith("$")
 
 
 def _is_telling_empty(parameter: Parameter, node: Node) -> bool:

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from tidegate.commands.checks import check
 from tidegate.commands.checks.check import MOMENT, NUMBER, Check, filled_text
-from tidegate.commands.checks.table_schema import TEXT_FORMATS, parser
+from tidegate.commands.checks.named_rules import RULE_NAMES, named_check
+from tidegate.commands.checks.table_schema import parser
 from tidegate.commands.columns import lookup, reachable_names
 from tidegate.commands.combining.keys import with_distinct_keys
 from tidegate.commands.regexes import check_regex
@@ -36,6 +37,7 @@ _TESTS = (
     "enum",
     "pattern",
     "format",
+    "custom",
     "references",
 )
 _TYPES = {
@@ -54,7 +56,7 @@ _KINDS = {
     "date": ("date",),
     "datetime": ("timestamp",),
 }
-_FORMATS = {"email": TEXT_FORMATS["email"], "url": r"(?i)(https?|ftp)://[^\s/?#]+\S*", "uuid": TEXT_FORMATS["uuid"]}
+_FORMATS = [*RULE_NAMES, "number", "boolean", "date", "datetime"]
 
 
 class RuleFile:
@@ -134,7 +136,8 @@ class RuleFile:
                 column, [self.checker.text(item) or "" for item in self.checker.sequence(entry)]
             ),
             "pattern": lambda entry: check.matches(column, checked_pattern(self.scope, self.checker.text(entry) or "")),
-            "format": lambda entry: _in_format(column, self._choice(entry, [*_FORMATS, "date", "datetime"]) or "email"),
+            "format": lambda entry: _in_format(column, self._choice(entry, _FORMATS) or "email"),
+            "custom": lambda entry: _in_format(column, self._choice(entry, _FORMATS) or "email"),
             "references": lambda entry: self._referring(rows, column, entry),
         }
         for key in [key for key in rule if key in builders]:
@@ -213,7 +216,7 @@ def _of_type(column: Column, wanted: str) -> Check:
 
 
 def _in_format(column: Column, name: str) -> Check:
-    return check.matches(column, _FORMATS[name], f"a valid {name}") if name in _FORMATS else _of_type(column, name)
+    return named_check(column, name) if name in RULE_NAMES else _of_type(column, name)
 
 
 def _within(column: Column, operator: str, bound: str, words: str) -> Check:
