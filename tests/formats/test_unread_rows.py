@@ -241,8 +241,8 @@ def test_a_late_repeated_key_loses_no_value_inside_an_object(engine, record):
 @pytest.mark.parametrize("place", [1100, 4900])
 @pytest.mark.parametrize(("command", "arguments"), [("count", {}), ("head", {"limit": 4950})])
 def test_stray_quotes_are_found_in_each_half_of_a_large_file(monkeypatch, place, command, arguments):
-    monkeypatch.setattr("tidegate.formats.csv_traps._LARGE_BYTES", 0)
-    monkeypatch.setattr("tidegate.formats.csv_traps._SEARCH_BYTES", 256)
+    monkeypatch.setattr("tidegate.formats.csv_file.LARGE_BYTES", 0)
+    monkeypatch.setattr("tidegate.formats.quote_search.BLOCK_BYTES", 256)
     lines = [f"{number},disc,3" for number in range(5000)]
     lines[place : place + 2] = ['1,"Heroes,3', '2,Single 12",3']
     result = tidegate.run_command(command, input=write("in.csv", "\n".join(["id,name,n", *lines, ""])), **arguments)

@@ -84,11 +84,17 @@ class EngineScope(ABC, Generic[SiteKind]):
             self.undo_attempt()
             if failure and failure.lacks_memory and self.session.economize():
                 continue
+            if failure and not is_lack_of_room(failure) and self._leave_out_blank_rows():
+                continue
             changed = (not is_lack_of_room(failure) if failure else self.may_be_wrong_guess()) and self.infer_types()
             if not changed:
                 if failure and changed is not None:
                     on_failure(failure)
                 return None
+
+    def _leave_out_blank_rows(self) -> bool:
+        found = [source.leave_out_blank_rows() for source in self.sources if not source.has_inferred_types]
+        return any(found)
 
     def note_skipped_rows(self) -> None:
         for source, site in self.sources.items():

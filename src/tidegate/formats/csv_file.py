@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import IO
 
 from tidegate.document.diagnostic import Mistake
@@ -17,6 +17,7 @@ from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Spl
 from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
 from tidegate.formats.csv_trimming import (
     copy_table,
+    copy_whole_table,
     has_blank_rows,
     has_comments,
     is_quoted_at,
@@ -25,6 +26,7 @@ from tidegate.formats.csv_trimming import (
 )
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.options import ReadOptions
+from tidegate.formats.quote_search import LARGE_BYTES, QuoteSearch
 from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject, RowPlace
 from tidegate.plan.sql import string
 from tidegate.plan.transfers import CsvLines
@@ -77,7 +79,7 @@ class CsvFile:
         # Whether the end of the file has yet to be looked at.
         self._has_unseen_rows = not is_whole
         self.may_hide_stray_quotes = not is_whole and options.quotechar is None
-        endings = {text[len(text.rstrip("\r\n")) :] for text in (*head[:above], *(r.text for r in records))} - {""}
+        endings = _line_ends(record.text for record in records)
         self._line_end = min(endings, default="\n")
         # The engine counts the lines to skip in its own way, so it gets only those with nothing odd in them.
         unparsed = "".join(head[: options.skip_rows or 0] + head[above - (options.skip_units or 0) : above])
@@ -85,12 +87,22 @@ class CsvFile:
             unparsed += "".join(line for line in head[:above] if line.startswith(options.comment or "#"))
         quote = options.quote
         is_odd_above = bool(quote) and (quote in unparsed or any(line.count(quote) % 2 for line in head[:above]))
+        is_odd_above |= len(endings | _line_ends(head[:above])) > 1
         self._needs_trimming = is_odd_above or self._has_blank_rows or bool(options.skip_footer or options.comment)
         self.needs_repair = is_malformed or len(endings) > 1 or self.layout.dialect.is_spaced
         if self._needs_trimming and (is_whole or self._line_end == "\r"):
             self.needs_repair = True
+        self._quote_search: QuoteSearch | None = None
         if not is_whole and file.is_plain(options.encoding) and file.is_at_hand:
             self._inspect_end()
+            if sample_rows > 1 and self.may_hide_stray_quotes and self._prefers_search(False):
+                self._quote_search = self._started_quote_search()
+
+    def _started_quote_search(self) -> QuoteSearch | None:
+        """A search for any quote at all, if the file is large and may have none."""
+        path = self.file.plain_path(self.options.encoding)
+        is_of_use = not (self._has_quotes_in_sample or self.needs_repair) and os.path.getsize(path) > LARGE_BYTES
+        return QuoteSearch(path) if is_of_use else None
 
     def _inspect_end(self) -> None:
         """Look at the last rows of a file that is longer than its sample."""
@@ -105,7 +117,8 @@ class CsvFile:
             if not is_quoted_at(path, first, end.start, self.splitter):
                 raise
             self._inspect_footer(list(deque(self._records(), len(last) + 1)), end.footer)
-        if self.width > 1 and any(record.is_blank and record.text.strip("\r\n") for record in last):
+        has_blanks = any(record.is_blank and record.text.strip("\r\n") for record in last)
+        if has_blanks and self.width > 1 and not self.layout.has_null_rows:
             self._needs_trimming = True
             self._has_blank_rows |= any(row.is_blank and not row.is_comment for row in last)
         self._has_unseen_rows = False
@@ -128,7 +141,7 @@ class CsvFile:
 
         After a scan that `has_failed`, the copy is kept only if it lacks blank rows that the sample did not show.
         """
-        if self._repaired_path or self.needs_repair or self._line_end == "\r":
+        if self._repaired_path or self.needs_repair or self._line_end == "\r" or self.layout.has_null_rows:
             return False
         if has_failed and (self._has_blank_rows or self.width == 1 or self._has_unseen_rows):
             return False
@@ -139,9 +152,12 @@ class CsvFile:
         if has_failed and not has_blank_rows(path, rows, self.splitter):
             return False
         self._trimmed_path = self.file.scratch_path()
-        with open(self._trimmed_path, "wb") as copy:
-            copy.write(f"rows{self._line_end}".encode())
-            self.blank_rows, self.comments = copy_table(path, copy, rows, self.splitter, self._has_blank_rows)
+        if self._has_blank_rows or dialect.comment or not 2 < rows.start < _USUAL_LONGEST_LINE:
+            with open(self._trimmed_path, "wb") as table:
+                table.write(f"rows{self._line_end}".encode())
+                self.blank_rows, self.comments = copy_table(path, table, rows, self.splitter, self._has_blank_rows)
+        else:
+            copy_whole_table(path, self._trimmed_path, rows, self._line_end)
         self._needs_trimming = False
         return True
 
@@ -163,8 +179,11 @@ class CsvFile:
     def _search_for_stray_quotes(self) -> None:
         """A repair reads every row, and so names the lines that this search has found."""
         if not (self.needs_repair or self._repaired_path):
-            path = self._engine_path
-            self.needs_repair = may_swallow_lines(path, self.splitter, self.width, self._has_trailing_separators)
+            search = self._quote_search or self._started_quote_search()
+            if not (search and search.lacks_quotes()):
+                has_trailing = self._has_trailing_separators
+                self.needs_repair = may_swallow_lines(self._engine_path, self.splitter, self.width, has_trailing)
+        self._quote_search = None
         self.may_hide_stray_quotes = False
 
     def _records(self) -> Iterator[CsvRecord]:
@@ -332,7 +351,8 @@ class CsvFile:
         if record.is_comment:
             self.comments += 1
             return False
-        if record.is_blank and self.width > 1:
+        is_null_row = self.layout.has_null_rows and len(record.cells) == self.width
+        if record.is_blank and self.width > 1 and not is_null_row:
             self.blank_rows += 1
             return False
         if fits(record, self.width) or (self.options.ragged and not record.fault):
@@ -357,12 +377,16 @@ class CsvFile:
     def _refuse_stray_quotes(self, record: CsvRecord) -> None:
         if self.options.quotechar is not None or '"' not in record.text:
             return
-        if count := swallowed_lines(record, self.layout.dialect.delimiter):
+        if count := swallowed_lines(record, self.layout.dialect):
             cause = (
                 f"the {count} lines from here could be one row with a quoted cell, or {count} rows with stray quotes"
             )
             hint = f"{UNQUOTED_HINT}, or quotechar: '\"' if they enclose cells"
             raise bad_data(self.file.name, record.line, cause, hint, "ambiguous-layout")
+
+
+def _line_ends(texts: Iterable[str]) -> set[str]:
+    return {text[len(text.rstrip("\r\n")) :] for text in texts} - {""}
 
 
 def _first_lines(lines: Iterator[str], options: ReadOptions) -> list[str]:

@@ -19,6 +19,7 @@ from tidegate.formats.csv_header import (
     starts_with_groups,
     unique_names,
 )
+from tidegate.formats.csv_null_rows import has_mark
 from tidegate.formats.csv_records import UNQUOTED_HINT, CsvDialect, CsvRecord, Splitter, fits
 from tidegate.formats.files import bad_data
 from tidegate.formats.options import ReadOptions
@@ -47,6 +48,8 @@ class CsvLayout(NamedTuple):
     headings: Sequence[str] = ()
     # How many comments stand above the first row of data.
     comments: int = 0
+    # Whether a row of bare separators is a row of nulls, and not a blank one.
+    has_null_rows: bool = False
 
 
 class _Candidate(NamedTuple):
@@ -244,7 +247,8 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
         hint = f"use skip_units: {rows[1].line - above} to leave it out, or 0 to keep it"
         hint += f"; header_rows: {count + 1} joins it to the header"
         raise bad_data(file, rows[1].line, cause, hint, "ambiguous-layout")
-    return CsvLayout(dialect, unique_names(names), header.line, above + (options.skip_units or 0), titles, names)
+    layout = CsvLayout(dialect, unique_names(names), header.line, above + (options.skip_units or 0), titles, names)
+    return layout._replace(has_null_rows=has_mark(header.text, [cell or "" for cell in header.cells], table.delimiter))
 
 
 def _is_row_of_numbers(names: list[str]) -> bool:

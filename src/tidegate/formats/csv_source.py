@@ -63,6 +63,7 @@ class CsvSource(FileSource):
                 skips_misfits=self.options.on_error == "skip",
             )
             self.typers[name].has_mixed_origins = len(self.delimiters) > 1
+            self.typers[name].quotes_nulls = True
         self.sparse = {name for header in united.values() for name in names.keys() - set(header)}
         # A typer judges all its cells anew whenever it learns, so it gets those of all files at once.
         sampled: dict[str, list[str | None]] = defaultdict(list)
@@ -126,13 +127,19 @@ class CsvSource(FileSource):
         for typer in self.typers.values():
             typer.refuse_if_undecided()
         columns = []
+        repeats = self._repeats()
         for name, typer in self.typers.items():
             column = typer.column(self.slots[name].sql, Guess(self, name), self.name)
             if typer.quick_value(self.slots[name].name):
                 column = column._replace(value=self.value_slots[name].sql.relying_on(column.value.guesses))
-            columns.append(column)
+            columns.append(column._replace(repeats=repeats.get(name, "")))
         slots = [*self.slots.values(), *self.value_slots.values(), self.file_number]
         return Relation(Scan(self, slots), tuple(columns), origin=self.name)
+
+    def _repeats(self) -> dict[str, str]:
+        """For each column that was numbered, the name that its header repeats."""
+        pairs = (zip(part.layout.header, part.layout.headings, strict=False) for part in self.parts)
+        return {name: heading for name, heading in itertools.chain.from_iterable(pairs) if name != heading}
 
     def row_places(self) -> Iterator[RowPlace]:
         return itertools.chain.from_iterable(part.row_places() for part in self.parts)
@@ -152,7 +159,7 @@ class CsvSource(FileSource):
             misfits.append(
                 typer.misfits(cell, value if quick and not is_translated else None) if name in guessed else None
             )
-        if len(self.typers) > 1 and not self.has_inferred_types:
+        if self._may_have_blank_rows and not self.has_inferred_types:
             # A row of bare separators has nothing in a column that is never empty, so one column can stand for all.
             dense = [name for name in (*read, *self.typers) if name not in self.sparse]
             misfits.append(self._all_null(dict.fromkeys([dense[0], *read]) if dense else self.typers))
@@ -173,6 +180,10 @@ class CsvSource(FileSource):
             return has_line_break
         [delimiter] = self.delimiters
         return f"CASE WHEN contains({cell}, {string(delimiter)}) THEN {has_line_break} ELSE false END"
+
+    @property
+    def _may_have_blank_rows(self) -> bool:
+        return len(self.typers) > 1 and not all(part.layout.has_null_rows for part in self.parts)
 
     def _all_null(self, names: Collection[str]) -> str:
         return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"
@@ -207,7 +218,7 @@ class CsvSource(FileSource):
             part.engine_input()
         self._gather()
         blank = f"{self._clauses()} WHERE {self._all_null(self.typers)}"
-        if self.database.rows(f"SELECT count(*) {blank}")[0][0] and len(self.typers) > 1:
+        if self._may_have_blank_rows and self.database.rows(f"SELECT count(*) {blank}")[0][0]:
             self._repair()
         typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
         learn_from_all_rows(self.database, self._clauses(), typers)
@@ -215,6 +226,10 @@ class CsvSource(FileSource):
             learn_from_all_rows(self.database, self._clauses(), typers)
         # Even if no guess changed, the scan no longer stops at a row that only looks blank.
         return True
+
+    def leave_out_blank_rows(self) -> bool:
+        trimmed = [part.trim(has_failed=True) for part in self.parts]
+        return any(trimmed)
 
     def _repair(self) -> bool:
         repaired = [part.repair() for part in self.parts]

@@ -1,17 +1,12 @@
 """Notices quotes that are plain text, as in `"Blue moon` and `Single 12"`, and would swallow the rows between them."""
 
-import contextlib
 import io
 import os
 import re
-import threading
-from collections.abc import Iterator
 
-from tidegate.formats.csv_records import CsvRecord, Splitter, lines_of
+from tidegate.formats.csv_records import CsvDialect, CsvRecord, Splitter, lines_of
+from tidegate.formats.csv_trimming import blocks
 
-# Small enough to stay in the processor's cache.
-_SEARCH_BYTES = 1 << 16
-_LARGE_BYTES = 1 << 24
 # Files with these separators are often written with no quoting at all.
 _OFTEN_UNQUOTED = "\t|"
 
@@ -20,18 +15,43 @@ _NUMBER_OR_DATE = re.compile(r"-?\d[-\d.,:/]*").fullmatch
 _WORDS = re.compile(r'\w[^"]*').fullmatch
 
 
-def swallowed_lines(record: CsvRecord, delimiter: str) -> int:
-    """How many lines a record has, if each of them would be a whole row without quoting. Otherwise 0."""
-    lines = [line.split(delimiter) for line in _LINE_END.split(record.text) if line]
-    if len(lines) < 2 or any(len(cells) != len(record.cells) for cells in lines):
+def swallowed_lines(record: CsvRecord, dialect: CsvDialect) -> int:
+    """How many lines a record has, if they would look like rows of the table without quoting. Otherwise 0."""
+    delimiter, width = dialect.delimiter, len(record.cells)
+    lines = [line for line in _LINE_END.split(record.text) if line]
+    if len(lines) < 2:
         return 0
-    if delimiter in _OFTEN_UNQUOTED:
+    is_exact = all(line.count(delimiter) == width - 1 for line in lines)
+    if is_exact and delimiter in _OFTEN_UNQUOTED:
         return len(lines)
-    # Prose has commas too. They are followed by a space, and leave no column of numbers.
-    columns = list(zip(*lines, strict=True))
-    has_numbers = any(all(map(_NUMBER_OR_DATE, column)) for column in columns)
-    has_words = any(all(map(_WORDS, column)) for column in columns)
-    return len(lines) if has_numbers or (has_words and f"{delimiter} " not in record.text) else 0
+    if width == 1 and not is_exact:
+        return 0
+    if dialect.is_spaced:
+        lines = [line.replace(f"{delimiter} ", delimiter) for line in lines]
+    split = [_as_row(line, delimiter, width) for line in lines]
+    rows = [cells for cells in split if cells]
+    if not (split[0] and split[1] and split[-1]) or len(rows) * 4 < len(lines) * 3:
+        return 0
+    columns = list(zip(*rows, strict=True))
+    filled = [list(filter(None, column)) for column in columns]
+    if any(len(cells) > 1 and all(map(_NUMBER_OR_DATE, cells)) for cells in filled):
+        return len(lines)
+    # Prose has commas too. They are followed by a space, so they part no cells unless the file's separators are.
+    if is_exact and f"{delimiter} " not in record.text:
+        is_tabular = True
+    elif dialect.is_spaced:
+        is_tabular = is_exact and len(lines) > 2
+    else:
+        is_tabular = len(rows) > 2 and not any(cell.startswith(" ") for cells in rows for cell in cells[1:])
+    return len(lines) if is_tabular and any(all(map(_WORDS, column)) for column in columns) else 0
+
+
+def _as_row(line: str, delimiter: str, width: int) -> list[str] | None:
+    """A line's cells, if it has a whole row's separators. Those before a space may be prose."""
+    cells = line.split(delimiter)
+    if len(cells) > width:
+        cells = re.split(f"{re.escape(delimiter)}(?! )", line)
+    return cells if len(cells) == width else None
 
 
 def may_swallow_lines(path: str, splitter: Splitter, width: int, has_trailing_separators: bool) -> bool:
@@ -41,54 +61,25 @@ def may_swallow_lines(path: str, splitter: Splitter, width: int, has_trailing_se
     run where a cheaper one has left that possible.
     """
     quote, delimiter = splitter.dialect.quote.encode(), splitter.dialect.delimiter.encode()
-    if os.path.getsize(path) > _LARGE_BYTES and _lacks(path, quote):
-        return False
     others = bytes(set(range(256)) - {*quote, *delimiter, *b"\r\n"})
     gaps = (width - 1, width if has_trailing_separators else width - 1)
     spelt = {b"quote": re.escape(quote), b"gap": re.escape(delimiter), b"gaps": b"%d,%d" % gaps}
     opened = rb"%(quote)s(?<![^%(gap)s\r\n ]%(quote)s)(?:[^%(quote)s\r\n]++|%(quote)s%(quote)s)*+[\r\n]++" % spelt
-    above_row = rb"(?=\Z|[^%(gap)s\r\n]*+(?:%(gap)s[^%(gap)s\r\n]*+){%(gaps)s}(?![^\r\n]))" % spelt
-    for offset, block in _blocks_with(path, quote):
-        shapes = set(block.translate(None, others).splitlines())
-        if not any(shape.count(delimiter) in gaps and quote in shape.replace(quote * 2, b"") for shape in shapes):
+    spelt |= {b"cell": rb"[^%(gap)s\r\n]*+" % spelt, b"prose": rb"(?:[^%(gap)s\r\n]++|%(gap)s )*+" % spelt}
+    row = rb"(?:%(cell)s(?:%(gap)s%(cell)s){%(gaps)s}|%(prose)s(?:%(gap)s%(prose)s){%(gaps)s})(?![^\r\n])" % spelt
+    is_row = re.compile(row).match
+    for offset, block in blocks(path, 0, os.path.getsize(path)):
+        if quote not in block:
             continue
-        for found in re.finditer(opened + above_row, block):
+        shapes = set(block.translate(None, others).splitlines())
+        if not any(shape.count(delimiter) >= width - 1 and quote in shape.replace(quote * 2, b"") for shape in shapes):
+            continue
+        for found in re.finditer(rb"%s(?=\Z|%s)" % (opened, row), block):
             start = block.rfind(b"\n", 0, found.start()) + 1
             start = block.rfind(b"\r", start, found.start()) + 1 or start
-            is_row = block.count(delimiter, start, found.end()) in gaps
-            if is_row and swallowed_lines(_record_at(path, offset + start, splitter), splitter.dialect.delimiter):
+            if is_row(block, start) and swallowed_lines(_record_at(path, offset + start, splitter), splitter.dialect):
                 return True
     return False
-
-
-def _lacks(path: str, wanted: bytes) -> bool:
-    """Whether a file surely does not have a byte. The time goes into reading, so its halves are searched at once."""
-    size, step, clean = os.path.getsize(path), 4 * _SEARCH_BYTES, []
-
-    def search(start: int, end: int) -> None:
-        # The search that follows reports a file that cannot be read.
-        with contextlib.suppress(OSError), open(path, "rb", buffering=0) as stream:
-            if not any(wanted in os.pread(stream.fileno(), step, offset) for offset in range(start, end, step)):
-                clean.append(start)
-
-    helper = threading.Thread(target=search, args=(size // 2, size), daemon=True)
-    helper.start()
-    search(0, size // 2)
-    helper.join()
-    return len(clean) == 2
-
-
-def _blocks_with(path: str, wanted: bytes) -> Iterator[tuple[int, bytes]]:
-    """The stretches of whole lines that have this byte, each with its offset in the file."""
-    offset, size = 0, _SEARCH_BYTES
-    with open(path, "rb", buffering=0) as stream:
-        while block := os.pread(stream.fileno(), size, offset):
-            end = len(block) if len(block) < size else (block.rfind(b"\n") + 1 or block.rfind(b"\r") + 1)
-            if not end:
-                size *= 2
-            elif wanted in block:
-                yield offset, block[:end]
-            offset += end
 
 
 def _record_at(path: str, offset: int, splitter: Splitter) -> CsvRecord:

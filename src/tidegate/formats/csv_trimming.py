@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
@@ -119,6 +120,14 @@ def has_blank_rows(path: str, rows: range, splitter: Splitter) -> bool:
 def has_comments(path: str, first: int) -> bool:
     stretches = blocks(path, first, os.path.getsize(path))
     return any(b"#" in block and b"\n# " in b"\n" + block for _, block in stretches)
+
+
+def copy_whole_table(path: str, copy_path: str, rows: range, line_end: str) -> None:
+    """Copy the lines between two offsets below one line of filler, which lets the system do the copying."""
+    shutil.copyfile(path, copy_path)
+    with open(copy_path, "r+b") as copy:
+        copy.write(line_end.encode().rjust(rows.start, b"x"))
+        copy.truncate(rows.stop)
 
 
 def copy_table(path: str, copy: IO[bytes], rows: range, splitter: Splitter, blanks: bool) -> Trimmed:

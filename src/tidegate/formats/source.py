@@ -128,6 +128,10 @@ class FileSource(ABC):
     def trust(self, written: Relation) -> None:  # noqa: B027
         """Drop the checks that cannot fail, given that this run wrote the file from these rows."""
 
+    def leave_out_blank_rows(self) -> bool:
+        """After a failed scan, whether there were any. That is far quicker to find out than `infer_types`."""
+        return False
+
     def infer_types(self) -> bool:
         """Whether reading everything changed anything."""
         # A rehearsal sees no rows, so it must teach nothing.

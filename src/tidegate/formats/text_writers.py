@@ -6,13 +6,17 @@ import re
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats.cells import as_json
+from tidegate.formats.csv_header import unique_names
+from tidegate.formats.csv_null_rows import header_cell, marked_header
 from tidegate.formats.csv_numbers import csv_cells
 from tidegate.formats.options import WriteOptions
 from tidegate.plan import types
-from tidegate.plan.database import Database
-from tidegate.plan.relation import Relation
+from tidegate.plan.database import Database, QueryFailed
+from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Sql, fresh_name, joined, literal, sql
 from tidegate.plan.transfers import TextOutput
+
+_NULL_ROW = "a row of text has only nulls"
 
 
 def require_columns(relation: Relation) -> None:
@@ -23,15 +27,42 @@ def require_columns(relation: Relation) -> None:
 
 def write_csv(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:
     require_columns(relation)
-    delimiter, line_end = options.delimiter or ",", _LINE_ENDS[options.line_ending]
+    delimiter = options.delimiter or ","
     cells = csv_cells(relation, delimiter)
-    if len(cells) > 1 and options.quote != "none":
-        # Readers skip a row of bare separators. Outside a text column, "" is null too, and keeps the row.
-        typed = (index for index, column in enumerate(relation.columns) if column.type not in (types.TEXT, types.EMPTY))
-        index = next(typed, 0)
-        cells[index] = sql("coalesce({}, CASE WHEN coalesce({}) IS NULL THEN '' END)", cells[index], joined(cells))
     # The engine's own header would rename columns that differ only in letter case.
-    header = delimiter.join(_header_cell(name, delimiter, options) for name in relation.names) + line_end
+    names = [_header_cell(name, delimiter, options) for name in _headings(relation)]
+    if len(cells) == 1 or options.quote == "none":
+        return _write_rows(database, relation, path, options, names, cells)
+    # Readers skip a row of bare separators. Outside a text column, "" is null too, and keeps the row.
+    typed = [index for index, column in enumerate(relation.columns) if column.type not in (types.TEXT, types.EMPTY)]
+    index, kept = (typed[0], literal("")) if typed else (0, sql("error({})", literal(_NULL_ROW)))
+    cell = sql("coalesce({}, CASE WHEN coalesce({}) IS NULL THEN {} END)", cells[index], joined(cells), kept)
+    try:
+        return _write_rows(database, relation, path, options, names, [*cells[:index], cell, *cells[index + 1 :]])
+    except QueryFailed as error:
+        if _NULL_ROW not in error.message:
+            raise
+    if not (marked := marked_header(names)):
+        message = "a row has no value in any column, which CSV cannot hold under a header whose names are quoted"
+        raise Mistake("bad-value", message, "filter such rows out, or write Parquet or JSON", argument="output")
+    return _write_rows(database, relation, path, options, marked, cells)
+
+
+def _headings(relation: Relation) -> list[str]:
+    """The columns' names, repeated as in the file that they come from if a reader would number them as they are."""
+    headings = [column.repeats if _is_numbered(column) else column.name for column in relation.columns]
+    return headings if unique_names(headings) == relation.names else relation.names
+
+
+def _is_numbered(column: Column) -> bool:
+    return bool(column.repeats) and column.name.rpartition("_")[0] == column.repeats
+
+
+def _write_rows(
+    database: Database, relation: Relation, path: str, options: WriteOptions, names: list[str], cells: list[Sql]
+) -> int:
+    delimiter, line_end = options.delimiter or ",", _LINE_ENDS[options.line_ending]
+    header = delimiter.join(names) + line_end
     forced, cells = _styled(relation, cells, delimiter, options)
     escape = "" if options.quote == "none" else "\\" if options.escape == "backslash" else '"'
     output = TextOutput(options.compression, delimiter, escape, forced, header, line_end, line_end)
@@ -90,8 +121,7 @@ _LINE_ENDS = {"unix": "\n", "windows": "\r\n", "mac": "\r"}
 def _header_cell(name: str, delimiter: str, options: WriteOptions) -> str:
     if (forbidden := _forbidden(delimiter, options)) and re.search(forbidden, name):
         raise Mistake("bad-value", f"the style cannot hold the name {name!r}", "choose another quote or escape")
-    needs_quotes = delimiter in name or not name or re.search(r'[",;\t|\r\n]', name)
-    if options.quote == "none" or (options.quote == "minimal" and not needs_quotes):
+    if options.quote == "none" or (options.quote == "minimal" and header_cell(name, delimiter) == name):
         return name
     return (
         '"' + (re.sub(r'["\\]', r"\\\g<0>", name) if options.escape == "backslash" else name.replace('"', '""')) + '"'

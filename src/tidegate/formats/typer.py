@@ -34,6 +34,8 @@ PLAIN_CELL = "nfc_normalize"
 _JUDGED_MISFITS = 2000
 
 _EMPTY = Reading(types.EMPTY)
+# Only `""`, which is null among numbers and text among text.
+EMPTY_STRINGS = Reading(types.EMPTY, ("",), "nullif(", ", '')")
 _BLANK = Reading(types.TEXT, (" *",))
 _BOOLEANS = (
     by_cast(types.BOOLEAN, "true|false", Spelling.BARE),
@@ -95,6 +97,8 @@ class Typer:
         self.dates_only = dates_only
         # Cells from files that are saved in different ways: `1,5` in one says nothing of `1.500` in another.
         self.has_mixed_origins = False
+        # Whether an empty string may stand for no value, as it does in a CSV file that quotes every cell.
+        self.quotes_nulls = False
         # The decimal mark to go by where the file's other columns show none, and the one to go by now.
         self.usual_mark = self.mark = mark
         # Whether a cell that is not of the declared type only costs its row.
@@ -185,7 +189,7 @@ class Typer:
             is_printed = f"CAST({quick_value} AS VARCHAR) = {cell} AND strlen({cell}) {printed[1]}"
             return f"CASE WHEN {is_printed} THEN false ELSE {self.misfits(cell)} END"
         if self.reading.type == types.EMPTY:
-            return f"{cell} IS NOT NULL"
+            return f"{cell} <> ''" if self.reading == EMPTY_STRINGS else f"{cell} IS NOT NULL"
         if self.reading.patterns:
             return f"NOT ({self.reading.accepts(cell)})"
         if self.reading.type != types.TEXT:
@@ -236,6 +240,8 @@ class Typer:
         if self.declared:
             reading = self._read_declared(list(trimmed) or [self._example], self.declared)
         elif not trimmed:
+            if self.cells.keys() == {""} and self.quotes_nulls:
+                return EMPTY_STRINGS
             return _BLANK if self.cells else _EMPTY
         else:
             reading = self._infer(trimmed)

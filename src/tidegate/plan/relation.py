@@ -58,6 +58,8 @@ class Column(NamedTuple):
     awaits_mark: bool = False
     # Numbers such as 2.500 that go by the mark of other columns, which a later row may contradict.
     borrows_mark: bool = False
+    # For the note_2 of a file whose header has note twice: that name.
+    repeats: str = ""
     # For a number that SQL gave, or text that it made of one: finds the cells that it may be a copy of.
     originals: "Callable[[], list[Cells]] | None" = None
     # For decimals whose places vary in PostgreSQL, and so are not those of the type.

@@ -17,6 +17,7 @@ from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS
+from tidegate.formats.typer import EMPTY_STRINGS
 from tidegate.plan import names, types
 from tidegate.plan.relation import Cells, Column, Doubt, Relation, Spelling
 from tidegate.plan.sql import Sql, cast, joined, literal, sql
@@ -80,11 +81,6 @@ class WrittenFile(NamedTuple):
     def needs_holding(self, rows: Relation) -> bool:
         return not all(map(self._can_give_back, rows.columns))
 
-    def may_lose_null_rows(self, rows: Relation) -> bool:
-        """Whether a row of nulls would be written just as one that starts with an empty string."""
-        is_all_text = all(column.type in (types.TEXT, types.EMPTY) for column in rows.columns)
-        return self.format in DELIMITERS and len(rows.columns) > 1 and is_all_text
-
     def _can_give_back(self, column: Column) -> bool:
         if FORMATS[self.format].has_types:
             return True
@@ -130,6 +126,8 @@ class WrittenFile(NamedTuple):
 
     def _restored(self, written: Column, read: Column) -> Column:
         plain = written._replace(text=None, spelling=Spelling.CSV, reading=None)
+        if written.reading == read.reading == EMPTY_STRINGS:
+            return read._replace(repeats=written.repeats)
         if written.type == types.EMPTY:
             return plain._replace(value=read.value._replace(text="NULL"))
         # A partition's key is in its folder's name, where even Parquet has no type.

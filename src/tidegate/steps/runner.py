@@ -14,7 +14,6 @@ from tidegate.document.wording import counted, shown
 from tidegate.engine.failures import failure_mistake, is_lack_of_room
 from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.session import Session
-from tidegate.formats.cells import as_text
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS, stem_of
 from tidegate.formats.rejects import rejects_of
@@ -166,10 +165,9 @@ class StepRunner(StepLowering):
         assert step.output
         file = file_for(step, tables)
         is_read_back = bool(self._file_readers[step.name])
-        if is_read_back and not step.output.is_folder and (file.needs_holding(rows) or file.may_lose_null_rows(rows)):
+        if is_read_back and not step.output.is_folder and file.needs_holding(rows):
             rows = self._kept[step.name] = self._stored(rows)
-            if file.needs_holding(rows) or self._has_null_row(rows):
-                file = file._replace(held=rows.with_columns(rows.columns))
+            file = file._replace(held=rows.with_columns(rows.columns))
         # A step that changes its input cannot run again to find its types for a resumed run.
         if (
             is_read_back
@@ -182,11 +180,6 @@ class StepRunner(StepLowering):
             columns = tuple(map(self._with_kept_originals, file.columns))
             file = file._replace(columns=columns, held=file.held and file.held.with_columns(columns))
         return file._replace(row_count=write_rows(self, step, rows, file))
-
-    def _has_null_row(self, rows: Relation) -> bool:
-        rows = rows.without_refusals()._replace(order=())
-        nulls = rows.where(sql("coalesce({}) IS NULL", joined(map(as_text, rows.columns))))
-        return bool(self.session.rows(f"{self.session.query(nulls, [Sql('1')])} LIMIT 1"))
 
     def _with_kept_originals(self, column: Column) -> Column:
         """Keeps the cells that SQL copied, which would go with the file that is being replaced."""

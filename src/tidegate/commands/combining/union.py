@@ -10,6 +10,7 @@ from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.csv_source import CsvSource
 from tidegate.formats.key_spelling import only_marks
+from tidegate.formats.typer import EMPTY_STRINGS
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Doubt, Spelling
 from tidegate.plan.sql import Sql, cast, joined
@@ -41,6 +42,8 @@ def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
     kinds = list(dict.fromkeys(types.kind_of(part.type) for part in filled))
     common = common_type([part.type for part in filled])
     heading = Column(parts[0].name, common or (types.TEXT if is_csv else types.JSON), Sql("NULL"))
+    if heading.type not in (types.TEXT, types.EMPTY):
+        parts = [part._replace(text=None) if part.reading == EMPTY_STRINGS else part for part in parts]
     if heading.type == types.TEXT:
         values = [as_text(part).relying_on(part.value.guesses) for part in parts]
         heading = heading._replace(is_guessed_text=not common or any(p.is_guessed_text or p.doubt for p in parts))

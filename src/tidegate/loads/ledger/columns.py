@@ -11,6 +11,7 @@ from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.source import FileSource
+from tidegate.formats.typer import EMPTY_STRINGS
 from tidegate.loads.ledger.listing import FileListing
 from tidegate.loads.ledger.record import Ledger
 from tidegate.loads.scope import NodeLowering, named, with_null_columns, without_rows
@@ -150,6 +151,9 @@ def _spellings(columns: list[Column], ledger: Ledger) -> dict[str, str]:
 
 def _as_earlier(database: Database, column: Column, earlier: str) -> Column:
     """Gives a column its type in earlier files, if that holds these cells too. After 007, the code 7 is text."""
+    if column.reading == EMPTY_STRINGS and column.text and earlier in (types.EMPTY, types.TEXT):
+        # A later file may bring text, and then a full load would give these rows empty strings.
+        return Column(column.name, types.TEXT, column.text.relying_on(column.value.guesses), is_guessed_text=True)
     if earlier in (types.EMPTY, column.type):
         return column
     if column.type == types.EMPTY:
