@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from tidegate.connectors.storage.private_folder import PrivateFolder
 from tidegate.engine.resources import Resources
+from tidegate.engine.watches import Watches
 from tidegate.plan.sql import string
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Instance:
 
     def __init__(self, memory_limit: str | None, threads: int | None) -> None:
         self.resources = Resources(memory_limit, threads)
+        self.watches = Watches()
         self._lock = threading.RLock()
         self._database: duckdb.DuckDBPyConnection | None = None
         self._scratch: PrivateFolder | None = None

@@ -110,6 +110,12 @@ class Session:
     def spare_bytes(self) -> int:
         return self.resources.spare_bytes
 
+    def thread_count(self) -> int:
+        return self.resources.threads
+
+    def watch(self, is_unchanged: Callable[[], bool]) -> str:
+        return self.instance.watches.add(is_unchanged)
+
     def track_progress(self) -> None:
         self.rows("SET enable_progress_bar = true; SET enable_progress_bar_print = false; SET progress_bar_time = 0")
 
@@ -120,7 +126,9 @@ class Session:
 
     def rows(self, query: str, cancel: Callable[[], None] | None = None) -> list[tuple[Any, ...]]:
         connection = self.connection
-        return self.call(lambda: connection.execute(query).fetchall(), cancel)
+        rows = self.call(lambda: connection.execute(query).fetchall(), cancel)
+        self.instance.watches.check(query)
+        return rows
 
     def call(self, work: Callable[[], Result], cancel: Callable[[], None] | None = None) -> Result:
         """Does work that can sleep through Ctrl-C, in such a way that it can still be stopped."""
@@ -286,6 +294,7 @@ class Session:
             except OSError as error:
                 # Arrow's stream interface keeps only the text of the engine's error.
                 raise duckdb.Error(str(error)) from None
+            self.instance.watches.check(query)
 
         def work() -> int:
             reader = self.connection.sql(query).to_arrow_reader(_ARROW_BATCH_ROWS)

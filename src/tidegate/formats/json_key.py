@@ -18,7 +18,8 @@ from tidegate.plan.sql import Guess, Slot, Sql, cast, sql, string
 class JsonKey:
     """Types one key's values, and makes its column.
 
-    `cell` holds the key's value as the engine parsed it, and `token` its JSON text.
+    `cell` holds the key's value as the engine parsed it, and `token` its JSON text. Where the cell is a number's
+    text, `number` is its value.
     """
 
     def __init__(self, name: str, declared: str | None, options: ReadOptions) -> None:
@@ -29,6 +30,8 @@ class JsonKey:
         self.typer = Typer(name, declared or (None if options.infer else "text"), self.null_values, dates_only=True)
         self.cell = Slot()
         self.token = Slot()
+        self.number = Slot()
+        self.slots = (self.cell, self.token, self.number)
 
     def learn(self, values: list[Any]) -> None:
         if self.null_values:
@@ -43,22 +46,26 @@ class JsonKey:
         return bool(self.declared) or self.shape.kind == "string"
 
     @property
+    def has_usual_name(self) -> bool:
+        return bool(self.name) and "\0" not in self.name
+
+    @property
     def is_direct(self) -> bool:
         """Whether one parse of the record can give the cell, with no need for its JSON text."""
-        is_usual_name = bool(self.name) and "\0" not in self.name
-        return is_usual_name and not self.declared and (self.shape.kind == "string" or not self.null_values)
+        return self.has_usual_name and not self.declared and (self.shape.kind == "string" or not self.null_values)
 
     @property
     def would_round_long_numbers(self) -> bool:
         return self.shape.kind != "mixed" and self.shape.has_mixed_parts
 
     @property
-    def _keeps_number_text(self) -> bool:
-        return self.shape.kind == "number" and bool(self.shape.reading and is_float_safe(self.shape.reading))
+    def keeps_number_text(self) -> bool:
+        is_number = self.shape.kind == "number" and not self.declared
+        return is_number and bool(self.shape.reading and is_float_safe(self.shape.reading))
 
     @property
     def cell_structure(self) -> Any:
-        return json_tokens.NUMBER_TEXT if self._keeps_number_text else self.shape.structure
+        return json_tokens.NUMBER_TEXT if self.keeps_number_text else self.shape.structure
 
     def pattern(self, anything: str, escapes: bool) -> str:
         if self.declared:
@@ -83,6 +90,10 @@ class JsonKey:
             return self.typer.without_nulls(parsed or json_tokens.unquoted(Sql(token)).text)
         structure = json.dumps(self.cell_structure, ensure_ascii=False)
         return parsed or f"json_transform({token}, {string(structure)})"
+
+    def number_from(self, cell: str) -> dict[str, str]:
+        """SQL for `number`, by the slot's name, if the key has one."""
+        return {self.number.name: f"CAST({cell} AS {self.shape.type})"} if self.keeps_number_text else {}
 
     def reads_back(self, written: Column) -> bool:
         """Whether every value of a column that was written as JSON is sure to fit what the sample showed."""
@@ -113,11 +124,11 @@ class JsonKey:
             return Column(self.name, types.JSON, cast(token, types.JSON), token, Spelling.TOKEN, doubt=self._doubt())
         if kind in ("object", "list"):
             return Column(self.name, self.shape.type, cell, token, Spelling.TOKEN)
-        if kind == "number" and self._keeps_number_text:
+        if kind == "number" and self.keeps_number_text:
             return Column(
                 self.name,
                 self.shape.type,
-                cast(cell, self.shape.type),
+                self.number.sql.relying_on(guesses),
                 cell,
                 Spelling.BARE,
                 self.shape.reading,

@@ -10,7 +10,7 @@ from typing import Any
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.json_record import Number
 from tidegate.formats.json_tokens import FOR_GOOD, STRING, VALUE_END
-from tidegate.formats.numbers import read_plain_numbers
+from tidegate.formats.numbers import is_float_safe, read_plain_numbers
 from tidegate.plan import types
 from tidegate.plan.sql import quoted
 
@@ -32,9 +32,11 @@ class JsonShape:
         self.fields: dict[str, JsonShape] = {}
         self.orders: set[tuple[str, ...]] = set()
         self.item: JsonShape | None = None
+        self.has_null = self.has_empty_list = False
 
     def learn(self, value: Any) -> None:
         if value is None:
+            self.has_null = True
             return
         if isinstance(value, Number):
             kind = "number"
@@ -48,6 +50,7 @@ class JsonShape:
                     (self.fields.get(key) or self.fields.setdefault(key, JsonShape())).learn(member)
         elif isinstance(value, list):
             kind = "list"
+            self.has_empty_list |= not value
             self.item = self.item or JsonShape()
             for item in value:
                 self.item.learn(item)
@@ -72,6 +75,14 @@ class JsonShape:
     def has_mixed_parts(self) -> bool:
         parts = [*self.fields.values(), *filter(None, [self.item])]
         return self.kind == "mixed" or any(part.has_mixed_parts for part in parts)
+
+    @property
+    def survives_floats(self) -> bool:
+        """Whether the engine can print a value of this shape back, though it passes fractions through a float."""
+        if self.kind == "number" and self.reading:
+            return self.reading.type == types.INTEGER or is_float_safe(self.reading)
+        parts = [*self.fields.values(), *filter(None, [self.item])]
+        return self.kind != "mixed" and all(part.survives_floats for part in parts)
 
     @property
     def rules_out_repeated_keys(self) -> bool:

@@ -63,6 +63,12 @@ class Database(Protocol):
     def spare_bytes(self) -> int:
         """How much each thread may gather in a buffer that cannot spill."""
 
+    def thread_count(self) -> int:
+        """How many cores the run may keep busy."""
+
+    def watch(self, is_unchanged: Callable[[], bool]) -> str:
+        """An SQL comment. A query that holds it fails if this test is false once its rows are read."""
+
     def table(self, files: FileTable) -> str:
         """What to put after FROM for these files' rows."""
 
