@@ -15,12 +15,46 @@ from tidegate.formats.xml_source import XmlShape, as_line
 from tidegate.formats.xml_templates import RecordTemplates
 
 VALUES = [
-    *("1", "007", " a b ", "é😀", "100%", "%s", "YQ==", "a\\n", "a>b", "x\ny", "x\r\ny\rz", "\tx", "", " ", "\n ", "\xa0"),
+    *(
+        "1",
+        "007",
+        " a b ",
+        "é😀",
+        "100%",
+        "%s",
+        "YQ==",
+        "a\\n",
+        "a>b",
+        "x\ny",
+        "x\r\ny\rz",
+        "\tx",
+        "",
+        " ",
+        "\n ",
+        "\xa0",
+    ),
     *("&amp;lt;", "&lt;r&gt;", "&#10;", "&#32;", "x&#xD;&#34;&#92;", "&quot;&apos;", "\ue0000\ue000", "\u2028", "]]"),
 ]
 TEXTS = [*VALUES, '"', "'", 'k="v"', "k='v' j=\"", "="]
 ASIDES = ["<!-- <r><a>9</a></r> -->", "<![CDATA[<r><a>9</a></r>]]>", "<?p <r/> ?>", "loose", "<r><a>in</a></r>"]
-FAULTS = ["&", "&no;", "&#0;", "&#xD800;", "<", "]]>", "\x01", "\0", "\uffff", "</a>", "<a>", '"', "=", ">", "<!--", "\udcff"]
+FAULTS = [
+    "&",
+    "&no;",
+    "&#0;",
+    "&#xD800;",
+    "<",
+    "]]>",
+    "\x01",
+    "\0",
+    "\uffff",
+    "</a>",
+    "<a>",
+    '"',
+    "=",
+    ">",
+    "<!--",
+    "\udcff",
+]
 
 
 def element(chance, tag, depth, variety):
@@ -53,9 +87,17 @@ def document(chance):
     return text.encode(errors="surrogateescape")
 
 
+def outline(shape):
+    return shape.is_repeated, {name: outline(field) for name, field in shape.fields.items()}
+
+
 def outcome(tagname, uses_templates):
     """The lines and the shape, or the mistake; and how many records came by templates."""
-    file, shape, count = xml_file.XmlFile(DataFile("in.xml", "in.xml", str), ReadOptions(tagname=tagname)), XmlShape(), 0
+    file, shape, count = (
+        xml_file.XmlFile(DataFile("in.xml", "in.xml", str), ReadOptions(tagname=tagname)),
+        XmlShape(),
+        0,
+    )
     line = functools.partial(as_line, shape, {})
     outgrowths = None
     try:
@@ -66,7 +108,7 @@ def outcome(tagname, uses_templates):
                 count += isinstance(record, str) and record.count("\n")
     except Mistake as mistake:
         return mistake.message, count
-    return (lines, shape.type, file.notes), count
+    return (lines, list(shape.fields), outline(shape), file.notes), count
 
 
 def test_templates_change_nothing(monkeypatch):
