@@ -64,6 +64,8 @@ def element(chance, tag, depth, variety):
     if chance.random() < variety / 5:
         return f"<{tag}{attributes}/>"
     content = chance.choice(TEXTS) if chance.random() < 0.5 else "x"
+    if chance.random() < 0.1:
+        content = f"<![CDATA[{chance.choice([content, '<r>&</r>'])}]]>"
     if depth == 0 or (depth == 1 and chance.random() < variety / 3):
         tags = chance.choices(["a", "b", "rr", "p:c"], k=chance.randrange(4)) if chance.random() < variety else "ab"
         content = "".join(element(chance, child, depth + 1, variety) for child in tags)
@@ -93,14 +95,11 @@ def outline(shape):
 
 def outcome(tagname, uses_templates):
     """The lines and the shape, or the mistake; and how many records came by templates."""
-    file, shape, count = (
-        xml_file.XmlFile(DataFile("in.xml", "in.xml", str), ReadOptions(tagname=tagname)),
-        XmlShape(),
-        0,
-    )
+    shape, count = XmlShape(), 0
     line = functools.partial(as_line, shape, {})
     outgrowths = None
     try:
+        file = xml_file.XmlFile(DataFile("in.xml", "in.xml", str), ReadOptions(tagname=tagname))
         while outgrowths != shape.outgrowths:
             outgrowths, lines = shape.outgrowths, ""
             for record in file.records(RecordTemplates(line, lambda: shape.outgrowths) if uses_templates else None):

@@ -101,6 +101,10 @@ def test_a_name_in_the_archive_is_never_a_path(folder):
     assert sorted(os.listdir("package")) == ["datapackage.json", "in.jsonl"]
 
 
+def test_no_output_is_named_like_an_archive():
+    assert "end the name with .gz" in failure("convert", write("a.csv", A), output="refused.zip", format_out="csv")
+
+
 def twice():
     with pytest.warns(UserWarning, match="Duplicate"), zipfile.ZipFile(content := io.BytesIO(), "w") as file:
         file.writestr("a.csv", A), file.writestr("a.csv", B)

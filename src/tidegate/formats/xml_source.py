@@ -113,8 +113,9 @@ class XmlSource(TypedSource):
         self.shape = XmlShape()
         path = self.files[0].scratch_path()
         # With the first records' shape known, one pass is enough unless a later record outgrows it.
-        for _ in itertools.islice(self._lines(uses_templates=False), SAMPLE_ROWS):
-            pass
+        for count in itertools.accumulate(lines.count("\n") for lines in self._lines()):
+            if count >= SAMPLE_ROWS:
+                break
         self._copy(path)
         self.notes = [note for part in self.parts for note in part.notes]
         if not self.shape.fields:
@@ -170,13 +171,13 @@ class XmlSource(TypedSource):
     def row_places(self) -> Iterator[RowPlace]:
         return (RowPlace(part.file.name, line) for part in self.parts for line in part.record_lines())
 
-    def _lines(self, uses_templates: bool) -> Iterator[str]:
+    def _lines(self) -> Iterator[str]:
         """The records as JSON Lines, one at a time or, by templates, many."""
         for number, part in enumerate(self.parts):
             line_of = functools.partial(
                 as_line, self.shape, {FILE_NUMBER: number} if self.options.numbers_files else {}
             )
-            templates = RecordTemplates(line_of, lambda: self.shape.outgrowths) if uses_templates else None
+            templates = RecordTemplates(line_of, lambda: self.shape.outgrowths)
             try:
                 for record in part.records(templates):
                     yield record if isinstance(record, str) else line_of(record)
@@ -189,7 +190,7 @@ class XmlSource(TypedSource):
         while outgrowths != self.shape.outgrowths:
             outgrowths = self.shape.outgrowths
             with open(path, "w", COPY_BUFFER, encoding="utf-8") as copy:
-                copy.writelines(self._lines(uses_templates=True))
+                copy.writelines(self._lines())
 
     def _count_fields(self, shape: XmlShape) -> int:
         refuse_case_twins(shape.fields, f"{self.name}: the XML reader", "input")

@@ -17,6 +17,8 @@ _TEXT = r"\s*+(?!&\#)[^<]++(?=<)"
 _VALUE = re.compile(rf"""[>"'](?!<)((?<=>){_TEXT}|(?<==")[^"<\t\n]++(?=")|(?<==')[^'<\t\n]++(?='))["']?""")
 # Where there is no attribute, this finds the same in two thirds of the time.
 _ELEMENT_VALUE = re.compile(f">(?!<)({_TEXT})")
+# A CDATA section that is all of an element's text.
+_WHOLE_CDATA = re.compile(r"><!\[CDATA\[([^]]*+(?:](?!]>)[^]]*+)*)]]>(?=</)")
 _GAP = "\0"
 _MARKER = "\ue000{}\ue000"
 _MARKED = re.compile('"\ue000([0-9]+)\ue000"')
@@ -46,6 +48,10 @@ class RecordTemplates:
         """The lines of text that starts with a record, where the parser is between two. Raises Irregular."""
         if self._known_version != self._version():
             self._known_version, self._templates, self._characters = self._version(), {}, 0
+        if "]" in text:
+            text = _WHOLE_CDATA.sub(_as_escaped, text)
+            if "]]>" in text:
+                raise Irregular
         parts = (_VALUE if "=" in text else _ELEMENT_VALUE).split(text)
         values = _as_json(parts[1::2])
         skeletons = _record_start(tag).split(_GAP.join(parts[::2]))[1:]
@@ -82,12 +88,16 @@ def plain_text(block: bytes) -> str:
     except UnicodeDecodeError:
         raise Irregular from None
     has_controls = len(block.translate(None, _CONTROLS)) != len(block)
-    if has_controls or "\ufffe" in text or "\uffff" in text or ("]" in text and "]]>" in text):
+    if has_controls or "\ufffe" in text or "\uffff" in text:
         raise Irregular
     if text.endswith("\r"):
         # The rest of this line end may be in the next block.
         raise Irregular
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
+def _as_escaped(cdata: re.Match[str]) -> str:
+    return ">" + cdata[1].replace("&", "&amp;").replace("<", "&lt;")
 
 
 @functools.cache

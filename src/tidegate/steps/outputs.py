@@ -7,7 +7,7 @@ from tidegate.commands.report_files import extension_for, format_named, refuse_m
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.files import split_compression
-from tidegate.formats.registry import COMPRESSION_BY_SUFFIX, FORMATS, WRITABLE, extension, format_named_by
+from tidegate.formats.registry import COMPRESSION_BY_SUFFIX, FORMATS, WRITABLE, extension, format_named_by, is_zip
 from tidegate.plan.graph import STANDARD_STREAM, Output, Step
 from tidegate.plan.paths import is_stream, with_home
 
@@ -72,7 +72,7 @@ def _report_name(step: Step, command: Command, report_format: str) -> str:
 
 def _compression(path: str, format_name: str, wanted: str | None) -> str | None:
     """An output's compression. Readers go by a file's name, so the name must tell how it is compressed."""
-    entry, suffix = FORMATS[format_name], split_compression(path)[1]
+    entry, suffix = FORMATS[format_name], ".zip" if is_zip(path) else split_compression(path)[1]
     compression = wanted or COMPRESSION_BY_SUFFIX.get(suffix, suffix) or None
     is_named_right = path == STANDARD_STREAM or split_compression(extension(format_name, compression))[1] == suffix
     if compression and (compression not in entry.compressions or not is_named_right):

@@ -4,9 +4,8 @@ from typing import Any
 
 from tidegate.commands.declaration import Command, Kind, Parameter
 from tidegate.commands.registry import ALIASES, DEFAULT_SUBCOMMANDS, GROUPS, all_commands, subcommands
-from tidegate.commands.shared_arguments import IGNORED
+from tidegate.commands.shared_arguments import FILE_SETTINGS, IGNORED, INPUT_SETTINGS
 from tidegate.steps.compiler import HEADER_KEYS
-from tidegate.steps.input_settings import INPUT_SETTINGS
 from tidegate.steps.undatum import INGEST
 
 Schema = dict[str, Any]
@@ -17,6 +16,7 @@ _LIST: Schema = {"type": "array", "items": _SCALAR}
 _MAPPING: Schema = {"type": "object", "additionalProperties": _SCALAR}
 _VARIABLE_OR_EMPTY: Schema = {"type": ["string", "null"], "pattern": r"\$|^$"}
 _INPUT: Schema = {"$ref": "#/$defs/input"}
+_FILE: Schema = {"$ref": "#/$defs/file"}
 _INPUTS: Schema = {"type": "array", "items": {"anyOf": [_SCALAR, _INPUT]}}
 # Taken, but not offered.
 _TUNING: Schema = {"^({})$".format("|".join(IGNORED).replace("_", "[_-]")): {}}
@@ -27,6 +27,7 @@ _SHAPES: dict[Kind, list[Schema]] = {
     Kind.FIELDS: [_SCALAR, _LIST],
     Kind.TEXTS: [_SCALAR, _LIST, _MAPPING],
     Kind.PAIRS: [_SCALAR, _LIST, _MAPPING],
+    Kind.FILE_SETTINGS: [_FILE, {"type": "array", "items": _FILE}, {"type": "null"}],
     Kind.INPUT: [_SCALAR, _INPUT, _INPUTS | {"maxItems": 1}],
     Kind.INPUTS: [_SCALAR, _INPUT, _INPUTS],
 }
@@ -76,13 +77,13 @@ def step_file_schema() -> Schema:
             "variables": {"type": ["object", "null"], "additionalProperties": {"anyOf": [_SCALAR, _LIST]}},
             "steps": {"type": "array", "minItems": 1, "items": step},
         },
-        "$defs": {"input": _input_with_settings()},
+        "$defs": {"input": _path_with(INPUT_SETTINGS), "file": _path_with(FILE_SETTINGS)},
     }
 
 
-def _input_with_settings() -> Schema:
+def _path_with(settings: dict[str, Parameter]) -> Schema:
     properties: Schema = {"path": _SCALAR | {"description": "The file, folder or glob that these settings are for."}}
-    for name, parameter in INPUT_SETTINGS.items():
+    for name, parameter in settings.items():
         if name == parameter.name:
             properties |= dict.fromkeys(_spellings(name, *parameter.arg.aliases), _value(parameter))
     return {"type": "object", "required": ["path"], "additionalProperties": False, "properties": properties}
