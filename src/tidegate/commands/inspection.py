@@ -152,6 +152,10 @@ def _layout(source: FileSource) -> dict[str, Any]:
         facts["encoding"] = source.options.encoding or "utf-8"
     if isinstance(source, CsvSource):
         layout = source.parts[0].layout
-        facts |= {"delimiter": layout.dialect.delimiter, "quotechar": layout.dialect.quote}
-        facts["header_line"] = layout.header_line if source.options.header else None
+        options = source.options
+        if options.widths or options.line_pattern:
+            facts |= {"widths": options.column_widths} if options.widths else {"line_pattern": options.line_pattern}
+        else:
+            facts |= {"delimiter": options.delimiter or layout.dialect.delimiter, "quotechar": options.quote}
+        facts["header_line"] = layout.header_line if source.parts[0].options.header else None
     return facts

@@ -6,9 +6,11 @@ from tidegate.commands.declaration import Arg, Kind, Parameter
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.file_settings import FOR_ALL_FILES
+from tidegate.formats.line_patterns import checked_line_pattern
 from tidegate.formats.options import TYPE_NAMES, ReadOptions, declared_type
 from tidegate.formats.registry import FORMATS, SYNONYMS, WRITABLE
 from tidegate.formats.sheet_range import checked_range
+from tidegate.formats.text_arguments import checked_delimiter, checked_width
 from tidegate.plan.set_aside import percentage
 
 # Steps written for undatum may tune its engines. Ours needs none of it.
@@ -113,7 +115,11 @@ READER = [
     _reader(
         "delimiter",
         Kind.TEXT,
-        Arg("The input's CSV separator. Default: found in the file.", short="d", check=one_character),
+        Arg(
+            "The input's separator: any text, tab or whitespace. Default: found in the file.",
+            short="d",
+            check=checked_delimiter,
+        ),
     ),
     _reader(
         "quotechar",
@@ -124,6 +130,23 @@ READER = [
             may_be_empty=True,
         ),
     ),
+    _reader(
+        "escapechar",
+        Kind.TEXT,
+        Arg("The character that makes a quote or a separator after it plain text.", check=one_character),
+    ),
+    _reader(
+        "widths", Kind.FIELDS, Arg("For fixed-width text: each column's number of characters.", check=checked_width)
+    ),
+    _reader(
+        "line_pattern",
+        Kind.TEXT,
+        Arg(
+            "A regular expression for each whole line, with a named group for each column.", check=checked_line_pattern
+        ),
+    ),
+    _reader("names", Kind.FIELDS, Arg("The columns' names, for a file with no header.")),
+    _reader("clean_names", Kind.FLAG, Arg("Whether to respell names such as 'Unit Price (EUR)' as unit_price_eur.")),
     _reader("encoding", Kind.TEXT, Arg("The input's text encoding. Default: UTF-8.", check=_encoding)),
     _reader(
         "header",

@@ -17,7 +17,15 @@ from tidegate.engine.session import Session
 from tidegate.formats.file_settings import options_of, with_file_options
 from tidegate.formats.files import COPY_BUFFER, DataFile, split_compression
 from tidegate.formats.options import ReadOptions
-from tidegate.formats.registry import FORMATS, format_named_by, format_of, is_companion, is_zip, names_data
+from tidegate.formats.registry import (
+    FORMATS,
+    format_named_by,
+    format_of,
+    is_companion,
+    is_named_as_text,
+    is_zip,
+    names_data,
+)
 from tidegate.formats.shared_encoding import refuse_garbling
 from tidegate.formats.source import FileSource
 from tidegate.plan.graph import STANDARD_STREAM
@@ -89,13 +97,13 @@ class Inputs:
         folder = url.rstrip("/") + "/"
         return {name: stamp for name, stamp in self.s3.under(folder).items() if _is_data(name.removeprefix(folder))}
 
-    def stamps(self, path: str) -> dict[str, FileStamp]:
+    def stamps(self, path: str, options: ReadOptions) -> dict[str, FileStamp]:
         """Lists the files that a path stands for, in name order, and opens none of them."""
         if is_remote(path):
             found = self._matching_remote(path)
         else:
             found = {name: stamp for name in _matching_local(path) if (stamp := local_stamp(name))}
-        _refuse_unknown_files(path, list(found))
+        _refuse_unknown_files(path, list(found), options)
         return found
 
     def stamp(self, path: str) -> FileStamp | None:
@@ -117,14 +125,14 @@ class Inputs:
         return self.s3.version(path) if is_remote(path) else file_version(path)
 
     def open(self, path: str, options: ReadOptions) -> FileSource:
-        return self.open_some(path, self.data_files(path), options)
+        return self.open_some(path, self.data_files(path, options), options)
 
-    def data_files(self, path: str) -> list[str]:
+    def data_files(self, path: str, options: ReadOptions | None = None) -> list[str]:
         """Like `matching`, but stops if there is no file, or one in a folder that may not be data."""
         paths = self.matching(path)
         if not paths:
             raise missing_file(path, "input")
-        _refuse_unknown_files(path, paths)
+        _refuse_unknown_files(path, paths, options or ReadOptions())
         return paths
 
     def open_some(self, path: str, paths: list[str], options: ReadOptions) -> FileSource:
@@ -176,7 +184,7 @@ class Inputs:
         return self._files[known]
 
     def _new_source(self, path: str, files: list[DataFile], options: ReadOptions) -> FileSource:
-        formats = {options.format_in or format_of(file): file.name for file in files}
+        formats = {format_of(file, options.for_file(file.name)): file.name for file in files}
         if len({FORMATS[name].reader for name in formats}) > 1:
             message = f"{path} stands for files of several formats: {', '.join(formats.values())}"
             hint = "give member a glob with one extension" if is_zip(path) else "use a glob with one extension"
@@ -239,12 +247,14 @@ def _is_data(relative_path: str) -> bool:
     return format_named_by(name) is not None or not is_companion(name)
 
 
-def _refuse_unknown_files(folder: str, paths: list[str]) -> None:
+def _refuse_unknown_files(folder: str, paths: list[str], options: ReadOptions) -> None:
     if paths == [folder] or is_glob(folder):
         return
     # An archive among plain files may be a copy of them.
     is_known = names_data if not any(map(format_named_by, paths)) else format_named_by
     unknown = [path for path in paths if not is_known(path)]
+    if options.describes_text:
+        unknown = [path for path in unknown if not is_named_as_text(path)]
     if not unknown:
         return
     names = listed(os.path.relpath(path, folder) for path in unknown)

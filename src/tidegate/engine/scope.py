@@ -98,7 +98,7 @@ class EngineScope(ABC, Generic[SiteKind]):
 
     def note_skipped_rows(self) -> None:
         for source, site in self.sources.items():
-            for note in source.notes:
+            for note in (*source.notes, *source.name_notes):
                 self.diagnostics.append(site.report(Mistake("skipped-rows", note, argument="input"), "note"))
 
     def undo_attempt(self) -> None:

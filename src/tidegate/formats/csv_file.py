@@ -296,7 +296,7 @@ class CsvFile:
         judge = copy.copy(self)
         judge.rejects = []
         for record in filter(judge._is_row, self._records()):
-            yield RowPlace(self.file.name, record.line, record.text.rstrip("\r\n"))
+            yield RowPlace(self.file.name, record.line, self.file.as_written(record.line, record.text).rstrip("\r\n"))
 
     def line_of(self, column: str, cell: str) -> int | None:
         if column not in self.names:
@@ -364,15 +364,20 @@ class CsvFile:
         cause = record.fault or f"expected {counted(self.width, 'cell')}, found {len(record.cells)}"
         if cause == TOO_LONG:
             raise bad_data(self.file.name, record.line, cause, "check the format and the line ends", "too-large")
+        text = self.file.as_written(record.line, record.text)
+        cause, hint = self.file.explain(text, cause, self._hint_for(text))
         if self.options.on_error == "fail":
-            hint = SKIP_HINT
-            if self.options.quote and self.options.quote in record.text:
-                hint = f"{UNQUOTED_HINT}; otherwise {SKIP_HINT}"
-            if record.text.startswith("#"):
-                hint = f"{COMMENT_HINT}; otherwise {SKIP_HINT}"
-            raise bad_data(self.file.name, record.line, f"{cause}: {shown(record.text.strip())}", hint)
-        self.rejects.append(Reject(self.file.name, record.line, cause, record.text.rstrip("\r\n")))
+            raise bad_data(self.file.name, record.line, f"{cause}: {shown(text.strip())}", hint)
+        self.rejects.append(Reject(self.file.name, record.line, cause, text.rstrip("\r\n")))
         return False
+
+    def _hint_for(self, malformed: str) -> str:
+        quote = self.options.quote
+        if malformed.startswith("#"):
+            return f"{COMMENT_HINT}; otherwise {SKIP_HINT}"
+        if quote and f"\\{quote}" in malformed and not self.options.escapechar:
+            return f"use escapechar: '\\' if a backslash escapes quotes in this file; otherwise {SKIP_HINT}"
+        return f"{UNQUOTED_HINT}; otherwise {SKIP_HINT}" if quote and quote in malformed else SKIP_HINT
 
     def _refuse_stray_quotes(self, record: CsvRecord) -> None:
         if self.options.quotechar is not None or '"' not in record.text:

@@ -225,7 +225,7 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
     dialect = CsvDialect(table.delimiter, options.quote, _is_spaced(rows, table.delimiter), options.comment or "")
     titles = table.records[: table.start]
     if not options.header:
-        numbered = [f"column_{index + 1}" for index in range(len(header.cells))]
+        numbered = list(options.names) or [f"column_{index + 1}" for index in range(len(header.cells))]
         return CsvLayout(dialect, numbered, header.line, header.line - 1, titles)
     count = options.header_rows or 1
     if len(rows) < count or any(row.fault for row in rows[:count]):

@@ -7,10 +7,11 @@ from functools import cached_property
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.formats.csv_file import CsvFile
+from tidegate.formats.clean_names import clean_name
 from tidegate.formats.files import as_patterns
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource, RowPlace
+from tidegate.formats.text_layouts import open_text_table
 from tidegate.formats.typer import PLAIN_CELL, Misfit, Typer, learn_from_all_rows, share_decimal_mark
 from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
@@ -29,7 +30,9 @@ class CsvSource(FileSource):
 
     def _sample(self) -> None:
         self.parts = [
-            CsvFile(file, self.options, self.usual_delimiter, SAMPLE_ROWS if index < SAMPLE_FILES else 1)
+            open_text_table(
+                file, self.options, self.usual_delimiter, SAMPLE_ROWS if index < SAMPLE_FILES else 1, self.database
+            )
             for index, file in enumerate(self.files)
         ]
         self.typers: dict[str, Typer] = {}
@@ -43,12 +46,13 @@ class CsvSource(FileSource):
         """Unite the files' columns by name, and take in what reading them has shown so far."""
         united: dict[tuple[str, ...], list[str]] = {}
         known: dict[str, str] = {}
+        key = clean_name if self.options.clean_names else folded
         owns = [tuple(part.names) for part in self.parts]
         for own in dict.fromkeys(owns):
             spellings = set(known.values())
-            header = [name if name in spellings else known.get(folded(name), name) for name in own]
+            header = [name if name in spellings else known.get(key(name), name) for name in own]
             united[own] = header if len(set(header)) == len(header) else list(own)
-            known = {folded(name): name for name in united[own]} | known
+            known = {key(name): name for name in united[own]} | known
         self.headers = [united[own] for own in owns]
         names = dict.fromkeys(itertools.chain.from_iterable(united.values()))
         self.refuse_too_wide(len(names))
@@ -114,7 +118,8 @@ class CsvSource(FileSource):
         sources = []
         for delimiter in self.delimiters:
             if delimiter != ",":
-                files = [part.file for part in self.parts if part.layout.dialect.delimiter == delimiter]
+                pairs = zip(self.files, self.parts, strict=True)
+                files = [file for file, part in pairs if part.layout.dialect.delimiter == delimiter]
                 sources.append(type(self)(files[0].name, self.format, files, self.options, self.database))
         return sources
 

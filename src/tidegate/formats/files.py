@@ -111,6 +111,14 @@ class DataFile:
             return next((n for n, line in enumerate(lines, 1) if re.search("[\udc80-\udcff]", line)), None)
         return None
 
+    def as_written(self, line: int, text: str) -> str:
+        """The text of the row that starts at this line, as the user's file has it."""
+        return text
+
+    def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
+        """The cause and the hint for a malformed row, in the terms of the file's own layout."""
+        return cause, hint
+
     def is_plain(self, encoding: str | None) -> bool:
         return is_utf8(encoding) and not self.compression
 

@@ -7,12 +7,15 @@ from typing import Any, Literal, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown, suggestion
+from tidegate.formats.clean_names import clean_name
 from tidegate.formats.currencies import CURRENCY
 
 TYPE_NAMES = (
     *("text", "integer", "decimal", "decimal-comma", "float", "percent", "money"),
     *("boolean", "date", "timestamp"),
 )
+# The `delimiter` that stands for any run of spaces and tabs.
+WHITESPACE = "whitespace"
 _SYNONYMS = {
     **dict.fromkeys(("string", "str", "varchar"), "text"),
     **dict.fromkeys(("int", "bigint"), "integer"),
@@ -32,6 +35,11 @@ class ReadOptions(NamedTuple):
     delimiter: str | None = None
     # Empty for no quoting. None stands for `"` too, but leaves open whether the file uses quoting.
     quotechar: str | None = None
+    escapechar: str | None = None
+    widths: tuple[str, ...] = ()
+    line_pattern: str | None = None
+    names: tuple[str, ...] = ()
+    clean_names: bool = False
     encoding: str | None = None
     header: bool = True
     header_rows: int | None = None
@@ -67,6 +75,20 @@ class ReadOptions(NamedTuple):
     is_sheet: bool = False
     # Whether the reader's `file_number` will be used.
     numbers_files: bool = False
+
+    @property
+    def column_widths(self) -> list[int]:
+        return [int(width) for width in self.widths]
+
+    @property
+    def seen_types(self) -> Mapping[str, str]:
+        """`types`, under the names that the columns have once they are read."""
+        return {clean_name(name): kind for name, kind in self.types.items()} if self.clean_names else self.types
+
+    @property
+    def describes_text(self) -> bool:
+        """Whether it says how lines are cut into cells, so that a file whose name tells nothing is text."""
+        return bool(self.delimiter or self.escapechar or self.widths or self.line_pattern)
 
     @property
     def quote(self) -> str:

@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping, Sequence
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.cells import as_text
+from tidegate.formats.clean_names import clean_name
 from tidegate.formats.files import DataFile, as_patterns, bad_data
 from tidegate.formats.options import WriteOptions
 from tidegate.formats.parquet_values import IS_INT96, IS_WIDE_DECIMAL, exact_scan, parquet_scan
@@ -51,7 +52,8 @@ class TypedSource(FileSource):
         return self.database.table(self.opened)
 
     def is_declared(self, column: str) -> bool:
-        return folded(column) in map(folded, self.options.types)
+        key = clean_name if self.options.clean_names else folded
+        return key(column) in map(key, self.options.types)
 
     def unite(self, selects: Sequence[str], schemas: Sequence[Schema]) -> str:
         """What to put after FROM for the rows of tables whose types may differ."""

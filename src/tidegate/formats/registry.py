@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 
 from tidegate.formats.extras import require_extra
 from tidegate.formats.files import DataFile, split_compression
-from tidegate.formats.options import WriteOptions
+from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.plan.database import Database
 from tidegate.plan.relation import Relation
 
@@ -134,14 +134,21 @@ def stem_of(path: str) -> str:
     return stem_of(stem) if is_zip(path) and format_named_by(stem) else stem
 
 
-def format_of(file: DataFile) -> str:
+def is_named_as_text(path: str) -> bool:
+    """Whether it has an extension that says text, but not how that is laid out."""
+    return split_compression(path)[0].lower().endswith((".txt", ".dat", ".log"))
+
+
+def format_of(file: DataFile, options: ReadOptions) -> str:
     """A file's format: by the extension, or else by the first bytes, as for standard input."""
-    if named := format_named_by(file.name):
+    if named := options.format_in or format_named_by(file.name):
         return named
     with file.open_bytes() as stream:
         start = stream.read(1024)
     if known := next((name for mark, name in _FORMAT_BY_START.items() if start.startswith(mark)), None):
         return known
+    if options.describes_text:
+        return "csv"
     if _XML_START(start):
         return "xml"
     return "json" if start.lstrip(b"\xef\xbb\xbf \t\r\n[").startswith((b"{", b"]")) else "csv"

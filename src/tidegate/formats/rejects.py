@@ -7,7 +7,6 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.cells import as_text
 from tidegate.formats.source import FileSource, Reject, RowPlace
-from tidegate.plan import names
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.set_aside import excess, excess_hint
 from tidegate.plan.sql import Sql, joined, sql
@@ -24,10 +23,15 @@ class _FittingRows(Select):
 
 def rows_of(source: FileSource) -> Relation:
     """A source's rows, without those that have a cell which does not fit its declared type."""
+    return source.with_final_names(_fitting_rows(source))
+
+
+def _fitting_rows(source: FileSource) -> Relation:
     rows = source.relation()
     if source.options.on_error != "skip" or not source.options.types:
         return rows
-    declared = [column for column in rows.columns if _declared_type(source, column) not in ("", "text")]
+    kinds = source.given_types(rows.names)
+    declared = [column for column in rows.columns if kinds.get(column.name, "text") != "text"]
     if not declared:
         return rows
     # Which rows there are must not depend on which columns are used, so every scan checks all of these.
@@ -40,11 +44,6 @@ def rows_of(source: FileSource) -> Relation:
 def _misfits(rows: Relation) -> dict[str, Sql]:
     """For each of a reader's columns that has cells which do not fit: such a cell, and null for any other."""
     return {column.name: guess.misfit for column in rows.columns for guess in column.value.guesses if guess.misfit}
-
-
-def _declared_type(source: FileSource, column: Column) -> str:
-    types = source.options.types.items()
-    return next((kind for name, kind in types if names.folded(name) == names.folded(column.name)), "")
 
 
 def rejects_of(source: FileSource) -> list[Reject]:
@@ -78,7 +77,7 @@ def _misfit_rows(source: FileSource) -> dict[int, tuple[str, str]]:
     # The cells that do not fit go through the numbering as columns of their own.
     whole = () if source.has_row_texts else rows.columns
     cells = [*typed.values(), *(sql("coalesce({}, {})", typed.get(c.name, Sql("NULL")), as_text(c)) for c in whole)]
-    kinds = {column.name: _declared_type(source, column) for column in rows.columns}
+    kinds = source.given_types(rows.names)
     rows, position = rows.with_columns(Column("", "VARCHAR", cell) for cell in cells).numbered()
     values = [column.value for column in rows.columns]
     is_bad = sql("coalesce({}) IS NOT NULL", joined(values[: len(typed)]))

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
 
 from tidegate.document.diagnostic import Mistake
+from tidegate.formats.clean_names import cleaned_names, collision_notes, refuse_split_collisions, with_clean_names
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.typer import Misfit, Typer
@@ -69,6 +70,7 @@ class FileSource(ABC):
         self.database = database
         self.has_inferred_types = False
         self.notes: list[str] = []
+        self.name_notes: list[str] = []
         self.rejects: list[Reject] = []
         # What rejects.py has found of the rows that do not fit `types`.
         self.misfit_rows: dict[int, tuple[str, str]] | None = None
@@ -80,7 +82,17 @@ class FileSource(ABC):
             raise self._misfit_mistake(misfit) from None
 
     @abstractmethod
-    def relation(self) -> Relation: ...
+    def relation(self) -> Relation:
+        """The rows, under the names that the files give their columns."""
+
+    def with_final_names(self, rows: Relation) -> Relation:
+        """Its rows, under the names that the user sees."""
+        if not self.options.clean_names:
+            return rows
+        if len(self.files) > 1:
+            refuse_split_collisions(self.name, rows.names, self.columns_by_file() or ())
+        self.name_notes = collision_notes(self.name, rows.names)
+        return with_clean_names(rows)
 
     @abstractmethod
     def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str: ...
@@ -179,16 +191,27 @@ class FileSource(ABC):
 
     def declared_types(self, columns: Collection[str]) -> dict[str, str]:
         declared = {} if self.options.infer else dict.fromkeys(columns, "text")
+        return declared | self.given_types(columns)
+
+    def given_types(self, columns: Collection[str]) -> dict[str, str]:
+        """The entries of `types` by their columns. With `clean_names`, an entry may have either of a column's names."""
+        originals = {name: name for name in columns}
+        if self.options.clean_names and self.options.types:
+            originals |= {clean: name for name, clean in cleaned_names(columns).items()}
+        given = {}
         for wanted, type_name in self.options.types.items():
-            if (name := names.match(wanted, columns, "types")) is not None:
-                declared[name] = type_name
-        return declared
+            name = wanted if wanted in originals else names.match(wanted, columns, "types") or names.folded(wanted)
+            if name in originals:
+                given[originals[name]] = type_name
+        return given
 
     def refuse_unknown_types(self, columns: Collection[str]) -> None:
         if self.options.shares_types:
             return
+        seen = list(cleaned_names(columns).values()) if self.options.clean_names else columns
         for wanted in self.options.types:
-            names.require(wanted, columns, self.name, "types")
+            if names.match(wanted, columns, "types") is None:
+                names.require(wanted, seen, self.name, "types")
 
     def refuse_too_wide(self, width: int) -> None:
         if width > MAX_COLUMNS:

@@ -64,7 +64,7 @@ def _write_rows(
     delimiter, line_end = options.delimiter or ",", _LINE_ENDS[options.line_ending]
     header = delimiter.join(names) + line_end
     forced, cells = _styled(relation, cells, delimiter, options)
-    escape = "" if options.quote == "none" else "\\" if options.escape == "backslash" else '"'
+    escape = "" if options.quote == "none" or options.escape == "backslash" else '"'
     output = TextOutput(options.compression, delimiter, escape, forced, header, line_end, line_end)
     return database.write(database.query(relation, cells), path, output)
 
@@ -82,7 +82,21 @@ def _styled(
     names = [fresh_name() for _ in cells]
     is_quoted = [options.quote == "always" or not types.is_number(column.type) for column in relation.columns]
     forced = tuple(itertools.compress(names, is_quoted)) if options.quote in ("always", "nonnumeric") else ()
+    if options.escape == "backslash" and options.quote != "none":
+        cells = [_with_backslashes(cell, delimiter, name in forced) for cell, name in zip(cells, names, strict=True)]
+        forced = ()
     return forced, [sql("{} AS {}", cell, Sql(name)) for cell, name in zip(cells, names, strict=True)]
+
+
+def _with_backslashes(cell: Sql, delimiter: str, is_forced: bool) -> Sql:
+    """The cell as it is written. The engine would leave `a\\` bare, where its backslash escapes the separator."""
+    quoted = sql(r"""('"' || replace(replace({}, '\', '\\'), '"', '\"') || '"')""", cell)
+    needs_quotes = literal(rf'^$|["\\#\r\n\x{ord(delimiter):02x}]')
+    return (
+        quoted
+        if is_forced
+        else sql("CASE WHEN regexp_matches({0}, {1}) THEN {2} ELSE {0} END", cell, needs_quotes, quoted)
+    )
 
 
 def _forbidden(delimiter: str, options: WriteOptions) -> str:
@@ -121,7 +135,8 @@ _LINE_ENDS = {"unix": "\n", "windows": "\r\n", "mac": "\r"}
 def _header_cell(name: str, delimiter: str, options: WriteOptions) -> str:
     if (forbidden := _forbidden(delimiter, options)) and re.search(forbidden, name):
         raise Mistake("bad-value", f"the style cannot hold the name {name!r}", "choose another quote or escape")
-    if options.quote == "none" or (options.quote == "minimal" and header_cell(name, delimiter) == name):
+    is_plain = header_cell(name, delimiter) == name and not (options.escape == "backslash" and "\\" in name)
+    if options.quote == "none" or (options.quote == "minimal" and is_plain):
         return name
     return (
         '"' + (re.sub(r'["\\]', r"\\\g<0>", name) if options.escape == "backslash" else name.replace('"', '""')) + '"'

@@ -9,6 +9,7 @@ from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.checker import Checker
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import node_from
+from tidegate.formats.text_arguments import conflicting_arguments
 from tidegate.plan.graph import Header, Webhook
 from tidegate.plan.loads import (
     DEFAULT_MAX_DELAY_MINUTES,
@@ -152,6 +153,9 @@ def _reading(item: Fields, checker: Checker) -> dict[str, Any] | None:
         except Mistake as mistake:
             checker.report(item.places[key], mistake)
             is_known = False
+    for conflict in conflicting_arguments(reading):
+        checker.report(item.places[conflict.argument], conflict)
+        is_known = False
     return reading if is_known else None
 
 

@@ -171,7 +171,7 @@ class StepLowering(EngineScope[StepSite]):
         if "types" not in self.step.arguments or not read_options(self.step).shares_types:
             return
         known = [*self._names_read, *(name for table in tables for name in table.rows.names)]
-        for wanted in self.step.arguments["types"]:
+        for wanted in read_options(self.step).seen_types:
             if names.folded(wanted) not in map(names.folded, known):
                 self.report(names.unknown_column(wanted, known, "the inputs", "types"))
 
@@ -181,7 +181,8 @@ class StepLowering(EngineScope[StepSite]):
             if item.path is not None and not self.step.unresolved.keys() & ReadOptions._fields:
                 table = self.read(item.path)
                 # The file may lack a column of the step's `types`, but none of its own.
-                for wanted in item.settings.get("types", ()):
+                own = read_options(self.step, item)._replace(types=item.settings.get("types", {}))
+                for wanted in own.seen_types:
                     names.require(wanted, table.rows.names, item.path, "types")
                 return table._replace(names=(*table.names, *filter(None, [item.step, item.settings.get("table")])))
             if item.path is None and item.step and (rows := self.results[item.step]):

@@ -15,6 +15,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.clean_names import cleaned_names, with_clean_names
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.registry import FORMATS
 from tidegate.formats.typer import EMPTY_STRINGS
@@ -56,11 +57,22 @@ class WrittenFile(NamedTuple):
             skip_footer=options.skip_footer or 0,
         )
 
+    def as_seen(self, options: ReadOptions) -> "WrittenFile":
+        """The same record, under the names that these options give the columns."""
+        if not options.clean_names or self.columns is None:
+            return self
+        cleaned = cleaned_names([column.name for column in self.columns])
+        columns = tuple(column._replace(name=cleaned[column.name]) for column in self.columns)
+        return self._replace(columns=columns, held=with_clean_names(self.held) if self.held else None)
+
     def has_same_columns(self, options: ReadOptions) -> bool:
         """Whether these options cut the file into the columns that were written."""
         given, own = self.reading(options), self.reading(ReadOptions())
         is_same_format = FORMATS[given.format_in or self.format].reader == FORMATS[self.format].reader
         is_same_dialect = (given.delimiter, given.quotechar) == (own.delimiter, own.quotechar)
+        has_other_escape = options.escapechar != ("\\" if self.options.escape == "backslash" else None)
+        if options.widths or options.line_pattern or options.names or (options.escapechar and has_other_escape):
+            return False
         if (options.records or options.tagname or ".") != ".":
             return False
         is_same_header = options.header and not (options.skip_rows or options.range or (options.header_rows or 1) > 1)
@@ -73,7 +85,7 @@ class WrittenFile(NamedTuple):
 
     def keeps_type(self, column: Column, options: ReadOptions) -> bool:
         """Whether a column that is read from the file gets its old type back, or is left to the reader."""
-        is_declared = any(names.folded(name) == names.folded(column.name) for name in options.types)
+        is_declared = any(names.folded(name) == names.folded(column.name) for name in options.seen_types)
         # Without its placeholders, text may turn out to be numbers.
         loses_cells = options.null_values and column.type in (types.TEXT, types.JSON)
         return options.infer and not (is_declared or loses_cells) and self._can_give_back(column)

@@ -267,7 +267,7 @@ class StepRunner(StepLowering):
         self.checkpoints.note_read(self.batch[-1].name, path)
         options = options or self.options_for(path)
         if produced := self._produced.get(identity(path)):
-            return self._read_own(path, self.inputs.data_files(path), produced, options)
+            return self._read_own(path, self.inputs.data_files(path, options), produced, options)
         paths = self.inputs.matching(path) if self._produced else []
         if not any(identity(name) in self._produced for name in paths):
             return super().read(path, options)
@@ -275,7 +275,7 @@ class StepRunner(StepLowering):
 
     def _read_among_others(self, path: str, options: ReadOptions) -> Table:
         """Reads a glob or a folder that has this run's own files. Each step's files keep their types."""
-        paths = self.inputs.data_files(path)
+        paths = self.inputs.data_files(path, options)
         filled = [name for name in paths if not ((own := self._produced.get(identity(name))) and own.has_lost_columns)]
         # Opening them as one refuses what a glob may not hold, such as files of two formats.
         whole = self.inputs.open_some(path, filled, options) if filled else None
@@ -292,17 +292,18 @@ class StepRunner(StepLowering):
         is_csv = whole is not None and whole.format in (*DELIMITERS, "xlsx")
         rows = parts[0] if len(parts) == 1 else one_below_another(self, parts, is_csv)
         if whole:
-            whole.refuse_unknown_types(rows.names)
+            whole.refuse_unknown_types(whole.relation().names if options.clean_names else rows.names)
         return Table(rows._replace(origin=path), (stem_of(path),), path, whole, is_own_output=True)
 
     def _read_own(self, path: str, paths: list[str], produced: WrittenFile, options: ReadOptions) -> Table:
+        produced = produced.as_seen(options)
         if produced.has_lost_columns and produced.columns is not None:
             return Table(no_rows(produced.columns, path), (stem_of(path),), path, None, is_own_output=True)
         source = self.inputs.open_some(path, paths, produced.reading(options))
         table = self._table_of(source, path)._replace(is_own_output=True)
         if produced.held and produced.has_same_rows(options):
             return table._replace(rows=produced.held._replace(origin=path))
-        if produced.columns and not source.has_inferred_types:
+        if produced.columns and not (source.has_inferred_types or options.clean_names):
             source.trust(table.rows.with_columns(produced.columns))
         return table._replace(rows=produced.restored(table.rows, options))
 

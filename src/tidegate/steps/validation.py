@@ -18,6 +18,7 @@ from tidegate.engine.file_names import with_file_names
 from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.rehearsal import rehearse
 from tidegate.engine.session import Session
+from tidegate.formats.clean_names import with_clean_names
 from tidegate.formats.file_settings import is_for
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.read_arguments import unused_options
@@ -239,6 +240,8 @@ def _as_read_back(rows: Relation, file: WrittenFile, options: ReadOptions) -> Re
     """What a later step will find in a file that is not written yet. A type that is left to the reader stays open."""
     if not file.has_same_columns(options):
         raise Unchecked
+    if options.clean_names:
+        rows = with_clean_names(rows)
     if file.has_same_rows(options):
         return rows
     return rows.with_columns(

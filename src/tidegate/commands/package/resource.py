@@ -7,11 +7,14 @@ import unicodedata
 
 from tidegate.commands.package.descriptor import Descriptor
 from tidegate.commands.scope import Table
+from tidegate.document.diagnostic import Mistake
+from tidegate.formats.amounts import AMOUNT_TYPES
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.csv_source import CsvSource
 from tidegate.formats.files import split_compression
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import stem_of
+from tidegate.formats.serial_dates import counts_days
 from tidegate.plan import types
 from tidegate.plan.relation import Column
 
@@ -40,6 +43,8 @@ def digest(path: str, algorithm: str) -> str:
 
 def describe(table: Table, path: str, content: str) -> Descriptor:
     source = table.source
+    if source:
+        _refuse_indescribable(source.options)
     resource: Descriptor = {
         "name": slug(stem_of(path)),
         "type": "table",
@@ -62,6 +67,18 @@ def describe(table: Table, path: str, content: str) -> Descriptor:
     return resource
 
 
+def _refuse_indescribable(options: ReadOptions) -> None:
+    """A descriptor that left these arguments out would tell others to read the file wrongly."""
+    unknown = [name for name in ("widths", "line_pattern", "escapechar", "clean_names") if getattr(options, name)]
+    if len((options.delimiter or "").encode()) > 1:
+        unknown.append("delimiter")
+    if any(kind.startswith(AMOUNT_TYPES) or counts_days(kind) for kind in options.types.values()):
+        unknown.append("types")
+    if unknown:
+        hint = "convert the file with these arguments first, and package the result"
+        raise Mistake("bad-value", f"a package cannot record this {unknown[0]} setting", hint, argument=unknown[0])
+
+
 def _chosen_part(options: ReadOptions) -> Descriptor:
     """Which part of a workbook or an XML file holds the rows."""
     header_rows = None if options.skip_rows is None else [options.skip_rows + 1]
@@ -76,11 +93,11 @@ def _dialect(source: CsvSource) -> Descriptor:
         dialect["quoteChar"] = layout.dialect.quote
     if layout.dialect.is_spaced:
         dialect["skipInitialSpace"] = True
-    if not source.options.header:
+    if not source.parts[0].options.header:
         dialect["header"] = False
     elif layout.header_line > 1 or source.options.skip_rows is not None:
         dialect["headerRows"] = [layout.header_line]
-    if source.options.header and (units := source.options.skip_units):
+    if source.parts[0].options.header and (units := source.options.skip_units):
         dialect["commentRows"] = list(range(layout.header_line + 1, layout.header_line + 1 + units))
     return dialect
 

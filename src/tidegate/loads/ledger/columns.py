@@ -9,6 +9,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
+from tidegate.formats.clean_names import clean_name, refuse_collisions
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.source import FileSource
 from tidegate.formats.typer import EMPTY_STRINGS
@@ -54,7 +55,7 @@ def open_files(
     options = ReadOptions(**source.reading, numbers_files=numbers_files or bool(source.filename_column))
     opened = scope.inputs.open_some(listing.path, paths, options)
     rows = scope.rows_of_files(source, opened, lasting)
-    declared = {names.folded(name) for name in (*options.types, *source.columns)}
+    declared = {names.folded(name) for name in (*options.seen_types, *source.columns)}
     if decided := _decided_earlier(rows, ledger):
         del scope.sources[opened]
         opened = scope.inputs.open_some(listing.path, paths, options._replace(types={**options.types, **decided}))
@@ -73,6 +74,9 @@ def open_files(
         columns.append(column if is_settled else _as_earlier(scope.database, column, earlier))
     columns.sort(key=lambda column: places.get(column.name, len(places)))
     stated = opened.columns_by_file()
+    if options.clean_names:
+        refuse_collisions(opened.name, opened.relation().names)
+        stated = stated and [list(map(clean_name, each)) for each in stated]
     positions = _positions(opened)
     by_file: list[dict[str, None]] = [{} for _ in read]
     for position, own_names in zip(positions, stated or [list(spelt)] * len(positions), strict=True):
@@ -96,7 +100,7 @@ def _positions(opened: FileSource) -> list[int]:
 
 def _no_rows(source: Source, ledger: Ledger) -> OpenedFiles | None:
     known = dict(ledger.columns)
-    for name, declared in source.reading.get("types", {}).items():
+    for name, declared in ReadOptions(**source.reading).seen_types.items():
         if declared != "text" and known.get(own := names.match(name, known) or name) == types.TEXT:
             # It has been given a type since the last file.
             known[own] = types.EMPTY

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tidegate.connectors.storage.stamps import FileStamp
 from tidegate.engine.file_names import names_within
 from tidegate.engine.inputs import missing_file
+from tidegate.formats.options import ReadOptions
 from tidegate.loads.ledger.record import Ledger
 from tidegate.loads.scope import NodeLowering
 from tidegate.plan.loads import Source
@@ -41,7 +42,7 @@ def list_files(scope: NodeLowering, source: Source) -> FileListing:
     """Raises a Mistake if there are none, unless the source waits for new files in a folder that exists."""
     named = scope.connections.reader(source).data_files(source.object)
     assert named
-    stamps = scope.inputs.stamps(named.path)
+    stamps = scope.inputs.stamps(named.path, ReadOptions(**source.reading))
     if not stamps and not may_have_no_files(source, named.path):
         raise missing_file(named.path, "input", relative_to="the spec")
     latest = time.time() - source.min_age_seconds

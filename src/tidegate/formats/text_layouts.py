@@ -1,0 +1,138 @@
+"""Opens a text file by its settings: as CSV, or through a copy that is CSV."""
+
+import itertools
+import re
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import listed, shown
+from tidegate.formats.csv_file import CsvFile
+from tidegate.formats.csv_header import stands_above_numbers
+from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, SEPARATORS, find_layout
+from tidegate.formats.csv_records import CsvRecord, lines_of
+from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.options import WHITESPACE, ReadOptions
+from tidegate.formats.other_separators import may_be_unsplit, refuse_other_separator
+from tidegate.plan.database import Database
+from tidegate.plan.names import folded
+
+_JUDGED_LINES = MAX_TITLE_ROWS + JUDGED_ROWS
+
+
+def open_text_table(
+    file: DataFile, options: ReadOptions, usual_delimiter: str, sample_rows: int, database: Database
+) -> CsvFile:
+    options = options.for_file(file.name)
+    readable, csv_options = _as_csv(file, options, usual_delimiter, database)
+    if options.names:
+        csv_options = csv_options._replace(header=False)
+    try:
+        part = CsvFile(readable, csv_options, usual_delimiter, sample_rows)
+    except Mistake as mistake:
+        if not csv_options.delimiter and mistake.rule in ("bad-data", "ambiguous-layout"):
+            refuse_other_separator(file.name, _first_rows(file, options), csv_options.header, SEPARATORS)
+        raise
+    layout = part.layout
+    if not csv_options.delimiter and may_be_unsplit(layout.header if csv_options.header else [*part.sample, []][0]):
+        lines = _first_rows(file, options._replace(skip_rows=layout.header_line - 1))
+        refuse_other_separator(file.name, lines, csv_options.header, layout.dialect.delimiter)
+    if options.widths:
+        _check_widths(file, options, part)
+    if options.names:
+        _refuse_header(file, options, part)
+    return part
+
+
+def _as_csv(file: DataFile, options: ReadOptions, usual: str, database: Database) -> tuple[DataFile, ReadOptions]:
+    if not (
+        options.widths or options.line_pattern or options.escapechar or len((options.delimiter or "").encode()) > 1
+    ):
+        return file, options
+    from tidegate.formats.converted_file import ConvertedFile
+    from tidegate.formats.cut_file import FixedWidthFile, PatternFile
+    from tidegate.formats.delimited_file import DelimitedFile
+
+    converted: ConvertedFile
+    if options.line_pattern:
+        converted = PatternFile(file, options, database)
+    elif options.widths:
+        converted = FixedWidthFile(file, options, database)
+    else:
+        converted = DelimitedFile(file, options, options.delimiter or _separator_among_escapes(file, options, usual))
+    if options.widths or options.delimiter == WHITESPACE:
+        converted.verbatim_lines += _leading_comments(file, options)
+    return converted, converted.csv_options
+
+
+def _separator_among_escapes(file: DataFile, options: ReadOptions, usual: str) -> str:
+    escaped = re.compile(re.escape(options.escapechar or "") + ".")
+    with file.open_text(options.encoding) as stream:
+        head = itertools.islice(lines_of(stream), (options.skip_rows or 0) + _JUDGED_LINES)
+        lines = [escaped.sub(lambda found: f"u{ord(found[0][1])}", line) for line in head]
+    has_header = options.header and not options.names
+    return find_layout(file.name, lines, options._replace(header=has_header), usual).dialect.delimiter
+
+
+def _first_rows(file: DataFile, options: ReadOptions) -> dict[int, str]:
+    """The first lines that are neither skipped, blank nor comments, by their numbers."""
+    with file.open_text(options.encoding) as stream:
+        lines = itertools.islice(enumerate(lines_of(stream), 1), options.skip_rows or 0, None)
+        rows = ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
+        if options.comment:
+            rows = (row for row in rows if not row[1].startswith(options.comment))
+        elif options.skip_rows is None:
+            rows = itertools.dropwhile(lambda row: row[1].startswith("#"), rows)
+        return dict(itertools.islice(rows, JUDGED_ROWS))
+
+
+def _leading_comments(file: DataFile, options: ReadOptions) -> int:
+    """How many lines at the top are comments. Once they are cut at spaces or by widths, they look like any row."""
+    if options.comment or options.skip_rows is not None:
+        return 0
+    with file.open_text(options.encoding) as stream:
+        last, text, first_row = 0, "", ""
+        for number, line in enumerate(lines_of(stream), 1):
+            if line.startswith("#"):
+                last, text = number, line
+            elif line.strip():
+                first_row = line
+                break
+    if not last or not (options.widths or len(text.split()) == len(first_row.split())):
+        return last
+    if not options.widths and text[1:2].isalnum():
+        # A name such as #id, which the CSV reader can judge.
+        return last - 1
+    hint = f'use comment: "#" if it is a comment; otherwise skip_rows: {last - 1}'
+    raise bad_data(file.name, last, "this line could be a comment or part of the table", hint, "ambiguous-layout")
+
+
+def _check_widths(file: DataFile, options: ReadOptions, part: CsvFile) -> None:
+    line, total = part.layout.header_line, sum(options.column_widths)
+    if part.width > len(options.widths):
+        raise bad_data(file.name, line, f"the line goes on past the {total} characters of widths", "check widths")
+    if options.skip_rows is not None or not part.options.header:
+        return
+    first, *below = _first_rows(file, options._replace(skip_rows=line - 1)).values()
+
+    def is_cut_in_word(text: str) -> bool:
+        edges = (text[edge - 1 : edge + 1] for edge in itertools.accumulate(options.column_widths))
+        return any(len(edge) == 2 and " " not in edge for edge in edges)
+
+    if below and is_cut_in_word(first) and not is_cut_in_word(below[0]) and len(first.split()) != part.width:
+        cause = "widths cut a word of this line, so it could be a title or the header"
+        hint = f"use skip_rows: {line} if it is a title; otherwise skip_rows: {line - 1}"
+        raise bad_data(file.name, line, cause, hint, "ambiguous-layout")
+
+
+def _refuse_header(file: DataFile, options: ReadOptions, part: CsvFile) -> None:
+    """Refuses a first row that looks like a header."""
+    line = part.layout.header_line
+    if not part.sample:
+        return
+    first, *below = (CsvRecord(line, "", cells) for cells in part.sample[:JUDGED_ROWS])
+    has_same_names = all(
+        folded(cell or "") == folded(name) for cell, name in zip(first.cells, options.names, strict=False)
+    )
+    if options.skip_rows is None and (has_same_names or (options.header and stands_above_numbers(first, below))):
+        cause = f"this line, with {listed(map(shown, first.filled[:3]))}, could be a header or a row of data"
+        hint = f"use skip_rows: {line} to put names in its place, or skip_rows: {line - 1} to keep it"
+        raise bad_data(file.name, line, cause, hint, "ambiguous-layout")
