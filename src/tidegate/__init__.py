@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         lineage,
         load,
         preview,
+        read,
         register,
         register_connection,
         release,
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from tidegate.artifacts.lineage.result import Lineage
     from tidegate.document.diagnostic import Diagnostic
     from tidegate.plan.discovery import Discovery
+    from tidegate.plan.frames import Frame
     from tidegate.plan.graph import Plan
     from tidegate.plan.preview import Preview, Previewed
     from tidegate.plan.results import (
@@ -55,6 +57,7 @@ __all__ = [
     "CheckResult",
     "Diagnostic",
     "Discovery",
+    "Frame",
     "Generated",
     "Generation",
     "ItemResult",
@@ -89,6 +92,7 @@ __all__ = [
     "lineage",
     "load",
     "preview",
+    "read",
     "register",
     "register_connection",
     "release",
@@ -105,6 +109,7 @@ __all__ = [
 _HOMES = (
     "api",
     "plan.results",
+    "plan.frames",
     "plan.verification",
     "plan.discovery",
     "plan.preview",

@@ -166,11 +166,19 @@ def run(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     """Checks the plan, and runs it if neither that nor the caller found an error."""
     with contextlib.closing(_session(options, will_run=True)) as session:
         session.allow_spilling()
-        inputs = Inputs(session, options.stdin, will_run=not options.resume)
+        inputs = _inputs(session, options)
         if plan.for_each:
             return _run_items(session, inputs, plan.for_each, is_valid, options)
         runner = _run_spec if plan.loads else _run_steps
         return runner(session, inputs, plan, is_valid, options)
+
+
+def _inputs(session: Session, options: RunOptions) -> Inputs:
+    if not options.frames:
+        return Inputs(session, options.stdin, will_run=not options.resume)
+    from tidegate.engine.frame_inputs import FrameInputs
+
+    return FrameInputs(session, options.stdin, not options.resume, options.frames)
 
 
 def _run_items(session: Session, inputs: Inputs, for_each: ForEach, is_valid: bool, options: RunOptions) -> RunResult:
@@ -194,13 +202,17 @@ def _run_steps(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, opt
     if has_errors(diagnostics) or not is_valid:
         return RunResult(tuple(diagnostics))
     with contextlib.closing(Outputs(session.scratch_path, options.stdout, inputs.s3)) as outputs:
-        runner = StepRunner(session, inputs, outputs, plan)
+        runner = StepRunner(session, inputs, outputs, plan, options.printed_rows)
         if options.on_progress:
             session.track_progress()
         with _reporting(_progress_of(plan, runner), options.on_progress):
             diagnostics += runner.run(options.resume)
         return RunResult(
-            tuple(diagnostics), tuple(runner.written), skipped=tuple(runner.skipped), set_aside=tuple(runner.set_aside)
+            tuple(diagnostics),
+            tuple(runner.written),
+            skipped=tuple(runner.skipped),
+            kept_rows=runner.kept_rows,
+            set_aside=tuple(runner.set_aside),
         )
 
 

@@ -4,6 +4,7 @@ from tidegate.api.artifacts import doc, generate, lineage, register, register_co
 from tidegate.api.checking import load, schema, validate, validate_all
 from tidegate.api.comparing import preview, verify
 from tidegate.api.discovering import discover
+from tidegate.api.frames import read
 from tidegate.api.operating import release, status
 from tidegate.api.runs import dry_run, run, run_command
 from tidegate.api.scaffolding import init_template
@@ -21,6 +22,7 @@ __all__ = [
     "lineage",
     "load",
     "preview",
+    "read",
     "register",
     "register_connection",
     "release",

@@ -1,12 +1,15 @@
 """Runs pipelines and single commands."""
 
 import functools
+import importlib.util
 import io
 import os
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from tidegate.api.checking import load
+from tidegate.api.frames import StepRows, with_frames_named
 from tidegate.api.selecting import settled
 from tidegate.compiling import (
     File,
@@ -19,6 +22,8 @@ from tidegate.compiling import (
 )
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.nodes import Place
+from tidegate.document.secrets import Secrets
+from tidegate.formats.extras import require_extra
 from tidegate.plan.graph import Plan
 from tidegate.plan.results import RunOptions, RunResult, Written
 
@@ -34,9 +39,14 @@ def run(
     """Validate a pipeline, then run it. A failure is in the result, not an exception."""
     started = time.perf_counter()
     remote = catalog_at(catalog)
+    try:
+        variables, options = _with_frames(variables or {}, options)
+    except Mistake as mistake:
+        return _refused(mistake)
     plan, diagnostics = _compiled_to_run(file, variables, remote)
     if not (chosen := settled(plan, diagnostics, options)):
-        return RunResult(presentable(plan, diagnostics), seconds=time.perf_counter() - started)
+        found = presentable(plan, diagnostics)
+        return RunResult(found, seconds=time.perf_counter() - started, rows_of=StepRows(plan, found, None))
     options = chosen
     if broken := next((item for item in plan.test_diagnostics if item.severity == "error"), None):
         hint = "this unit test stops no load; pipeline validate shows all such mistakes"
@@ -79,7 +89,26 @@ def run_command(command: str, /, options: RunOptions = _DEFAULTS, **arguments: o
     from tidegate.steps.compiler import compile_command
 
     started = time.perf_counter()
+    try:
+        arguments, options = _with_frames(arguments, options)
+    except Mistake as mistake:
+        return _refused(mistake)
     return _run(*compile_command(command, arguments), options, started)
+
+
+def _with_frames(values: Mapping[str, object], options: RunOptions) -> tuple[dict[str, object], RunOptions]:
+    """Moves the data frames among some arguments or variables into the options, and says which rows to keep."""
+    values, frames = with_frames_named(values)
+    if frames or options.printed_rows == "keep":
+        require_extra("pyarrow", "arrow", "input")
+    if options.printed_rows == "print" and not options.stdout and importlib.util.find_spec("pyarrow"):
+        options = options._replace(printed_rows="keep" if frames and "format_out" not in values else "both")
+    return values, options._replace(frames=frames)
+
+
+def _refused(mistake: Mistake) -> RunResult:
+    diagnostics = (Place().report(mistake),)
+    return RunResult(diagnostics, rows_of=StepRows(Plan("", "", (), Secrets()), diagnostics, None))
 
 
 def dry_run(
@@ -134,6 +163,8 @@ def _refuse_load_options(plan: Plan, options: RunOptions) -> None:
 def _in_engine(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     if not plan.loads:
         _refuse_load_options(plan, options)
+    elif options.frames:
+        raise Mistake("bad-value", "a spec takes no data frame", "write it to a Parquet file, and name that")
     from tidegate import running
 
     return running.run(plan, is_valid, options)
@@ -152,8 +183,10 @@ def _run(plan: Plan, diagnostics: list[Diagnostic], options: RunOptions, started
     def hidden(outputs: tuple[Written, ...]) -> tuple[Written, ...]:
         return tuple(item._replace(path=plan.secrets.hide(item.path)) for item in outputs)
 
+    found = presentable(plan, [*diagnostics, *result.diagnostics])
     return result._replace(
-        diagnostics=presentable(plan, [*diagnostics, *result.diagnostics]),
+        diagnostics=found,
+        rows_of=StepRows(plan, found, result.kept_rows),
         outputs=hidden(result.outputs),
         items=tuple(
             item._replace(item=hide(item.item), outputs=hidden(item.outputs), message=hide(item.message))

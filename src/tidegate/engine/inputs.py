@@ -75,6 +75,12 @@ class Inputs:
         self._archives: dict[DataFile, ZipArchive] = {}
         self._stamps: dict[str, FileStamp] = {}
 
+    def another(self, session: Session, will_run: bool) -> "Inputs":
+        """Makes the inputs of another thread's session. They have no standard input."""
+        other = Inputs(session, None, will_run)
+        other.s3 = self.s3
+        return other
+
     def matching(self, path: str) -> list[str]:
         """The files that a path stands for, in name order."""
         if identity(path) in self.held and self.held[identity(path)][1]:

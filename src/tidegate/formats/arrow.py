@@ -9,6 +9,7 @@ import pyarrow.ipc
 from tidegate.document.wording import shown
 from tidegate.formats.arrow_values import held_type
 from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.memory_table import MemoryTable
 from tidegate.formats.options import WriteOptions
 from tidegate.formats.parquet import TypedSource, storable_query
 from tidegate.formats.source import FILE_NUMBER
@@ -32,17 +33,8 @@ class ArrowSource(TypedSource):
 
 
 def _read(file: DataFile, is_declared: Callable[[str], bool]) -> pyarrow.Table:
-    """Read one file. It is mapped into memory, so only compressed batches are copied."""
-    path = file.plain_path()
-    with open(path, "rb") as stream:
-        start = stream.read(6)
-    if not start:
-        raise bad_data(file.name, None, "the file is empty", "it needs at least a schema", "empty-input")
-    opener = pyarrow.ipc.open_file if start == b"ARROW1" else pyarrow.ipc.open_stream
     try:
-        table = opener(pyarrow.memory_map(path)).read_all()
-        # The engine follows offsets without checking them.
-        table.validate(full=True)
+        table = file.table if isinstance(file, MemoryTable) else _mapped(file)
         names = table.column_names
         for index, field in enumerate(table.schema):
             held = held_type(file.name, field, table[index].iterchunks, is_declared(field.name))
@@ -57,6 +49,32 @@ def _read(file: DataFile, is_declared: Callable[[str], bool]) -> pyarrow.Table:
             raise bad_data(file.name, None, f"it has the column {shown(name)} {count} times", "rename one")
     refuse_case_twins(names, f"{file.name}: the Arrow reader", "input")
     return table
+
+
+def _mapped(file: DataFile) -> pyarrow.Table:
+    """Maps a file into memory, so that only compressed batches are copied."""
+    path = file.plain_path()
+    with open(path, "rb") as stream:
+        start = stream.read(6)
+    if not start:
+        raise bad_data(file.name, None, "the file is empty", "it needs at least a schema", "empty-input")
+    opener = pyarrow.ipc.open_file if start == b"ARROW1" else pyarrow.ipc.open_stream
+    table = opener(pyarrow.memory_map(path)).read_all()
+    # The engine follows offsets without checking them.
+    table.validate(full=True)
+    return table
+
+
+def as_table(database: Database, relation: Relation) -> pyarrow.Table:
+    """Computes rows into memory."""
+    tables = []
+
+    def gather(schema: pyarrow.Schema, batches: Iterator[pyarrow.RecordBatch]) -> int:
+        tables.append(pyarrow.Table.from_batches(batches, schema))
+        return len(tables[0])
+
+    database.stream_arrow(storable_query(database, relation, "Arrow"), gather)
+    return tables[0]
 
 
 def write_arrow(database: Database, relation: Relation, path: str, options: WriteOptions) -> int:

@@ -1,10 +1,11 @@
 """What a run is given besides its plan, and what checking and running give back."""
 
-from collections.abc import Callable
-from typing import IO, Literal, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import IO, Any, Literal, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, has_errors
 from tidegate.document.wording import counted
+from tidegate.plan.frames import Frame, LongDecimals
 from tidegate.plan.graph import Plan
 
 
@@ -128,10 +129,31 @@ class RunResult(NamedTuple):
     # The rejects and the quarantined rows of all steps or targets.
     set_aside: tuple[SetAside, ...] = ()
     items: tuple[ItemResult, ...] = ()
+    # For `frame`: the printed rows that the run has kept, or why it could not; and what finds any step's rows.
+    kept_rows: Frame | Diagnostic | None = None
+    rows_of: Callable[[str | None], Frame] | None = None
 
     @property
     def ok(self) -> bool:
         return not has_errors(self.diagnostics)
+
+    def frame(self, step: str | None = None) -> Frame:
+        """The rows of the last step that gives any, or of this one. Raises PipelineError if the run has failed."""
+        if not self.rows_of:
+            raise ValueError("this result has no rows")
+        return self.rows_of(step)
+
+    def to_arrow(self, step: str | None = None) -> Any:
+        return self.frame(step).to_arrow()
+
+    def to_pandas(self, step: str | None = None, long_decimals: LongDecimals = "fail") -> Any:
+        return self.frame(step).to_pandas(long_decimals)
+
+    def to_polars(self, step: str | None = None) -> Any:
+        return self.frame(step).to_polars()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.frame().__arrow_c_stream__(requested_schema)
 
 
 def stopped_by(error: BaseException) -> RunResult:
@@ -191,6 +213,7 @@ class Progress(NamedTuple):
 
 Engine = Literal["duckdb", "spark"]
 OldRows = Literal["keep", "replace"]
+PrintedRows = Literal["print", "keep", "both"]
 
 
 class RunOptions(NamedTuple):
@@ -236,6 +259,10 @@ class RunOptions(NamedTuple):
     sandbox_schema: str | None = None
     # The API sets this for a sandbox: the ids of the targets that it lacks, and that the run reads.
     from_production: tuple[str, ...] = ()
+    # The API sets these too: the data frames among the inputs, by the names that stand for them; and whether the rows
+    # of a last step with no output are printed, kept for the result, or both.
+    frames: Mapping[str, object] | None = None
+    printed_rows: PrintedRows = "print"
 
     @property
     def has_sandbox(self) -> bool:

@@ -143,9 +143,10 @@ class ItemRunner:
         try:
             if not has_errors(item.diagnostics):
                 with self._session_for(item.item) as session:
-                    inputs = Inputs(session, None, will_run=not resume)
-                    inputs.s3 = self.inputs.s3
-                    options = self.options._replace(stdout=printed, on_progress=None, resume=resume)
+                    inputs = self.inputs.another(session, will_run=not resume)
+                    options = self.options._replace(
+                        stdout=printed, on_progress=None, resume=resume, printed_rows="print"
+                    )
                     result = self.run_steps(session, inputs, item.plan, True, options)
         except Mistake as mistake:
             result = RunResult((Place().report(mistake),))

@@ -1,11 +1,10 @@
 """Runs a checked plan, one batch of fused steps at a time."""
 
 import contextlib
-import itertools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
-from tidegate.commands.cat import one_below_another
+from tidegate.commands.columns import note_doubtful_text
 from tidegate.commands.files_read import files_behind, paths_read
 from tidegate.commands.scope import Report, Table, TableLoad, Unchecked
 from tidegate.connectors.storage.outputs import Outputs, Staged, as_mistake
@@ -15,18 +14,20 @@ from tidegate.engine.failures import failure_mistake, is_lack_of_room
 from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.session import Session
 from tidegate.formats.options import ReadOptions, WriteOptions
-from tidegate.formats.registry import FORMATS, stem_of
+from tidegate.formats.registry import FORMATS
 from tidegate.formats.rejects import rejects_of
 from tidegate.formats.source import Reject
 from tidegate.plan.database import QueryFailed
-from tidegate.plan.graph import Plan, Step
+from tidegate.plan.frames import Frame
+from tidegate.plan.graph import STANDARD_STREAM, Plan, Step
 from tidegate.plan.paths import identity, is_stream
 from tidegate.plan.relation import Cells, Column, Relation
-from tidegate.plan.results import SetAside, Written
+from tidegate.plan.results import PrintedRows, SetAside, Written
 from tidegate.plan.sql import Sql, joined, raise_refusal, sql
 from tidegate.steps.batches import batches, file_readers_of, last_checks, readers_of
-from tidegate.steps.lowering import StepLowering, inputs_at, read_options
-from tidegate.steps.read_back import DELIMITERS, WrittenFile, no_rows, with_confirmed_types
+from tidegate.steps.lowering import inputs_at, read_options
+from tidegate.steps.own_outputs import OutputReader
+from tidegate.steps.read_back import WrittenFile, with_confirmed_types
 from tidegate.steps.resume import Checkpoints
 from tidegate.steps.writing import file_for, rejects_path, write_rejects, write_rows
 
@@ -46,15 +47,19 @@ class _Finished(NamedTuple):
     set_aside: list[SetAside]
 
 
-class StepRunner(StepLowering):
+class StepRunner(OutputReader):
     """Runs the batches of a step file in order, and publishes each output once its checks have passed."""
 
     is_running = True
 
-    def __init__(self, session: Session, inputs: Inputs, outputs: Outputs, plan: Plan) -> None:
+    def __init__(
+        self, session: Session, inputs: Inputs, outputs: Outputs, plan: Plan, printed_rows: PrintedRows = "print"
+    ) -> None:
         super().__init__(session, inputs)
         self.outputs = outputs
         self.plan = plan
+        self.printed_rows = printed_rows
+        self.kept_rows: Frame | Diagnostic | None = None
         self.batches = batches(plan.steps)
         self._file_readers = file_readers_of(plan.steps)
         self.checkpoints = Checkpoints(plan, self.batches, self._file_readers, inputs)
@@ -66,7 +71,6 @@ class StepRunner(StepLowering):
         self._staged: dict[str, Staged] = {}
         self._loads: list[TableLoad] = []
         self._waiting: list[_Finished] = []
-        self._produced: dict[str, WrittenFile] = {}
         self._kept: dict[str, Relation] = {}
         # The cells that SQL copied from files which have since been changed in place.
         self._originals: list[Relation] = []
@@ -111,9 +115,9 @@ class StepRunner(StepLowering):
         self.skipped += [step.name for step in self.batch]
         if not (output := self.step.output):
             return
-        self._produced.pop(identity(output.path), None)
+        self.produced.pop(identity(output.path), None)
         if record := self.checkpoints.written_file(self.step.name):
-            self._produced[identity(output.path)] = WrittenFile.from_record(record)
+            self.produced[identity(output.path)] = WrittenFile.from_record(record)
         elif self.checkpoints.is_read_again(self.step.name, unchanged):
             message = (
                 f"this step has changed {output.path} in place, and the file alone does not tell its columns' types"
@@ -144,7 +148,9 @@ class StepRunner(StepLowering):
         if isinstance(result, Relation):
             if is_read_later:
                 result = self.results[step.name] = self._stored(result)
-            if step.output:
+            if step.output and step.output.path == STANDARD_STREAM and self.printed_rows != "print":
+                produced = self._keep_for_caller(step, result, tables)
+            elif step.output:
                 produced = self._write(step, result, tables)
             elif not is_read_later:
                 self._compute(result)
@@ -160,6 +166,22 @@ class StepRunner(StepLowering):
         return _Finished(
             step, list(self._staged.values()), produced, failure, list(self._loads), self._set_aside_by_batch
         )
+
+    def _keep_for_caller(self, step: Step, rows: Relation, tables: list[Table]) -> WrittenFile | None:
+        """Puts the rows that would be printed into memory, with their types, and may print them too."""
+        from tidegate.formats.arrow import as_table
+
+        if self.printed_rows == "keep":
+            self.kept_rows = Frame(as_table(self.database, rows))
+            note_doubtful_text(self, rows.columns, "output")
+            return None
+        rows = self._stored(rows)
+        try:
+            self.kept_rows = Frame(as_table(self.database, rows))
+        except Mistake as mistake:
+            # Text may hold what a typed table cannot, and the caller may want only the text.
+            [self.kept_rows] = self.plan.secrets.hide_in([step.report(mistake)])
+        return self._write(step, rows, tables)
 
     def _write(self, step: Step, rows: Relation, tables: list[Table]) -> WrittenFile:
         assert step.output
@@ -236,11 +258,11 @@ class StepRunner(StepLowering):
             for path, temporary in self.outputs.changes(staged).items():
                 self.inputs.held[identity(path)] = (path, temporary)
                 self.inputs.forget(path)
-                self._produced.pop(identity(path), None)
+                self.produced.pop(identity(path), None)
                 if finished.produced and temporary and staged.replaces:
-                    self._produced[identity(path)] = finished.produced._replace(held=None)
+                    self.produced[identity(path)] = finished.produced._replace(held=None)
         if finished.produced and (file := _file_written_by(finished.step)):
-            self._produced[identity(file)] = finished.produced
+            self.produced[identity(file)] = finished.produced
 
     def _publish(self, finished: _Finished) -> None:
         self.step, produced = finished.step, finished.produced
@@ -265,47 +287,7 @@ class StepRunner(StepLowering):
 
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
         self.checkpoints.note_read(self.batch[-1].name, path)
-        options = options or self.options_for(path)
-        if produced := self._produced.get(identity(path)):
-            return self._read_own(path, self.inputs.data_files(path, options), produced, options)
-        paths = self.inputs.matching(path) if self._produced else []
-        if not any(identity(name) in self._produced for name in paths):
-            return super().read(path, options)
-        return self._read_among_others(path, options)
-
-    def _read_among_others(self, path: str, options: ReadOptions) -> Table:
-        """Reads a glob or a folder that has this run's own files. Each step's files keep their types."""
-        paths = self.inputs.data_files(path, options)
-        filled = [name for name in paths if not ((own := self._produced.get(identity(name))) and own.has_lost_columns)]
-        # Opening them as one refuses what a glob may not hold, such as files of two formats.
-        whole = self.inputs.open_some(path, filled, options) if filled else None
-        # A column that `types` names may be in only some of the files.
-        shared = options._replace(shares_types=True)
-        parts = []
-        for produced, alike in itertools.groupby(paths, lambda name: self._produced.get(identity(name))):
-            if produced and produced.held:
-                parts += [self._read_own(name, [name], produced, shared).rows for name in alike]
-            elif produced:
-                parts.append(self._read_own(path, list(alike), produced, shared).rows)
-            else:
-                parts.append(self._table_of(self.inputs.open_some(path, list(alike), shared), path).rows)
-        is_csv = whole is not None and whole.format in (*DELIMITERS, "xlsx")
-        rows = parts[0] if len(parts) == 1 else one_below_another(self, parts, is_csv)
-        if whole:
-            whole.refuse_unknown_types(whole.relation().names if options.clean_names else rows.names)
-        return Table(rows._replace(origin=path), (stem_of(path),), path, whole, is_own_output=True)
-
-    def _read_own(self, path: str, paths: list[str], produced: WrittenFile, options: ReadOptions) -> Table:
-        produced = produced.as_seen(options)
-        if produced.has_lost_columns and produced.columns is not None:
-            return Table(no_rows(produced.columns, path), (stem_of(path),), path, None, is_own_output=True)
-        source = self.inputs.open_some(path, paths, produced.reading(options))
-        table = self._table_of(source, path)._replace(is_own_output=True)
-        if produced.held and produced.has_same_rows(options):
-            return table._replace(rows=produced.held._replace(origin=path))
-        if produced.columns and not (source.has_inferred_types or options.clean_names):
-            source.trust(table.rows.with_columns(produced.columns))
-        return table._replace(rows=produced.restored(table.rows, options))
+        return super().read(path, options)
 
     def keep(self, relation: Relation) -> Relation:
         if has_errors(self.diagnostics):
