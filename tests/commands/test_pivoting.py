@@ -3,6 +3,7 @@
 import random
 from collections import defaultdict
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 from support import column, failure, jsonl, read, records, rows, run, said, steps, succeed, text, write
@@ -12,6 +13,7 @@ import tidegate
 pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.sampled_on_spark(10)]
 
 SALES = "shop,year,amount\n007,2025,1.50\nb,999,2\n007,999,3.25\nc,2025,\n"
+FERTILITY = Path(__file__).parents[3] / "shared/data/published/worldbank_fertility.csv"
 
 
 @pytest.fixture(autouse=True)
@@ -152,10 +154,19 @@ def test_sql_finds_a_pivots_columns(query, expected):
 
 @pytest.mark.parametrize(
     ("on", "words"),
-    [("amount", "belong to no column"), ("if(year = 999, 'a', 'A')", "'A' and 'a'")],
+    [
+        ("amount", "belong to no column"),
+        ("if(year = 999, 'a', 'A')", "'A' and 'a'"),
+        ("lower('SHOP') || left(year::text, 0)", "named 'shop'"),
+    ],
 )
 def test_sql_drops_no_rows_from_a_pivot(on, words):
     assert words in failure("sql", "sales.csv", query=f"PIVOT data ON {on} USING count(*)")
+
+
+def test_sql_names_a_column_apart_as_the_hint_says():
+    write("in.csv", "k,n,v\na,k,1\n")
+    assert text("sql", "in.csv", query="PIVOT data ON n USING sum(v) AS total") == "k,k_total\na,1\n"
 
 
 def test_unpivot_keeps_order_and_spelling_and_counts_empty_rows():
@@ -173,6 +184,12 @@ def test_unpivot_changes_no_cell_of_mixed_columns_and_names_them():
     assert "number in a; text in b; boolean in c" in said(result)
     source = jsonl("in.jsonl", [{"a": 1, "b": "1"}] * 1500 + [{"late": [1]}])
     assert column(rows("unpivot", source), "value")[-3:] == [1, "1", [1]]
+
+
+def test_long_decimals_stay_numbers():
+    cells = ["106.2062000000001", "0.12345678901234", "7"]
+    found = rows("unpivot", write("in.csv", f"a,b,c\n{','.join(cells)}\n"), to="parquet")
+    assert column(found, "value") == list(map(Decimal, cells))
 
 
 def test_unpivot_takes_no_name_twice():
@@ -193,3 +210,11 @@ def test_pivot_undoes_unpivot(width):
     back = ("pivot", {"on": "name", "value": "value", "output": "out.csv"})
     run(steps(("unpivot", {"input": "in.csv", "keep": "id", "keep_nulls": True}), back))
     assert read("out.csv") == read("in.csv")
+
+
+@pytest.mark.skipif(not FERTILITY.exists(), reason="the public samples are absent")
+def test_the_world_banks_years_unpivot():
+    keep = "Country Name,Country Code,Indicator Name,Indicator Code"
+    found = rows("unpivot", str(FERTILITY), to="parquet", keep=keep, name="year")
+    assert len(found) == 12_031
+    assert all(isinstance(row["value"], Decimal | float) for row in found)

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from tidegate.commands.columns import find, find_all
 from tidegate.commands.combining.keys import with_distinct_keys
-from tidegate.commands.combining.union import are_csv, unite
+from tidegate.commands.combining.union import are_csv, common_type, unite
 from tidegate.commands.declaration import Arg, Fields, OneTable, Rows, command
 from tidegate.commands.reshaping import unnested
 from tidegate.commands.scope import Scope, Unchecked
@@ -14,11 +14,11 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, listed, shown
 from tidegate.formats.cells import as_text
 from tidegate.formats.strays import orderable
-from tidegate.plan import names, types
+from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Slot, Sql, cast, joined, literal, sql
 from tidegate.plan.stages import Select
-from tidegate.sql.headings import Heading, headings_in
+from tidegate.sql.headings import Heading, headings_in, refuse_taken
 
 Aggregate = Literal["sum", "count", "avg", "min", "max", "first", "last"]
 # Up to here each column has an aggregate of its own, which looks at every row. More go through lists.
@@ -58,7 +58,7 @@ def pivot(
     *keys, heading, _ = rows.columns
     hint = f"fill {heading.name} first, or drop those rows with a filter"
     headings = headings_in(scope.database, rows, heading, "on", hint)
-    _refuse_taken([item.name for item in headings], keys, "on", "rename that column first")
+    refuse_taken([item.name for item in headings], [key.name for key in keys], "on", "rename that column first")
     if not aggregate:
         _refuse_shared_cells(scope, rows)
     spread = _side_by_side if len(headings) <= _FEW_COLUMNS else _through_lists
@@ -101,13 +101,6 @@ def _require_measure(cell: Column, aggregate: Aggregate) -> None:
         raise Mistake("mixed-column", message, cell.doubt.remedy, argument="value")
     message = f"column {shown(cell.name)} holds {kind} values, which have no {aggregate}"
     raise Mistake("type-mismatch", message, "name a column of numbers, or use count, first or last", argument="value")
-
-
-def _refuse_taken(new: list[str], kept: list[Column], argument: str, hint: str) -> None:
-    taken = {names.folded(column.name) for column in kept}
-    for name in new:
-        if names.folded(name) in taken:
-            raise Mistake("name-clash", f"two columns would be named {shown(name)}", hint, argument=argument)
 
 
 def _refuse_shared_cells(scope: Scope, rows: Relation) -> None:
@@ -246,9 +239,8 @@ def unpivot(
         if not rows.columns:
             return rows
         raise Mistake("no-columns", f"keep leaves no column of {rows.origin} to unpivot", "keep fewer", argument="keep")
-    kept = [column for column in rows.columns if column.name in staying]
-    _refuse_taken([name], kept, "name", "set name to another")
-    _refuse_taken([value], [*kept, Column(name, types.TEXT, Sql(""))], "value", "set value to another")
+    refuse_taken([name], staying, "name", "set name to another")
+    refuse_taken([value], [*staying, name], "value", "set value to another")
     # Cells with two readings still have them in the new column.
     refusals = joined(column.value for column in moving).refusals
     if scope.is_running:
@@ -257,6 +249,7 @@ def unpivot(
         rows = scope.keep(rows)
         _note_empty_rows(scope, rows, staying)
     moving = [column._replace(name=value) for column in rows.without_refusals().columns if column.name not in staying]
+    moving = _with_room_for_places(moving)
     union = unite(scope, moving, are_csv([table]))
     if union.heading.type in (types.TEXT, types.JSON):
         union = unite(scope, list(map(_with_plain_nulls, moving)), are_csv([table]))
@@ -270,6 +263,15 @@ def unpivot(
     return rows.with_columns([*kept, Column(name, types.TEXT, title, is_guessed_text=True), cells])
 
 
+def _with_room_for_places(columns: list[Column]) -> list[Column]:
+    """Two types of 38 digits have none in common, though their values do. The cast of one that does not fit fails."""
+    filled = [column.type for column in columns if column.type != types.EMPTY]
+    if {*map(types.kind_of, filled)} - {"integer", "decimal"} or not filled or common_type(filled):
+        return columns
+    wide = types.decimal(types.MOST_DIGITS, max(map(types.scale_of, filled)))
+    return [c if c.type == types.EMPTY else c._replace(type=wide, value=cast(c.value, wide)) for c in columns]
+
+
 def _with_plain_nulls(column: Column) -> Column:
     """A null that is spelt "" would become a value where it meets a column of text."""
     text = column.text and sql("CASE WHEN {} IS NOT NULL THEN {} END", column.value, column.text)
@@ -280,7 +282,7 @@ def _note_mixed_types(scope: Scope, moving: list[Column], value: str) -> None:
     by_kind: dict[str, list[str]] = {}
     for column in moving:
         if column.type != types.EMPTY:
-            kind = "number" if types.is_number(column.type) else types.kind_of(column.type)
+            kind = types.kind_of(column.type).replace("integer", "number").replace("decimal", "number")
             by_kind.setdefault(kind, []).append(column.name)
     if len(by_kind) > 1:
         kinds = "; ".join(f"{kind} in {listed(titles)}" for kind, titles in by_kind.items())

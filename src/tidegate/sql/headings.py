@@ -43,6 +43,13 @@ def headings_in(database: Database, rows: Relation, column: Column, argument: st
     return [Heading(name, value) for name, value, _ in found]
 
 
+def refuse_taken(new: list[str], kept: list[str], argument: str, hint: str) -> None:
+    taken = set(map(names.folded, kept))
+    for name in new:
+        if names.folded(name) in taken:
+            raise Mistake("name-clash", f"two columns would be named {shown(name)}", hint, argument=argument)
+
+
 def refuse_too_wide(count: int, argument: str) -> None:
     if count > MAX_PIVOT_COLUMNS:
         message = f"the pivot would have more than {MAX_PIVOT_COLUMNS:,} columns"

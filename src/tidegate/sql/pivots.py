@@ -13,7 +13,7 @@ from tidegate.commands.scope import Unchecked
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import string
 from tidegate.sql import tree
-from tidegate.sql.headings import headings_in, refuse_too_wide
+from tidegate.sql.headings import headings_in, refuse_taken, refuse_too_wide
 from tidegate.sql.queries import query_rows
 from tidegate.sql.scope import QueryScope
 from tidegate.sql.tokens import tokens_of
@@ -89,18 +89,28 @@ def pivoted_rows(scope: QueryScope, root: tree.Tree, named: Mapping[str, Relatio
     # A parsed tree remembers its nodes, and this one is about to change.
     root = dict(root)
     for pivot, outer in _open_pivots(root, []):
-        for column in filter(_is_open, pivot["pivots"]):
-            values = _values(scope, pivot, column, outer, tables) if scope.is_running else []
-            entries = ", ".join(map(string, values)) or f"NULL AS {_NO_VALUE}"
-            [filled] = tree.parse(scope.database, f"PIVOT t ON c IN ({entries})", "query")["from_table"]["pivots"]
-            column |= {"entries": filled["entries"], "pivot_enum": ""}
+        columns = list(filter(_is_open, pivot["pivots"]))
+        for column in columns:
+            _fill(scope, column, [])
+        keys = _rows(scope, _select(scope, outer, pivot), tables).names
         if not scope.is_running:
-            _rows(scope, _select(scope, outer, pivot), tables)
             raise Unchecked
+        for column in columns:
+            values = _values(scope, pivot, column, outer, tables)
+            if _NO_VALUE in keys:
+                # The values alone name the columns, and DuckDB would number those whose names are taken.
+                refuse_taken(values, keys, "query", "name the aggregate with AS, which is added to each name")
+            _fill(scope, column, values)
         width = math.prod(len(column["entries"]) for column in pivot["pivots"])
         refuse_too_wide(width * len(pivot["aggregates"]), "query")
     rows = _rows(scope, root, tables)
     return rows.with_columns(column for column in rows.columns if _NO_VALUE not in column.name)
+
+
+def _fill(scope: QueryScope, column: tree.Tree, values: list[str]) -> None:
+    entries = ", ".join(map(string, values)) or f"NULL AS {_NO_VALUE}"
+    [filled] = tree.parse(scope.database, f"PIVOT t ON c IN ({entries})", "query")["from_table"]["pivots"]
+    column |= {"entries": filled["entries"], "pivot_enum": ""}
 
 
 def _is_open(column: tree.Tree) -> bool:
