@@ -175,6 +175,21 @@ def test_a_stale_target_keeps_a_shared_run_failed(server):
     assert (report["status"], outcomes(report)) == ("failed", {"clean": ("failed", 2), "copy": ("loaded", 2)})
 
 
+def test_the_items_of_a_for_each_are_one_run(server):
+    for name, content in (("a", "n\n1\n2\n"), ("b", "n\n3\n")):
+        write(f"drops/{name}.csv", content)
+    write("q.sql", "SELECT n, '${item_stem}' AS source FROM '${item}'")
+    step = "{name: tag, command: sql, args: {query_file: q.sql, output: 'out/${item_stem}.csv'}}"
+    file = write("drops.yml", f"pipeline: {{name: drops}}\nfor_each: drops/*.csv\nsteps: [{step}]")
+    assert not run(registered(file)).diagnostics
+    write("drops/c.csv", "secret cell\n4\n")
+    assert not tidegate.run(file).ok
+    failed, passed = listed(server, "/runs/", "drops")
+    assert (passed["status"], outcomes(passed)) == ("success", {"tag": ("loaded", 3)})
+    assert (failed["status"], outcomes(failed)) == ("failed", {"tag": ("loaded", 3)})
+    assert "unknown-column" in failed["message"] and "secret" not in failed["message"]
+
+
 def test_a_step_file_reports_its_outputs_and_checks(server):
     assert not run(registered(steps_file())).diagnostics
     assert not tidegate.run(steps_file("max: 20")).ok

@@ -180,6 +180,17 @@ def test_a_step_file_is_one_job(events, folder):
     assert output["outputFacets"]["outputStatistics"]["rowCount"] == 1
 
 
+def test_a_for_each_is_one_job_from_glob_to_glob(events, folder):
+    for name in "ab":
+        write(f"drops/{name}.csv", "n\n1\n")
+    step = "{name: copy, command: convert, args: {input: '${item}', output: 'out/${item_stem}.csv'}}"
+    run(write("drops.yml", f"for_each: drops/*.csv\nsteps: [{step}]"))
+    [output] = events()[1]["outputs"]
+    assert names([output]) == [("file", f"{folder}/out/*.csv")]
+    assert origins(output) == {"n": [(f"{folder}/drops/*.csv", "n")]}
+    assert output["outputFacets"]["outputStatistics"]["rowCount"] == 2
+
+
 def test_a_steps_table_is_named_as_a_specs(events, folder):
     run(
         steps(

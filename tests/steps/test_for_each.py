@@ -139,6 +139,21 @@ def test_items_may_change_their_files_in_place_and_share_a_folder_of_parts():
     assert [read(f"out/{name}-part-00001.csv") for name in "ac"] == ["id,n\na,2\n", "id,n\nc,4\n"]
 
 
+def test_each_file_may_keep_its_format():
+    write("drops/d.jsonl", '{"id":"d","n":4}\n')
+    run(each(("convert", {"input": "${item}", "output": "out/${item}"}), over="drops/*"))
+    assert (read("out/drops/a.csv"), read("out/drops/d.jsonl")) == (read("drops/a.csv"), read("drops/d.jsonl"))
+
+
+def test_objects_in_s3(bucket):
+    for name in "ab":
+        bucket.upload_file(f"drops/{name}.csv", f"drops/{name}.csv")
+    file = each(COPY, over=f"s3://{bucket.name}/drops/*.csv")
+    run(file)
+    assert read("out/b.csv") == "id,n\nb,2\n"
+    assert statuses(tidegate.run(file, options=RunOptions(resume=True))) == {"a.csv": "skipped", "b.csv": "skipped"}
+
+
 def test_no_match_stops_a_run_and_warns_in_validate():
     file = each(COPY, over="drop/*.csv")
     assert "no data file matches drop/*.csv" in said(tidegate.run(file))

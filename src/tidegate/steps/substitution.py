@@ -9,6 +9,7 @@ from tidegate.document.nodes import Node, Place, Scalar
 from tidegate.document.substitution import Substitution, Unresolved
 from tidegate.document.variables import Expansion, Reference, Syntax, Variables, is_optional
 from tidegate.document.wording import nearest, shown, suggestion
+from tidegate.formats.registry import format_named_by
 from tidegate.plan.paths import is_glob
 from tidegate.steps.for_each import MARKS, Item, has_marks, with_values
 
@@ -46,7 +47,7 @@ class StepSubstitution(Substitution):
         if syntax != "text":
             shown_as = {"item": self.pattern or "${item}", "item_stem": "${item_stem}"}
             return with_values(text, shown_as, syntax, bool(self.pattern))
-        if is_data_path and is_glob(self.pattern):
+        if is_data_path and is_glob(self.pattern) and format_named_by(self.pattern):
             return with_values(text, {"item": self.pattern, "item_stem": "*"}, syntax)
         raise Unresolved
 
