@@ -19,13 +19,13 @@ This page is generated from the commands' declarations by `make docs`.
 
 
 def reference() -> str:
-    commands = [command for command in all_commands() if command.function.__module__.startswith("tidegate.")]
+    commands = [command for command in all_commands() if command.is_built_in]
     index = [f"| [{c.name}](#{c.name.replace(' ', '-')}) | {markdown_text(c.summary)} |" for c in commands]
     sections = [
         _INTRODUCTION,
         "\n".join(["| Command | |", "|---|---|", *index]) + "\n",
         "## Reading\n\nEvery command with an input takes these.\n",
-        _table(shared_arguments.READER),
+        _table(shared_arguments.READER + shared_arguments.NESTING),
         "## Writing\n\nEvery command that gives rows takes these. A report takes only `output`.\n",
         _table([shared_arguments.output(positional=False), *shared_arguments.WRITER, *shared_arguments.PARTITIONING]),
         *map(_section, commands),

@@ -179,7 +179,7 @@ def command(
         if gives_rows:
             shared += shared_arguments.WRITER + shared_arguments.PARTITIONING
         if any(parameter.is_input for parameter in own):
-            shared += shared_arguments.READER
+            shared += shared_arguments.READER + shared_arguments.NESTING
         parameters = {parameter.name: parameter for parameter in own}
         parameters |= {parameter.name: parameter for parameter in shared if parameter.name not in parameters}
         return Command(name, function, parameters, gives_rows, example, **traits)

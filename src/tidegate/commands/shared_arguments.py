@@ -17,6 +17,8 @@ from tidegate.plan.set_aside import percentage
 IGNORED = (
     *("engine", "threads", "low_memory", "batch_size", "atomic"),
     *("checkdates", "progress", "verbose", "scan_limit"),
+    *("duckdb_threads", "duckdb_memory", "duckdb_temp_dir", "native_batch", "strict_native", "use_pandas"),
+    *("no_progress", "totals", "use_totals", "batch", "use_appender", "max_open_files"),
 )
 
 
@@ -66,6 +68,23 @@ PARTITIONING = [
         Kind.FLAG,
         None,
         Arg("If the folder has partitions that get no rows: true keeps them, false removes them. Default: stop."),
+    ),
+]
+
+
+NESTING = [
+    Parameter("flatten_nested", Kind.FLAG, False, Arg("Add a dotted column for each field of the input's objects.")),
+    Parameter(
+        "keep_nested_parents",
+        Kind.FLAG,
+        True,
+        Arg("Whether the objects stay beside their fields.", needs=("flatten_nested",)),
+    ),
+    Parameter(
+        "max_nested_depth",
+        Kind.COUNT,
+        None,
+        Arg("How many levels of objects to take apart. Default: all.", minimum=1, needs=("flatten_nested",)),
     ),
 ]
 

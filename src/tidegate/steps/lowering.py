@@ -151,7 +151,7 @@ class StepLowering(EngineScope[StepSite]):
         """A step's result and inputs. Its mistakes are reported, and its rows are recorded for later steps."""
         self.step, self._names_read = step, []
         command = find_command(step.command)
-        tables = [self._table(item) for item in step.inputs]
+        tables = [self._unfolded(self._table(item)) for item in step.inputs]
         known = [table for table in tables if table]
         result = None
         if command and len(known) == len(tables) and not any(item.argument in step.unresolved for item in step.inputs):
@@ -165,6 +165,20 @@ class StepLowering(EngineScope[StepSite]):
             result = result._replace(origin=f"step {shown(step.name)}")
         self.results[step.name] = result if isinstance(result, Relation) else None
         return result, known
+
+    def _unfolded(self, table: Table | None) -> Table | None:
+        """An input as `flatten_nested` shows it to the command."""
+        given = self.step.arguments
+        if not (table and given.get("flatten_nested")):
+            return table
+        from tidegate.commands.convert import flattened
+
+        try:
+            rows = flattened(table.rows, given.get("keep_nested_parents", True), given.get("max_nested_depth"))
+        except Mistake as mistake:
+            self.report(mistake)
+            return None
+        return table._replace(rows=rows)
 
     def _check_shared_types(self, tables: list[Table]) -> None:
         """Each of several files may lack a column that `types` names, but one of them must have it."""
