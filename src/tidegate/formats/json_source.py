@@ -48,7 +48,7 @@ class JsonSource(FileSource):
 
     def _sample(self) -> None:
         self.parts = [
-            JsonFile(file, self.options, SAMPLE_ROWS if index < SAMPLE_FILES else 1)
+            JsonFile(file, self.options.for_file(file.name), SAMPLE_ROWS if index < SAMPLE_FILES else 1)
             for index, file in enumerate(self.files)
         ]
         self.keys: dict[str, JsonKey] = {}

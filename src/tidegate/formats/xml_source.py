@@ -1,7 +1,6 @@
 """Reads XML. Its records are copied to JSON Lines with every value as text, and typed like CSV cells."""
 
 import functools
-import itertools
 import json
 from collections.abc import Callable, Collection, Iterator
 from typing import Any
@@ -112,10 +111,6 @@ class XmlSource(TypedSource):
         self.parts = [XmlFile(file, self.options.for_file(file.name)) for file in self.files]
         self.shape = XmlShape()
         path = self.files[0].scratch_path()
-        # With the first records' shape known, one pass is enough unless a later record outgrows it.
-        for count in itertools.accumulate(lines.count("\n") for lines in self._lines()):
-            if count >= SAMPLE_ROWS:
-                break
         self._copy(path)
         self.notes = [note for part in self.parts for note in part.notes]
         if not self.shape.fields:
@@ -190,7 +185,13 @@ class XmlSource(TypedSource):
         while outgrowths != self.shape.outgrowths:
             outgrowths = self.shape.outgrowths
             with open(path, "w", COPY_BUFFER, encoding="utf-8") as copy:
-                copy.writelines(self._lines())
+                lines, count = self._lines(), 0
+                while count < SAMPLE_ROWS and (some := next(lines, "")):
+                    copy.write(some)
+                    count += some.count("\n")
+                # With the first records' shape known, one more pass is enough unless a later record outgrows it.
+                if outgrowths == self.shape.outgrowths:
+                    copy.writelines(lines)
 
     def _count_fields(self, shape: XmlShape) -> int:
         refuse_case_twins(shape.fields, f"{self.name}: the XML reader", "input")

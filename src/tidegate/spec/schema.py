@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tidegate.commands.shared_arguments import FILE_SETTINGS
 from tidegate.connectors.backend import Backend
 from tidegate.connectors.registry import BUILT_IN, all_backends
 from tidegate.plan.write_mode import all_modes
@@ -21,7 +22,13 @@ def spec_schema(backends: Iterable[Backend] | None = None) -> Schema:
     schema: Schema = json.loads(Path(__file__).with_name("spec_schema.json").read_bytes())
     _add_backends(schema["$defs"], list(backends or all_backends()))
     _add_write_modes(schema["$defs"]["target"])
+    _add_file_settings(schema["$defs"]["source"]["properties"])
     return schema
+
+
+def _add_file_settings(source: Schema) -> None:
+    """An entry of `file_settings` has those of the source's keys that can differ from file to file."""
+    source["file_settings"]["items"]["properties"] |= {key: source[key] for key in FILE_SETTINGS if key in source}
 
 
 def _add_backends(definitions: Schema, backends: list[Backend]) -> None:

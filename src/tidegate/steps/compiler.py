@@ -9,7 +9,6 @@ from tidegate.commands.declaration import Command
 from tidegate.commands.registry import DEFAULT_SUBCOMMANDS, GROUPS, find_command, subcommands, top_level_names
 from tidegate.document.checker import Checker, Entry
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity, has_errors
-from tidegate.document.loader import load_text
 from tidegate.document.nodes import Document, Place, Scalar, Sequence, node_from
 from tidegate.document.nodes import Mapping as MappingNode
 from tidegate.document.secrets import Secrets, is_secret_name, passwords_in_url
@@ -152,9 +151,16 @@ def _with_copies(step: Step, file: str, copies: Collection[str]) -> Step:
     return step._replace(arguments={**step.arguments, **moved}, other_files=other_files)
 
 
+def _load_text(file: str) -> Document:
+    """Imports the loader only for a command that has a file of code, since no other needs YAML."""
+    from tidegate.document.loader import load_text
+
+    return load_text(file)
+
+
 def compile_command(name: str, arguments: Mapping[str, object]) -> tuple[Plan, list[Diagnostic]]:
     checker = Checker()
-    wiring = Wiring(checker, None, load_text)
+    wiring = Wiring(checker, None, _load_text)
     if command := _found(checker, name, Place()):
         wiring.add(name.rpartition(" ")[2], command, Entry(node_from(dict(arguments)), Place()), Place(), is_last=True)
     steps = tuple(wiring.steps.values())

@@ -8,7 +8,6 @@ from tidegate.commands.scope import Scope, Table
 from tidegate.document.wording import listed
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
-from tidegate.formats.csv_source import CsvSource
 from tidegate.formats.key_spelling import only_marks
 from tidegate.formats.typer import EMPTY_STRINGS
 from tidegate.plan import types
@@ -33,7 +32,7 @@ class Union(NamedTuple):
 
 
 def are_csv(tables: Iterable[Table]) -> bool:
-    return all(isinstance(table.source, CsvSource) and not table.is_own_output for table in tables)
+    return all(table.source and table.source.format in ("csv", "tsv") and not table.is_own_output for table in tables)
 
 
 def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
