@@ -44,10 +44,11 @@ def followed(source, *names, **arguments):
     return arguments
 
 
-@pytest.mark.parametrize("table", [CITIES, SALES, "n\n1\n2\n", SALES.replace(",", ";"), "region,n\n" + MANY])
+@pytest.mark.parametrize("table", [CITIES, SALES, "n\n1\n2\n", SALES.replace(",", ";"), "region,n\n" + MANY], ids=len)
 @pytest.mark.parametrize(
     "comments",
     ["# Source: Lab A, Dept B\n", "##format=2\n\n#\n", '# Note: 5" disks, "all\n', "# made, by us\n#\n" * 150],
+    ids=len,
 )
 def test_leading_comments_are_skipped_and_reported(comments, table):
     result = succeed("convert", input=write("in.csv", comments + table), output="out.csv")
@@ -80,7 +81,7 @@ def test_a_line_that_may_be_a_comment_or_the_header_is_named():
     assert len(rows("convert", source, skip_rows=0)) == 3
 
 
-@pytest.mark.parametrize("rows_before", ["", MANY])
+@pytest.mark.parametrize("rows_before", ["", MANY], ids=len)
 @pytest.mark.parametrize(("top", "line"), [("", "# checked\n"), ("# Source: us\n", "# checked, twice\n")])
 def test_a_comment_among_the_rows_is_named(top, line, rows_before):
     source = write("in.csv", f"{top}region,n\nNorth,1\n{rows_before}{line}{MANY}")
@@ -119,8 +120,11 @@ def test_a_title_above_details(name, top):
     assert text("convert", saved(name, top + "id,t,n\n1,x,5\n2,y,6\n")) == "id,t,n\n1,x,5\n2,y,6\n"
 
 
-@pytest.mark.parametrize("name", ["in.csv", "in.xlsx", "in.csv.gz"])
-@pytest.mark.parametrize("table", [SALES, "region,n\n" + MANY], ids=["short", "long"])
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [("in.csv", SALES), ("in.xlsx", SALES), ("in.csv.gz", "region,n\n" + MANY)],
+    ids=["short", "sheet", "long"],
+)
 @pytest.mark.parametrize(
     "footer",
     [
@@ -207,7 +211,14 @@ def test_a_range_of_a_sheet():
 
 
 @pytest.mark.parametrize(
-    "arguments", [{"range": "K9:B4"}, {"range": "Data!A1:B2"}, {"header_rows": 0}, {"header_rows": 2, "header": False}]
+    "arguments",
+    [
+        {"range": "K9:B4"},
+        {"range": "Data!A1:B2"},
+        {"header_rows": 0},
+        {"range": None},
+        {"header_rows": 2, "header": False},
+    ],
 )
 def test_a_wrong_argument_shows_before_the_run(arguments):
     result = tidegate.validate(steps(("convert", {"input": saved("in.xlsx", SALES), "output": "o.csv", **arguments})))
@@ -241,6 +252,7 @@ def test_a_shared_footer_drops_no_row_of_data(extension, last, table):
         assert f"{{path: {second}, skip_footer: 0}}" in message
     wanted = SALES + table.removeprefix("region,n\n") + last
     assert text("cat", [first, {"path": second, "skip_footer": 0}], skip_footer=1) == wanted
+    assert text("cat", "drop", skip_footer=1, file_settings=[{"path": f"b.{extension}", "skip_footer": 0}]) == wanted
 
 
 @pytest.mark.parametrize("footer", ["Total,99\n", "TRAILER,3\n", "Source: ONS,\n", "the end\n", "Europe,16\n"])

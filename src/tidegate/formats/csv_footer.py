@@ -12,6 +12,7 @@ from tidegate.formats.csv_header import is_number
 from tidegate.formats.csv_records import CsvRecord, fits
 from tidegate.formats.files import bad_data
 from tidegate.formats.numbers import LOCAL_STYLES, PLAIN, NumberStyle
+from tidegate.formats.source import SAMPLE_ROWS
 from tidegate.formats.strays import is_placeholder
 
 Cells = Sequence[str | None]
@@ -53,7 +54,7 @@ class Footer:
         self._odd = list(itertools.takewhile(self._is_odd, reversed(self._rows[1:][-MAX_FOOTER_ROWS:])))
 
     @cached_property
-    def _columns(self) -> list[Cells]:
+    def _columns(self) -> Sequence[Cells]:
         rows = self._rows[: len(self._rows) - len(self._odd)] if self._is_whole else self._first
         cells = (row.cells for row in rows if not row.is_blank and fits(row, self.width))
         return list(zip(*cells, strict=False))[: self.width] or [()] * self.width
@@ -90,8 +91,7 @@ class Footer:
             if row.is_blank or not fits(row, self.width):
                 continue
             label = _label(row)[1]
-            is_named = _SUMMARY(label) or _TRAILER(label) or _NOTE(label)
-            is_named = is_named and not any(map(_TRAILER, filter(None, self._columns[0][:2])))
+            is_named = _SUMMARY(label) or _NOTE(label) or self._is_new_label(row, _TRAILER)
             if is_named or self._is_note(row) or self._has_word_among_numbers(row) or self._adds_up(row, 0):
                 continue
             cause = f"skip_footer would leave out {shown(row.text.strip())}, which looks like a row of data"
@@ -171,10 +171,8 @@ class Footer:
         """
         ways = itertools.product(range(self.width), (PLAIN, *LOCAL_STYLES))
         sums = {(i, style): _Sum(total, style) for i, style in ways if (total := _number(row.cells[i], style))}
-        # The first rows often show that the whole file need not be read.
-        sums = {way: total for way, total in sums.items() if not total.is_exceeded_by(self._columns[way[0]])}
         rows = (record for record in self._read() if not record.is_blank)
-        for record in _without_last(rows, depth) if sums else ():
+        for record in _without_last(rows, depth):
             sums = {way: total for way, total in sums.items() if total.add(record.cells[way[0] : way[0] + 1])}
             if not sums:
                 return False
@@ -189,21 +187,18 @@ class _Sum:
         self.style = style
         self.value = Decimal(0)
         self.count = 0
+        self.has_negatives = False
 
     def add(self, cells: Cells) -> bool:
-        """False if a cell is no number in this spelling."""
+        """False once the total is out of reach, which spares reading a large file to its end."""
         for cell in filter(None, cells):
             if (number := _number(cell, self.style)) is not None:
                 self.value += number
                 self.count += 1
+                self.has_negatives |= number < 0
             elif not is_placeholder(cell):
                 return False
-        return True
-
-    def is_exceeded_by(self, cells: Cells) -> bool:
-        part = _Sum(self.total, self.style)
-        has_negatives = any("-" in cell for cell in filter(None, cells))
-        return not part.add(cells) or (not has_negatives and part.value > 2 * abs(self.total))
+        return self.has_negatives or self.count < SAMPLE_ROWS or self.value <= 2 * abs(self.total)
 
     @property
     def is_reached(self) -> bool:

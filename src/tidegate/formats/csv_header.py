@@ -160,7 +160,8 @@ def starts_with_groups(rows: Sequence[CsvRecord]) -> bool:
     # Surveys have `Response` under each question, which no answer repeats.
     values = {cell for row in rows[2:] for cell in row.cells}
     has_subheads = any(count > 1 and name not in values for name, count in Counter(rows[1].filled).items())
-    return has_groups or (has_subheads and len(rows) > _LONG_RUN) or stands_above_numbers(rows[1], rows[2:])
+    is_telling = len(rows) > _LONG_RUN or spanned > 2
+    return has_groups or (has_subheads and is_telling) or stands_above_numbers(rows[1], rows[2:])
 
 
 def refuse_group_names(file: str, rows: Sequence[CsvRecord]) -> None:

@@ -28,7 +28,19 @@ _AS_WRITTEN = ("config", "description", "$schema")
 # In these, a variable's value cannot end the quotes that it stands in.
 _SQL_KEYS = ("where", "query", "delete_when", "after_sql")
 # Left out, these mean other rows, no key or a weaker check. So an empty one is not taken as left out.
-_NEVER_EMPTY = (*_SQL_KEYS, "primary_key", "deletes", "table", "sheet", "tagname", "records", "min", "max")
+_NEVER_EMPTY = (
+    *_SQL_KEYS,
+    "primary_key",
+    "deletes",
+    "table",
+    "sheet",
+    "range",
+    "comment",
+    "tagname",
+    "records",
+    "min",
+    "max",
+)
 
 
 def read_structure(root: Entry, substitution: Substitution) -> Fields:

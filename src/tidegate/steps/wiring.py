@@ -36,6 +36,7 @@ _NEVER_EMPTY = frozenset(
         *("fields", "keys", "key", "on", "left_on", "right_on", "by", "add", "salt", "partition_by"),
         *("rules", "rule", "schema", "quarantine", "max_added_rows", "max_removed_rows", "max_changed_rows"),
         *("input", "file2", "table", "source_table", "tagname", "records", "query", "query_file"),
+        *("range", "comment"),
         *("mode", "type", "keep", "method", "strategy", "fail_on_warnings"),
     )
 )

@@ -142,7 +142,7 @@ def _from_file(inputs: Inputs, path: str, place: Place) -> FixtureTable:
     if not os.path.isfile(path):
         raise missing_file(path, "", relative_to="the file that holds the test")
     # Every row is meant: a result may well end in a totals row.
-    rows = inputs.read_whole(path, ReadOptions(skip_units=0, skip_footer=0))
+    rows = inputs.read_whole(path, ReadOptions(header_rows=1, skip_units=0, skip_footer=0))
     [(count,)] = inputs.session.rows(inputs.session.query(rows._replace(order=()), [Sql("count(*)")]))
     lines = load_text(path).place.lines if path.lower().endswith((".csv", ".tsv")) else ()
     spans = [Span(path, number, 1, number, len(line) + 1) for number, line in enumerate(lines, 1) if line.strip()]
