@@ -242,8 +242,9 @@ def test_the_arguments_work_on_the_command_line_and_in_a_spec():
 
 
 @pytest.mark.parametrize("extension", ["csv", "xlsx"])
-@pytest.mark.parametrize("last", ["West,3\n", "West,\n"])
-@pytest.mark.parametrize("table", [SALES, "region,n\n" + MANY], ids=["short", "long"])
+@pytest.mark.parametrize(
+    ("table", "last"), [(SALES, "West,\n"), (SALES, "All Saints,absent\n"), ("region,n\n" + MANY, "West,3\n")], ids=len
+)
 def test_a_shared_footer_drops_no_row_of_data(extension, last, table):
     first, second = saved(f"drop/a.{extension}", SALES + "Total,16\n"), saved(f"drop/b.{extension}", table + last)
     for source in ("drop", [first, second]):

@@ -27,7 +27,7 @@ _GRAND_TOTAL = re.compile(r"(?i) *grand totals?:? *").fullmatch
 _SUMMARY = re.compile(
     rf"(?i).*\b(?:sub)?(?:{_TOTALS})\b| *(?:all|overall)\b| *(?:average|mean|median|count):? *$"
 ).match
-_TRAILER = re.compile(r"(?i)\W*(?:trailer|trl|footer|end|eof|records?|rows?)\b").match
+_TRAILER = re.compile(r"(?i)\W*(?:trailer|trl|footer|end|eof|records|rows|count|average|mean|median)\W*").fullmatch
 _NOTE = re.compile(
     r"(?i) *(?:(?:data )?(?:sources?|notes?|footnotes?|quelle|fuente|n\.?b\.?)(?: \d+)? *:|(?:foot)?notes *$"
     r"|©|copyright\b|(?:\*+|[†‡¹²³]) ?\w|# |(?:\(\w\)|\[\w\]|\d\d?[/)]) +[^\W\d]"
@@ -90,9 +90,8 @@ class Footer:
         for row in left_out:
             if row.is_blank or not fits(row, self.width):
                 continue
-            label = _label(row)[1]
-            is_named = _SUMMARY(label) or _NOTE(label) or self._is_new_label(row, _TRAILER)
-            if is_named or self._is_note(row) or self._has_word_among_numbers(row) or self._adds_up(row, 0):
+            is_named = any(self._is_new_label(row, kind) for kind in (_TOTAL, _NOTE, _TRAILER))
+            if is_named or self._is_note(row) or self._has_word_among_numbers(row, slice(1)) or self._adds_up(row, 0):
                 continue
             cause = f"skip_footer would leave out {shown(row.text.strip())}, which looks like a row of data"
             raise bad_data(file, None, cause, _own_setting(file, 0), "ambiguous-layout")
