@@ -46,8 +46,10 @@ def test_a_corrected_archive_replaces_the_rows_of_all_its_members(inbox):
     assert loaded(inbox) == [(1, "a.zip/1.csv"), (2, "a.zip/2.csv"), *others]
     inbox.source.set("in/a.zip", archive({"1.csv": table(1), "3.csv": table(2, 3).replace("2,x", "2,y")}))
     assert loaded(inbox) == [(1, "a.zip/1.csv"), (2, "a.zip/3.csv"), (3, "a.zip/3.csv"), *others]
-    inbox.source.set("in/b.zip", archive({"1.csv": table(4), "2.csv": table(5), "3.csv": table(6)}))
-    assert loaded(inbox)[3:] == [*others, (6, "b.zip/3.csv")]
+    inbox.source.set("in/b.zip", archive({"1.csv": table(4), "renamed.csv": table(5), "z.csv": table(6)}))
+    # Under a watermark, a row that comes again is the one that was loaded, whatever its file.
+    second = "b.zip/2.csv" if inbox.watermark else "b.zip/renamed.csv"
+    assert loaded(inbox)[3:] == [others[0], (5, second), (6, "b.zip/z.csv")]
 
 
 def test_a_file_that_comes_alone_is_read_as_among_the_others(inbox):

@@ -190,7 +190,7 @@ class Inputs:
         return self._files[known]
 
     def _new_source(self, path: str, files: list[DataFile], options: ReadOptions) -> FileSource:
-        formats = {format_of(file, options.for_file(file.name)): file.name for file in files}
+        formats = {format_of(file, options_of(file, options)): file.name for file in files}
         if len({FORMATS[name].reader for name in formats}) > 1:
             message = f"{path} stands for files of several formats: {', '.join(formats.values())}"
             hint = "give member a glob with one extension" if is_zip(path) else "use a glob with one extension"

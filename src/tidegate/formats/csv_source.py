@@ -31,11 +31,7 @@ class CsvSource(FileSource):
     def _sample(self) -> None:
         self.parts = [
             open_text_table(
-                file,
-                self.options.for_file(file.name),
-                self.usual_delimiter,
-                SAMPLE_ROWS if index < SAMPLE_FILES else 1,
-                self.database,
+                file, self.options, self.usual_delimiter, SAMPLE_ROWS if index < SAMPLE_FILES else 1, self.database
             )
             for index, file in enumerate(self.files)
         ]

@@ -4,6 +4,7 @@ import itertools
 
 from tidegate.commands.cat import one_below_another
 from tidegate.commands.scope import Table
+from tidegate.engine.file_names import with_file_names
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
 from tidegate.formats.options import ReadOptions
@@ -24,7 +25,8 @@ class OutputReader(StepLowering):
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
         options = options or self.options_for(path)
         if produced := self.produced.get(identity(path)):
-            return self._read_own(path, self.inputs.data_files(path, options), produced, options)
+            table = self._read_own(path, self.inputs.data_files(path, options), produced, options)
+            return table._replace(rows=self._with_file_names(table))
         paths = self.inputs.matching(path) if self.produced else []
         if not any(identity(name) in self.produced for name in paths):
             return super().read(path, options)
@@ -38,14 +40,15 @@ class OutputReader(StepLowering):
         whole = self.inputs.open_some(path, filled, options) if filled else None
         # A column that `types` names may be in only some of the files.
         shared = options._replace(shares_types=True)
-        parts = []
+        tables = []
         for produced, alike in itertools.groupby(paths, lambda name: self.produced.get(identity(name))):
             if produced and produced.held:
-                parts += [self._read_own(name, [name], produced, shared).rows for name in alike]
+                tables += [self._read_own(path, [name], produced, shared) for name in alike]
             elif produced:
-                parts.append(self._read_own(path, list(alike), produced, shared).rows)
+                tables.append(self._read_own(path, list(alike), produced, shared))
             else:
-                parts.append(self._table_of(self.inputs.open_some(path, list(alike), shared), path).rows)
+                tables.append(self._table_of(self.inputs.open_some(path, list(alike), shared), path))
+        parts = list(map(self._with_file_names, tables))
         is_csv = whole is not None and whole.format in (*DELIMITERS, "xlsx")
         rows = parts[0] if len(parts) == 1 else one_below_another(self, parts, is_csv)
         if whole:
@@ -55,7 +58,10 @@ class OutputReader(StepLowering):
     def _read_own(self, path: str, paths: list[str], produced: WrittenFile, options: ReadOptions) -> Table:
         produced = produced.as_seen(options)
         if produced.has_lost_columns and produced.columns is not None:
-            return Table(no_rows(produced.columns, path), (stem_of(path),), path, None, is_own_output=True)
+            rows = no_rows(produced.columns, path)
+            if options.filename_column:
+                rows = with_file_names(rows, options.filename_column, paths[:1])
+            return Table(rows, (stem_of(path),), path, None, is_own_output=True)
         source = self.inputs.open_some(path, paths, produced.reading(options))
         table = self._table_of(source, path)._replace(is_own_output=True)
         if produced.held and produced.has_same_rows(options):

@@ -7,11 +7,19 @@ from tidegate.loads.cursors.entries import table_of
 from tidegate.loads.ledger.numbered_rows import NumberedRows
 from tidegate.loads.ledger.picking import FilePicking
 from tidegate.loads.ledger.record import Ledger, LoadedFile
+from tidegate.plan import types
+from tidegate.plan.loads import Source
+from tidegate.plan.paths import has_wildcard
 from tidegate.plan.relation import Relation
 
 
 def added_rows(
-    session: Session, read: NumberedRows, before: Mapping[str, LoadedFile], ledger: Ledger, picking: FilePicking
+    session: Session,
+    source: Source,
+    read: NumberedRows,
+    before: Mapping[str, LoadedFile],
+    ledger: Ledger,
+    picking: FilePicking,
 ) -> Relation:
     """Leaves out the first rows of each file that still starts with the rows that were loaded.
 
@@ -22,7 +30,9 @@ def added_rows(
     counts = f"(SELECT CAST(file AS BIGINT) AS file, CAST(n AS BIGINT) AS n FROM {table})"
     numbers = f"({session.query(read.rows, [read.file, read.number])}) AS t(file, number)"
     starts = f"(SELECT file, min(number) AS start FROM {numbers} GROUP BY file)"
-    prints = session.query(read.rows, [read.file, read.number, read.fingerprint(ledger.covered)])
+    prints = session.query(
+        read.rows, [read.file, read.number, read.fingerprint(_member_column(source) | ledger.covered)]
+    )
     # The weight makes the sum depend on the order of the rows.
     term = "CAST(CAST('0x' || print[:12] AS BIGINT) AS HUGEINT) * (number - start + 1)"
     sums = f"file, count(*), sum({term}), sum({term}) FILTER (number - start < n)"
@@ -43,3 +53,9 @@ def added_rows(
     rows, choice = read.without(session, f"{old} WHERE file IN ({', '.join(grown)}) AND number - start < n")
     picking.selection += choice
     return rows
+
+
+def _member_column(source: Source) -> dict[str, str]:
+    """The `filename_column`, if it names members. A row that has moved to another member has then changed."""
+    members = (settings.get("member", "") for settings in (source.reading, *source.reading.get("file_settings", ())))
+    return {source.filename_column: types.TEXT} if source.filename_column and any(map(has_wildcard, members)) else {}

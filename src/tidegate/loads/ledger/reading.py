@@ -25,6 +25,7 @@ from tidegate.loads.scope import NothingToLoad, column_named, named
 from tidegate.loads.state import REFRESH
 from tidegate.plan import types
 from tidegate.plan.loads import Source
+from tidegate.plan.paths import has_wildcard
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.sql import Sql, sql
 
@@ -125,7 +126,7 @@ class FileReading:
             files = self.scope.inputs.files_at(listed_file.path, options)
             has_footer = any(options_of(file, options).skip_footer for file in files)
             # Unpacked, since gzip and zip write the time into their headers.
-            with open(_content_of(files), "rb") as stream:
+            with open(_content_of(files, options), "rb") as stream:
                 if loaded and not (has_footer or self.increment.backfill):
                     self._note_growth(stream, name, loaded)
                     stream.seek(0)
@@ -296,7 +297,7 @@ class FileReading:
         if self.source.load_mode == "new_files":
             from tidegate.loads.ledger.added_rows import added_rows
 
-            return added_rows(self.session, read, before, self.ledger, self.picking), ""
+            return added_rows(self.session, self.source, read, before, self.ledger, self.picking), ""
         from tidegate.loads.ledger.known_rows import KnownRows
 
         assert watermark
@@ -314,11 +315,12 @@ class FileReading:
         return rows.with_columns([*rows.columns, Column(VERSION, types.INTEGER, version)])
 
 
-def _content_of(files: Sequence[DataFile]) -> str:
-    """A path to a file's unpacked bytes, or to those of an archive's members, each after its name."""
-    if len(files) == 1:
-        return files[0].plain_path()
-    with open(path := files[0].scratch_path(), "wb") as whole:
+def _content_of(files: Sequence[DataFile], options: ReadOptions) -> str:
+    """A path to a file's unpacked bytes, or to those of the members that a glob chose, each after its name."""
+    first = files[0]
+    if first.name == first.listed_name or not has_wildcard(options_of(first, options).member or ""):
+        return first.plain_path()
+    with open(path := first.scratch_path(), "wb") as whole:
         for file in files:
             whole.write(f"\n{file.name.removeprefix(file.listed_name)!a}\n".encode())
             with file.open_bytes() as stream:
