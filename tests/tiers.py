@@ -46,6 +46,7 @@ SLOW = (
     "loads/test_ordering.py",
     "loads/test_parallel_faults.py",
     "loads/test_preview.py",
+    "loads/test_quarantine.py",
     "loads/test_rebuilt_types.py",
     "loads/test_referred_tables.py",
     "loads/test_refresh.py",

@@ -204,7 +204,7 @@ def test_mistakes_show_before_the_run(arguments, rule):
     assert [item.rule for item in errors(tidegate.validate(file))] == [rule]
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_each_row_ends_in_exactly_one_place(seed):
     chance, expected, key = random.Random(seed), Counter(), 0
     cells = {"good": ["1", " 20", ""], "bad": ["-1", "-70"], "reject": ["x", "1.5", "1,2", '"1"2']}

@@ -295,8 +295,26 @@ class CsvFile:
         # A copy, so that blank rows and rejects are not counted twice.
         judge = copy.copy(self)
         judge.rejects = []
-        for record in filter(judge._is_row, self._records()):
-            yield RowPlace(self.file.name, record.line, self.file.as_written(record.line, record.text).rstrip("\r\n"))
+        is_clean, name, as_written = self.splitter.clean_line_test(self.width), self.file.name, self.file.as_written
+        # Clean lines need no splitting. They wait here, until a record comes or there are enough of them.
+        clean: list[str] = []
+
+        def take_clean(line: str) -> bool:
+            if is_taken := len(clean) < JUDGED_ROWS and line[0] != "#" and is_clean(line):
+                clean.append(line)
+            return is_taken
+
+        with self.file.open_text(self.options.encoding) as stream:
+            first = self.layout.lines_above + 1
+            records = self.splitter.records(self._lines(stream, first - 1), first, take_clean)
+            for record in itertools.chain(records, [None]):
+                for line, text in enumerate(clean, first):
+                    yield RowPlace(name, line, as_written(line, text).rstrip("\r\n"))
+                clean.clear()
+                if record:
+                    first = record.line + len(record.text.encode().splitlines())
+                    if judge._is_row(record):
+                        yield RowPlace(name, record.line, as_written(record.line, record.text).rstrip("\r\n"))
 
     def line_of(self, column: str, cell: str) -> int | None:
         if column not in self.names:

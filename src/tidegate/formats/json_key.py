@@ -27,7 +27,13 @@ class JsonKey:
         self.declared = declared
         self.null_values = options.null_values
         self.shape = JsonShape()
-        self.typer = Typer(name, declared or (None if options.infer else "text"), self.null_values, dates_only=True)
+        self.typer = Typer(
+            name,
+            declared or (None if options.infer else "text"),
+            self.null_values,
+            dates_only=True,
+            skips_misfits=bool(declared) and options.on_error == "skip",
+        )
         self.cell = Slot()
         self.token = Slot()
         self.number = Slot()

@@ -33,6 +33,10 @@ def unused_options(options: ReadOptions, formats: Collection[str]) -> list[Mista
             message = f"{name} has no effect on {listed(sorted(formats))} input"
             hint = f"leave it out: it is for {listed(users)}"
             mistakes.append(Mistake("unused-argument", message, hint, argument=name))
+    if options.on_error == "skip" and not options.types and not {*_CSV, *_JSON}.intersection(formats):
+        message = f"on_error has no effect on {listed(sorted(formats))} input without types"
+        hint = "no row of it can be malformed: declare the types that its cells must fit, or leave on_error out"
+        mistakes.append(Mistake("unused-argument", message, hint, argument="on_error"))
     if options.header_rows and not options.header:
         message = "header_rows has no effect with header: false"
         mistakes.append(Mistake("unused-argument", message, "leave one of them out", argument="header_rows"))

@@ -1,5 +1,6 @@
 """The rows that `on_error: skip` sets aside, and where the other rows of a file stand in it."""
 
+import itertools
 import json
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -48,29 +49,36 @@ def _misfits(rows: Relation) -> dict[str, Sql]:
 
 def rejects_of(source: FileSource) -> list[Reject]:
     """All that was set aside, once the rows have been read. Raises a Mistake if that is too much."""
-    misfits = _misfit_rows(source)
-    if not (bad := len(source.rejects) + len(misfits)):
+    rows = source.relation()
+    if not (source.rejects or _misfits(rows)):
         return []
-    total = source.row_count() + len(source.rejects)
-    places = _at(source.row_places(), list(misfits))
+    # Counted first, since too many rows might not fit in memory.
+    misfit = sql("count(coalesce({}))", joined([*_misfits(rows).values(), Sql("NULL")]))
+    [(parsed, count)] = source.database.rows(source.database.query(rows, [Sql("count(*)"), misfit]))
+    bad, total = len(source.rejects) + count, len(source.rejects) + parsed
     if cause := excess(bad, total, source.options.max_percent):
-        first = source.rejects[0] if source.rejects else _reject(next(places), *next(iter(misfits.values())))
+        [first, *_] = source.rejects or _as_rejects(source, _found_misfits(source, "LIMIT 1"))
         message = f"{source.name}: {cause}; the first is in {first.file}, line {first.line}: {first.error}"
         hint = excess_hint(bad, total, "check the delimiter and types, or mend the file")
         raise Mistake("too-many-bad-rows", message, hint, argument="on_error", summary=f"{source.name}: {cause}")
-    found = [*source.rejects, *(_reject(place, *fault) for place, fault in zip(places, misfits.values(), strict=True))]
+    found = [*source.rejects, *_as_rejects(source, _misfit_rows(source))]
     files = {file.name: number for number, file in enumerate(source.files)}
     return sorted(found, key=lambda reject: (files.get(reject.file, 0), reject.line))
 
 
-def _reject(place: RowPlace, error: str, cells: str) -> Reject:
-    return Reject(place.file, place.line, error, cells if place.text is None else place.text)
+def _as_rejects(source: FileSource, misfits: dict[int, tuple[str, str]]) -> Iterator[Reject]:
+    for place, (error, cells) in zip(_at(source.row_places(), list(misfits)), misfits.values(), strict=True):
+        yield Reject(place.file, place.line, error, cells if place.text is None else place.text)
 
 
 def _misfit_rows(source: FileSource) -> dict[int, tuple[str, str]]:
     """By its position among the rows that were parsed: each row's fault, and its cells unless the file has its text."""
-    if source.misfit_rows is not None:
-        return source.misfit_rows
+    if not source.misfit_rows:
+        source.misfit_rows = _found_misfits(source)
+    return source.misfit_rows
+
+
+def _found_misfits(source: FileSource, limit: str = "") -> dict[int, tuple[str, str]]:
     rows = source.relation().without_refusals()
     if not (typed := _misfits(rows)):
         return {}
@@ -81,16 +89,18 @@ def _misfit_rows(source: FileSource) -> dict[int, tuple[str, str]]:
     rows, position = rows.with_columns(Column("", "VARCHAR", cell) for cell in cells).numbered()
     values = [column.value for column in rows.columns]
     is_bad = sql("coalesce({}) IS NOT NULL", joined(values[: len(typed)]))
-    source.misfit_rows = {}
-    for number, *found in source.database.rows(source.database.query(rows.where(is_bad), [position, *values])):
+    misfits = {}
+    for number, *found in source.database.rows(
+        f"{source.database.query(rows.where(is_bad), [position, *values])} {limit}"
+    ):
         faults = (
             f"column {shown(name)} is declared as {kinds[name]}, but holds {shown(cell)}"
             for name, cell in zip(typed, found, strict=False)
             if cell is not None
         )
         record = dict(zip((column.name for column in whole), found[len(typed) :], strict=True))
-        source.misfit_rows[number] = "; ".join(faults), json.dumps(record, ensure_ascii=False)
-    return source.misfit_rows
+        misfits[number] = "; ".join(faults), json.dumps(record, ensure_ascii=False)
+    return misfits
 
 
 def places_of(rows: Relation, positions: Sequence[int]) -> list[RowPlace] | None:
@@ -114,6 +124,7 @@ def places_of(rows: Relation, positions: Sequence[int]) -> list[RowPlace] | None
 
 
 def _at(places: Iterable[RowPlace], positions: Sequence[int]) -> Iterator[RowPlace]:
-    numbered = enumerate(places)
+    pending, passed = iter(places), 0
     for position in positions:
-        yield next(place for number, place in numbered if number == position)
+        yield next(itertools.islice(pending, position - passed, None))
+        passed = position + 1

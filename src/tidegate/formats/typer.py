@@ -52,7 +52,8 @@ class Misfit(Exception):
         self.column = column
         self.cell = cell
         self.cause = f"column {shown(column)} is declared as {declared}, but holds {shown(cell)}"
-        self.hint = f"mend the cell, change its entry in types, or read it as null with null_values: [{shown(cell)}]"
+        self.hint = f"mend the cell, change its entry in types, read it as null with null_values: [{shown(cell)}]"
+        self.hint += ", or set its row aside with on_error: skip"
         units = units_in([*fitting, cell])
         if declared.startswith("money") and len(units) > 1 and "%" not in units:
             self.cause = f"column {shown(column)} has two currencies, {units[0]} and {units[1]}, as in {shown(cell)}"

@@ -13,7 +13,7 @@ from tidegate.connectors.reader import DataFiles, Reader, ReadRequest, Window
 from tidegate.connectors.selection import first_rows, narrowed
 from tidegate.connectors.writers import OpenWriters
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.wording import shown
+from tidegate.document.wording import counted, shown
 from tidegate.engine.file_names import names_within
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
@@ -92,6 +92,10 @@ class Extraction(NodeLowering):
                 continue
             self.at(source)
             rejects, copies = rejects_of(opened), Counter[Reject]()
+            if rejects and self.task and source not in self.loads.skipping_sources(self.task.target):
+                # Only a check reads it, so no table keeps them.
+                message = f"{opened.name}: a check goes without {counted(len(rejects), 'row')} that cannot be read"
+                self.report(Mistake("skipped-rows", message, argument="on_error"), "note")
             files = names_within(opened.name, (reject.file for reject in rejects))
             known = self.shared.rejects.setdefault(source.id, {})
             for reject, file in zip(rejects, files, strict=True):

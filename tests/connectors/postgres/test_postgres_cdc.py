@@ -295,6 +295,19 @@ def test_an_unfit_table_is_refused_before_anything_is_published(cdc, making, rul
         cdc.sync()
 
 
+def test_a_quarantined_change_is_no_deletion(cdc):
+    good = {"type": "pattern", "column": "v", "pattern": "[a-z]", "on_fail": "quarantine"}
+    cdc.checks = [{"id": "good", "target": "dst", **good}]
+    cdc.sql("DELETE FROM t; INSERT INTO t (id, v) VALUES (1, 'a'), (2, 'b')")
+    cdc.run()
+    cdc.sql("UPDATE t SET v = 'BAD' WHERE id = 1; DELETE FROM t WHERE id = 2; INSERT INTO t (id, v) VALUES (3, 'c')")
+    cdc.run()
+    assert (cdc.rows(), cdc.rows("dst_quarantine")) == ([(1, "a"), (3, "c")], [(1, "BAD")])
+    assert tidegate.verify(cdc.file()).ok
+    cdc.sql("UPDATE t SET v = 'z' WHERE id = 1")
+    cdc.sync()
+
+
 def test_a_server_that_logs_too_little_is_refused(new_store):
     with servers.postgres("fsync=off") as port:
         cdc = Captured(port, new_store("sqlite"))

@@ -18,6 +18,7 @@ _PARTS = {
     "rows": "the 'where' or 'query' of a source of",
     "code": "the SQL or Python behind",
     "delete_when": "the delete_when of",
+    "quarantine": "a check that quarantines rows of",
 }
 
 
@@ -39,6 +40,12 @@ class Edits:
             return None
         old, new = self.record.logic, self.logic
         edited = [part for part in _PARTS if old.get(part) != new.get(part)]
+        if "quarantine" in edited and set(old.get("quarantine", "").split(",")) <= {
+            "",
+            *new.get("quarantine", "").split(","),
+        }:
+            # One more check tests the old rows by itself. One less would leave out rows that now belong in the target.
+            edited.remove("quarantine")
         # A key that comes or goes, as when an append is given one, has never decided which rows are kept.
         return next((part for part in edited if part != "primary_key" or (part in old and part in new)), None)
 

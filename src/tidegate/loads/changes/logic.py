@@ -10,11 +10,12 @@ from tidegate.document.secrets import is_secret_name
 from tidegate.document.variables import Reference, parse
 from tidegate.loads.changes.plain_code import plain_python, plain_sql
 from tidegate.plan import names
-from tidegate.plan.loads import Loads, Node, Source, Target, Transform
+from tidegate.plan.loads import Loads, Node, Source, Target, TargetCheck, Transform
 
 
 def logic_of(loads: Loads, target: Target) -> dict[str, str]:
-    """A digest of each part of the logic that the target has: its `code`, a source's `rows`, and its `delete_when`.
+    """A digest of each part of the logic that the target has: its `code`, a source's `rows`, its `delete_when`,
+    and the checks that `quarantine` rows.
 
     Comments, layout, ids and the values of variables are no part of it, and so no secret is.
     """
@@ -76,7 +77,17 @@ class _Digests:
             found["rows"] = _digest(sorted(self._of_node[name] for name in chosen))
         if target.delete_when:
             found["delete_when"] = self.of_delete_when(target)
+        if checks := self.loads.quarantining(target):
+            found["quarantine"] = ",".join(sorted(map(self._of_check, checks)))
         return found
+
+    def _of_check(self, check: TargetCheck) -> str:
+        """What decides which rows a check keeps out."""
+        settings = {"values": sorted(check.values), "min": check.min, "max": check.max, "pattern": check.pattern}
+        parts: list[object] = [settings]
+        if code := check.code:
+            parts.append(plain_sql(self._text(code.original, code.template), code.dialect, {check.target: "<target>"}))
+        return _digest(check.type, sorted(map(names.folded, check.columns)), check.to_column, *parts)
 
     def of_delete_when(self, target: Target) -> str:
         return _digest(self._setting(target, "delete_when", target.delete_when or "", "duckdb"))

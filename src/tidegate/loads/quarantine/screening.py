@@ -1,6 +1,6 @@
 """Takes the rows that break a check with `on_fail: quarantine` out of a batch, in the local engine."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tidegate.connectors.dialect import Dialect, StoredColumn
 from tidegate.connectors.local_tables import copied
@@ -22,13 +22,16 @@ _NUMBER = "_tg_number"
 class Screen:
     """One target's quarantining checks, as a filter of its batches."""
 
-    def __init__(self, scope: Batches, target: Target, stored: Sequence[StoredColumn] | None) -> None:
-        """`stored` are the target's columns, if it exists."""
+    def __init__(
+        self, scope: Batches, target: Target, stored: Sequence[StoredColumn] | None, untyped: Collection[str] = ()
+    ) -> None:
+        """`stored` are the target's columns, if it exists. The `untyped` ones will take the batch's types."""
         self.scope = scope
         self.session = scope.session
         self.target = target
         self.checks = scope.loads.quarantining(target)
         self._stored = {column.name: column for column in stored or () if column.name not in target.mode.own_columns}
+        self._texts = [c.name for c in self._stored.values() if c.type == types.TEXT and c.name not in untyped]
         # The rows that `relationship` checks look into, by their node's id.
         self._referred: dict[str, Relation] = {}
 
@@ -70,8 +73,7 @@ class Screen:
         """The rows as the table will have them: null in a column that they lack, and text where that is text."""
 
         def as_stored(column: Column) -> Column:
-            held = self._stored.get(names.match(column.name, self._stored) or "")
-            if held and held.type == types.TEXT and (column.text and column.type not in (types.TEXT, types.EMPTY)):
+            if column.text and column.type not in (types.TEXT, types.EMPTY) and names.match(column.name, self._texts):
                 return Column(column.name, types.TEXT, as_text(column))
             return column
 
@@ -84,6 +86,9 @@ class Screen:
         if check.code:
             found = scope.sql_rows(check.code, {self.target.id: rows})
             return self.session.query(found._replace(order=()), [column_named(found, _NUMBER, "code_ref").value])
+        if check.type != "not_null" and column_named(rows, check.columns[0], "column").type == types.EMPTY:
+            # Only nulls, which break no other check, and which have no type to compare in.
+            return "SELECT 0 WHERE false"
         own = {self.target.id.lower(): self._table(rows)}
         # The batch has neither history nor marks.
         tables = with_current_versions(check, scope.loads, Dialect(), others | own) | own

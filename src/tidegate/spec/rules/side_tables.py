@@ -4,11 +4,13 @@ import contextlib
 from collections.abc import Iterator
 
 from tidegate.connectors.addresses import AddressBook, Writers
+from tidegate.connectors.backend import Backend
 from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.wording import shown
 from tidegate.plan.loads import Loads, Site, Source, Target, TargetCheck
 from tidegate.plan.set_aside import QUARANTINE, REJECTS
+from tidegate.plan.write_mode import mode_named
 from tidegate.spec.outline import Spec
 from tidegate.spec.rules.shared_objects import addresses_of
 from tidegate.sql import tree
@@ -78,6 +80,8 @@ def _place_mistakes(
     with contextlib.suppress(Mistake):
         if not (backend := backend_of(kind)).has_side_tables:
             reason = f"{backend.title or kind} cannot commit them together with its rows"
+        elif not target.site.unresolved:
+            reason = _why_no_name(backend, target.object, side)
     if kind == FILES and target.object.lower().endswith(".xlsx"):
         reason = "no rows can be added to a workbook"
     if target.mode.is_view:
@@ -98,3 +102,14 @@ def _place_mistakes(
             verb = "write" if name in spec.target_ids else "read"
             message = f"{shown(name)} would {verb} {side}, where {shown(target.id)} keeps the rows that are set aside"
             yield site.report(Mistake("same-object", message, f"give {shown(name)} another object", argument=key))
+
+
+def _why_no_name(backend: Backend, own: str, side: str) -> str:
+    """Why a name that is fine for a target is not once it has a suffix."""
+    # Another rule reports the target's own.
+    backend.reader_class().check_object(own, mode_named("append"))
+    try:
+        backend.reader_class().check_object(side, mode_named("append"))
+    except Mistake as mistake:
+        return mistake.message
+    return ""
