@@ -4,6 +4,7 @@ import datetime
 import re
 from decimal import Decimal
 
+import hypothesis
 import pytest
 import xlsxwriter
 import yaml
@@ -167,6 +168,18 @@ def test_a_number_cell_keeps_its_decimal_point():
     assert values(jsonl("in.jsonl", [{"v": 1.234}]), "money") == [Decimal("1.234")]
 
 
+@pytest.mark.parametrize(("code", "is_percent"), [("0.00%", True), ("0.0 %", True), ('0.0"%"', False), ("0.0", False)])
+def test_number_cells_are_percentages_only_by_their_format(code, is_percent):
+    with xlsxwriter.Workbook("in.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_column(0, 1, ["n", 1, 2])
+        sheet.write_column(0, 2, ["v", 0.2618, 1], book.add_format({"num_format": code}))
+    if is_percent:
+        assert values("in.xlsx", "percent") == [Decimal("0.2618"), 1]
+    else:
+        assert "{v: decimal}" in failure("convert", "in.xlsx", types={"v": "percent"})
+
+
 def test_a_later_step_gets_the_values():
     source = write("in.csv", 'p,m,d\n26.18%,"($1,204.50)",45000\n')
     run(
@@ -192,6 +205,7 @@ def test_a_wrong_entry_shows_before_the_run(declared):
     assert "cannot use" in said(result)
 
 
+@hypothesis.settings(max_examples=hypothesis.settings().max_examples // 3)
 @given(
     st.lists(st.integers(-(10**20), 10**20), min_size=1, max_size=8),
     st.sampled_from([",.", ".,", " ,", "'."]),

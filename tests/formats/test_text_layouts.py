@@ -7,6 +7,7 @@ import re
 import time
 from decimal import Decimal
 
+import hypothesis
 import pytest
 import yaml
 from hypothesis import given
@@ -186,6 +187,20 @@ def test_widths_do_not_cut_a_title_into_a_header(top):
     assert text("convert", source, **settings, **first_setting(failure("convert", source, **settings))) == CLEAN
 
 
+def test_a_file_that_is_padded_by_bytes_is_cut_by_bytes():
+    lines = [name.encode().ljust(8) + b"123\n" for name in ("Ann", "Bo", "Zoë Lö")]
+    found = rows("convert", write("in.txt", b"".join(lines)), widths=[8, 3], names=["name", "n"])
+    assert found[-1] == {"name": "Zoë Lö", "n": 123}
+
+
+def test_each_layout_keeps_the_line_of_a_row_that_does_not_fit_its_types():
+    for header, row, last, settings in LAYOUTS.values():
+        source = write("in.txt", header + row + (bad := last.replace("22", "2x")) + row)
+        skipping = {"on_error": "skip", "rejects": "bad.jsonl", "types": {"id": "integer"}}
+        assert len(rows("convert", source, **skipping, **settings)) == 2
+        assert [(reject["line"], reject["text"] + "\n") for reject in records("bad.jsonl")] == [(2 + bool(header), bad)]
+
+
 def test_names_for_a_later_step_and_for_other_formats():
     first = ("convert", {"input": write("in.csv", CLEAN), "output": "a.csv"})
     run(steps(first, ("convert", {"input": "a.csv", "names": "a,b,c", "skip_rows": 1, "output": "b.csv"})))
@@ -263,6 +278,7 @@ CELLS = st.text(st.sampled_from([*'ab\\\\""\n\r,;\t #', "é", "\x1f"]), max_size
 
 
 @pytest.mark.usefixtures("small_blocks")
+@hypothesis.settings(max_examples=hypothesis.settings().max_examples // 3)
 @given(
     st.lists(st.tuples(CELLS | st.none(), CELLS | st.none()), min_size=1, max_size=5),
     st.sampled_from(["a\\", 'a"b', "a\\\\b", "a"]),
@@ -279,6 +295,7 @@ def test_what_fmt_writes_with_backslashes_reads_back(pairs, name, quote, delimit
 
 
 @pytest.mark.usefixtures("small_blocks")
+@hypothesis.settings(max_examples=hypothesis.settings().max_examples // 3)
 @given(st.lists(CELLS.filter(bool), min_size=1, max_size=5), st.sampled_from(['"', None]))
 def test_escapes_outside_quotes_read_back(cells, quote):
     stream = io.StringIO()

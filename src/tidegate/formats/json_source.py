@@ -17,7 +17,7 @@ from tidegate.formats.json_record import JsonRecord, Number, depth_of, parse_rec
 from tidegate.formats.json_shape import any_value_pattern, is_one_order, member_path, object_pattern
 from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource
 from tidegate.formats.typer import Misfit, learn_from_all_rows
-from tidegate.plan import names, types
+from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import Guess, Slot, quoted, string
@@ -68,11 +68,10 @@ class JsonSource(FileSource):
             for name, value in record.value.items():
                 values.setdefault(name, []).append(value)
         self.refuse_too_wide(len(values.keys() | self.keys.keys()))
-        declared = self.declared_types(values) if self.options.types else {}
+        declared = self.given_types(dict.fromkeys([*self.keys, *values]))
         for name, seen in values.items():
             if name not in self.keys:
-                is_typed = any(names.folded(name) == names.folded(wanted) for wanted in self.options.types)
-                self.keys[name] = JsonKey(name, declared.get(name) if is_typed else None, self.options)
+                self.keys[name] = JsonKey(name, declared.get(name), self.options)
             self.keys[name].learn(seen)
         orders = {tuple(record.value) for record in records}
         self.has_one_order &= is_one_order(self.keys, orders)

@@ -17,6 +17,7 @@ from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.numbers import depends_on_mark
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.sheet_range import parse_range
+from tidegate.formats.strays import is_value_like
 from tidegate.formats.workbook import UNCALCULATED, Sheet, read_sheet
 from tidegate.formats.xlsx_archive import CellAddress
 
@@ -53,7 +54,7 @@ class SheetCsv:
     """A sheet's copy as CSV, which can trace its lines back to the sheet's rows."""
 
     def __init__(self, workbook: DataFile, options: ReadOptions) -> None:
-        sheet = read_sheet(workbook, options.table)
+        sheet = read_sheet(workbook, options.table, any(kind.startswith("percent") for kind in options.types.values()))
         self.file = DataFile(sheet.label, workbook.scratch_path(), workbook.scratch_path)
         self.workbook = workbook
         self.notes = sheet.notes
@@ -72,6 +73,8 @@ class SheetCsv:
         self.has_fractions: list[bool] = []
         # For each column, whether its text cells are numbers that leave their decimal mark open.
         self.needs_mark: list[bool] = []
+        # For each column, whether all its numbers are formatted as percentages, and so are fractions already.
+        self.has_percent_cells: list[bool] = []
         texts = [self._texts(cells, index, sheet) for index, cells in enumerate(columns[left:])]
         self._line_counts: list[int] = []
         with open(self.file.path, "w", encoding="utf-8", newline="") as copy:
@@ -165,6 +168,9 @@ class SheetCsv:
         self.has_fractions.append(float in present and not all(map(float.is_integer, of_kind(float))))
         written = dict.fromkeys(of_kind(str)) if str in present else {}
         self.needs_mark.append(depends_on_mark([text for text in written if _STARTS_WITH_DIGIT(text)]))
+        plain = sheet.plain_number_columns
+        is_formatted = plain is not None and self.corner.column + index not in plain and bool(present & {int, float})
+        self.has_percent_cells.append(is_formatted and not any(map(is_value_like, written)))
         return map(operator.call, map(spellings.__getitem__, kinds), cells)
 
 

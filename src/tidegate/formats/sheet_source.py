@@ -41,6 +41,13 @@ class _Copies(CsvSource):
             for place in part.row_places():
                 yield RowPlace(sheet.workbook.name, sheet.row_at(place.line), place.text)
 
+    def declared_types(self, columns: Collection[str]) -> dict[str, str]:
+        declared = super().declared_types(columns)
+        others = self.columns_where(lambda sheet: [not flag for flag in sheet.has_percent_cells])
+        return declared | {
+            n: "decimal" for n, kind in declared.items() if kind.startswith("percent") and n not in others
+        }
+
     def _usual_mark(self, name: str) -> DecimalMark:
         return DecimalMark.POINT if name in self.with_fractions else DecimalMark.UNKNOWN
 

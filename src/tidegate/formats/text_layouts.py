@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from collections.abc import Iterator
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
@@ -48,14 +49,15 @@ def _as_csv(file: DataFile, options: ReadOptions, usual: str, database: Database
     ):
         return file, options
     from tidegate.formats.converted_file import ConvertedFile
-    from tidegate.formats.cut_file import FixedWidthFile, PatternFile
     from tidegate.formats.delimited_file import DelimitedFile
+    from tidegate.formats.fixed_width_file import FixedWidthFile
+    from tidegate.formats.pattern_file import PatternFile
 
     converted: ConvertedFile
     if options.line_pattern:
         converted = PatternFile(file, options, database)
     elif options.widths:
-        converted = FixedWidthFile(file, options, database)
+        converted = FixedWidthFile(file, options)
     else:
         converted = DelimitedFile(file, options, options.delimiter or _separator_among_escapes(file, options, usual))
     if options.widths or options.delimiter == WHITESPACE:
@@ -76,7 +78,7 @@ def _first_rows(file: DataFile, options: ReadOptions) -> dict[int, str]:
     """The first lines that are neither skipped, blank nor comments, by their numbers."""
     with file.open_text(options.encoding) as stream:
         lines = itertools.islice(enumerate(lines_of(stream), 1), options.skip_rows or 0, None)
-        rows = ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
+        rows: Iterator[tuple[int, str]] = ((number, line.rstrip("\r\n")) for number, line in lines if line.strip())
         if options.comment:
             rows = (row for row in rows if not row[1].startswith(options.comment))
         elif options.skip_rows is None:

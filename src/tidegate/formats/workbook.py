@@ -49,9 +49,11 @@ class Sheet(NamedTuple):
     formulas: Formulas
     is_xls: bool
     notes: list[str]
+    # The columns with a number that is not formatted as a percentage. None unless it was asked for, and is known.
+    plain_number_columns: set[int] | None = None
 
 
-def read_sheet(file: DataFile, wanted: str | None) -> Sheet:
+def read_sheet(file: DataFile, wanted: str | None, reads_formats: bool = False) -> Sheet:
     path = file.plain_path()
     with open(path, "rb") as stream:
         start = stream.read(len(OLE_START))
@@ -66,7 +68,8 @@ def read_sheet(file: DataFile, wanted: str | None) -> Sheet:
     os.symlink(path, link)
     with _naming_damage(file.name, path), contextlib.ExitStack() as opened:
         archive = XlsxArchive(file.name, opened.enter_context(zipfile.ZipFile(path))) if is_xlsx else None
-        return _Workbook(file.name, path, opened.enter_context(calamine.load_workbook(link)), archive).sheet(wanted)
+        book = _Workbook(file.name, path, opened.enter_context(calamine.load_workbook(link)), archive, reads_formats)
+        return book.sheet(wanted)
 
 
 @contextlib.contextmanager
@@ -86,7 +89,10 @@ def _naming_damage(name: str, path: str) -> Iterator[None]:
 
 
 class _Workbook:
-    def __init__(self, name: str, path: str, book: calamine.CalamineWorkbook, archive: XlsxArchive | None) -> None:
+    def __init__(
+        self, name: str, path: str, book: calamine.CalamineWorkbook, archive: XlsxArchive | None, reads_formats: bool
+    ) -> None:
+        self.reads_formats = reads_formats
         self.name = name
         self.path = path
         self.book = book
@@ -136,6 +142,8 @@ class _Workbook:
         rows = self._load(name).to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
         formulas = self.archive.formulas(name) if self.archive else xls_formulas(self.path, rows)
         sheet = Sheet(label, rows, formulas, not self.archive, self.notes)
+        if self.reads_formats and self.archive:
+            sheet = sheet._replace(plain_number_columns=self.archive.plain_number_columns(name))
         _mark_uncalculated(sheet)
         self._restore_early_dates(name, sheet)
         return sheet

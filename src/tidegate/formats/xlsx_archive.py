@@ -22,6 +22,11 @@ _VALUE = _TAG + rb"v\b[^>]*+>(?P<value>[^<]*+)"
 _FORMULA_CELL = re.compile(_CELL + _FORMULA + rb"(?:" + _VALUE + rb"|(?P<inline>" + _TAG + rb"is\b))?")
 _FILLED_CELL = re.compile(_CELL + _TAG + rb"(?:v|f|is)\b")
 _NEGATIVE_CELL = re.compile(_CELL + rb"(?:" + _FORMULA + rb")?" + _TAG + rb"v>(?P<value>-[\d.]+)<")
+_NUMBER_CELL = re.compile(_CELL + rb"(?:" + _FORMULA + rb")?" + _TAG + rb"v>[-\d.]")
+_NO_NUMBER = re.compile(rb"""\bt=["'][^n]""")
+_STYLE = re.compile(rb"""\bs=["'](\d{1,9})""")
+# The built-in 0% and 0.00%.
+_PERCENT_FORMATS = ("9", "10")
 _REFERENCE = re.compile(rb"""\br=["']([A-Z]{1,3})(\d{1,7})""")
 _DIMENSION = re.compile(rb"""dimension ref=["'][A-Z\d]+:([A-Z]{1,3})(\d{1,7})""")
 _TEXT_RESULT = re.compile(rb"""\bt=["']str""")
@@ -134,6 +139,27 @@ class XlsxArchive:
         if has_results:
             return Formulas(True, tuple(missing), tuple(zeros))
         return Formulas(bool(missing or zeros), tuple(sorted(missing + zeros)))
+
+    def plain_number_columns(self, sheet: str) -> set[int] | None:
+        """The columns with a number that is not formatted as a percentage. None if the file does not tell."""
+        if "xl/styles.xml" not in self.members:
+            return None
+        styles = self._tree("xl/styles.xml")
+        codes = {found.get("numFmtId"): found.get("formatCode", "") for found in styles.iterfind("{*}numFmts/*")}
+        # A % in quotes or after a backslash is only a label, and does not multiply.
+        formats = {*_PERCENT_FORMATS, *(id for id, code in codes.items() if "%" in re.sub(r'"[^"]*"|\\.', "", code))}
+        cell_styles = enumerate(styles.iterfind("{*}cellXfs/*"))
+        percent_styles = {number for number, style in cell_styles if style.get("numFmtId") in formats}
+        columns = set()
+        for piece in self._pieces(sheet):
+            for cell in _NUMBER_CELL.finditer(piece):
+                style = _STYLE.search(cell["attributes"])
+                if _NO_NUMBER.search(cell["attributes"]) or int(style[1] if style else 0) in percent_styles:
+                    continue
+                if not _REFERENCE.search(cell["attributes"]):
+                    return None
+                columns.add(_place_of(cell).column)
+        return columns
 
     def negative_numbers(self, sheet: str) -> dict[CellAddress, float]:
         pieces = (piece for piece in self._pieces(sheet) if b"v>-" in piece)

@@ -1,9 +1,7 @@
-"""Converts text whose lines are cut into cells by `widths` or by a `line_pattern`. The engine does the cutting."""
+"""Converts text whose lines a `line_pattern` takes apart. The engine does the matching, in linear time."""
 
 import contextlib
-import itertools
 import os
-from abc import abstractmethod
 from collections.abc import Iterator
 
 from tidegate.document.diagnostic import Mistake
@@ -19,8 +17,8 @@ from tidegate.plan.sql import string
 _USUAL_LONGEST_LINE = 1 << 20
 
 
-class CutFile(ConvertedFile):
-    """A file with a row on each line, and no quoting."""
+class PatternFile(ConvertedFile):
+    """A file, such as a log, in which a regular expression matches each whole line."""
 
     # Large enough for the engine to share among its threads.
     largest_block = 1 << 24
@@ -28,17 +26,16 @@ class CutFile(ConvertedFile):
     def __init__(self, original: DataFile, options: ReadOptions, database: Database) -> None:
         super().__init__(original, options)
         self.database = database
+        assert options.line_pattern
+        self.pattern = parse_line_pattern(options.line_pattern)
 
     @property
     def csv_options(self) -> ReadOptions:
-        return super().csv_options._replace(quotechar="")
-
-    @abstractmethod
-    def _select(self, lines: str) -> str:
-        """A query for each `line` of a table, and its `cells` as one text.
-
-        A line that does not fit gets one cell too many, so that the CSV reader refuses it or sets it aside.
-        """
+        # Only a setting leaves a line out, so nothing is taken for a title or a footer.
+        above, below = self.options.skip_rows or 0, self.options.skip_footer or 0
+        return super().csv_options._replace(
+            quotechar="", header=False, names=self.pattern.names, skip_rows=above, skip_footer=below
+        )
 
     def convert(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         source, result = self.scratch_path(), self.scratch_path()
@@ -68,47 +65,14 @@ class CutFile(ConvertedFile):
             cases += f" WHEN starts_with(line, {string(comment)}) THEN {string(COMMENT)}"
         query = f"SELECT CASE {cases} ELSE cells END FROM ({self._select(lines)})"
         settings = "FORMAT csv, HEADER false, QUOTE '', ESCAPE '', COMPRESSION 'none', USE_TMP_FILE false"
-        self.database.rows(f"COPY ({query}) TO {string(result)} ({settings})")
-
-
-def _longest_line(block: bytes) -> int:
-    """A length that no line exceeds."""
-    step = _USUAL_LONGEST_LINE // 2
-    has_long_line = any(block.find(b"\n", start, start + step) < 0 for start in range(0, len(block) - step, step))
-    return len(block) + _USUAL_LONGEST_LINE if has_long_line else _USUAL_LONGEST_LINE + 2
-
-
-class FixedWidthFile(CutFile):
-    """A file whose columns each take a number of characters."""
+        try:
+            self.database.rows(f"COPY ({query}) TO {string(result)} ({settings})")
+        except QueryFailed:
+            self._refuse_invalid_pattern()
+            raise
 
     def _select(self, lines: str) -> str:
-        *starts, end = itertools.accumulate(self.options.column_widths, initial=1)
-        pairs = zip(starts, self.options.column_widths, strict=True)
-        cells = f", {string(SEPARATOR)}, ".join(f"trim(substr(line, {start}, {width}), ' ')" for start, width in pairs)
-        beyond = f"{string(SEPARATOR)} || nullif(trim(substr(line, {end}), ' '), '')"
-        rest = f"CASE WHEN strlen(line) >= {end} THEN {beyond} END"
-        return f"SELECT line, concat({cells}, {rest}) AS cells FROM {lines}"
-
-    def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
-        length, total = len(text.rstrip(" \r\n")), sum(self.options.column_widths)
-        return f"the line has {length} characters, and widths cover {total}", f"check widths; otherwise {hint}"
-
-
-class PatternFile(CutFile):
-    """A file, such as a log, in which a regular expression matches each whole line."""
-
-    def __init__(self, original: DataFile, options: ReadOptions, database: Database) -> None:
-        super().__init__(original, options, database)
-        assert options.line_pattern
-        self.pattern = parse_line_pattern(options.line_pattern)
-
-    @property
-    def csv_options(self) -> ReadOptions:
-        # Only a setting leaves a line out, so nothing is taken for a title or a footer.
-        above, below = self.options.skip_rows or 0, self.options.skip_footer or 0
-        return super().csv_options._replace(header=False, names=self.pattern.names, skip_rows=above, skip_footer=below)
-
-    def _select(self, lines: str) -> str:
+        """Each `line` and its `cells`. One that does not match gets a cell too many, which the CSV reader refuses."""
         groups = [f"g{index}" for index in range(len(self.pattern.names))]
         # A group of the whole line tells a match with empty cells from no match.
         regex = string(f"^({self.pattern.regex})$")
@@ -117,13 +81,6 @@ class PatternFile(CutFile):
         unmatched = f"{string(SEPARATOR * len(groups))} || line"
         either = f"CASE WHEN found.matched = '' THEN {unmatched} ELSE concat({cells}) END"
         return f"SELECT line, {either} AS cells FROM (SELECT line, {found} AS found FROM {lines})"
-
-    def _cut(self, source: str, result: str, longest_line: int) -> None:
-        try:
-            super()._cut(source, result, longest_line)
-        except QueryFailed:
-            self._refuse_invalid_pattern()
-            raise
 
     def _refuse_invalid_pattern(self) -> None:
         try:
@@ -135,3 +92,10 @@ class PatternFile(CutFile):
     def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
         hint = f"{COMMENT_HINT}; otherwise " if text.startswith("#") else ""
         return "the line does not match line_pattern", f"{hint}make the pattern match the whole line, or {SKIP_HINT}"
+
+
+def _longest_line(block: bytes) -> int:
+    """A length that no line exceeds."""
+    step = _USUAL_LONGEST_LINE // 2
+    has_long_line = any(block.find(b"\n", start, start + step) < 0 for start in range(0, len(block) - step, step))
+    return len(block) + _USUAL_LONGEST_LINE if has_long_line else _USUAL_LONGEST_LINE + 2
