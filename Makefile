@@ -90,6 +90,8 @@ bench: $(VENV)/.base
 
 docs: $(VENV)/.base
 	$(BIN)/python -m tidegate.artifacts.reference > docs/commands.md
+	$(BIN)/python -c 'import json, tidegate.commands.registry as r; print(json.dumps(r.summaries(), indent=2))' \
+		> src/tidegate/commands/summaries.json
 	$(BIN)/python -m tidegate.spec.schema > specs/spec_schema.json
 	$(BIN)/python tests/engine/spark/spark_docs.py
 

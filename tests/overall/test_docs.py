@@ -1,5 +1,6 @@
 """The docs are current, and their examples run."""
 
+import json
 import re
 import shlex
 import shutil
@@ -10,6 +11,7 @@ from support import cli, jsonl, records, run, succeed, write
 
 from tidegate import RunOptions
 from tidegate.artifacts.reference import reference
+from tidegate.commands.registry import SUMMARIES_FILE, summaries
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
@@ -44,6 +46,7 @@ def sample_files(folder):
 
 def test_the_reference_is_current():
     assert (ROOT / "docs" / "commands.md").read_text() == reference(), "run make docs"
+    assert json.loads(Path(SUMMARIES_FILE).read_text()) == summaries(), "run make docs"
 
 
 @pytest.mark.parametrize("code", [block for block in blocks("sh") if block.values[0].startswith("tidegate ")])

@@ -11,6 +11,7 @@ from tidegate.compiling import (
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Place
 from tidegate.steps.scaffold import scaffold, write_template
+from tidegate.steps.scaffold import templates as templates
 
 
 def init_template(name: str, variables: Variables = None, output: File | None = None, force: bool = False) -> str:

@@ -1,5 +1,6 @@
 """Makes a CLI command from each data command's declaration, when it is first needed."""
 
+import json
 import os
 import re
 from typing import Any
@@ -10,7 +11,7 @@ from click.core import ParameterSource
 from tidegate import api
 from tidegate.cli.printing import engine_options, run_and_print
 from tidegate.commands.declaration import Command, Kind, Parameter
-from tidegate.commands.registry import GROUPS, find_command, subcommands, top_level_names
+from tidegate.commands.registry import GROUPS, SUMMARIES_FILE, find_command, subcommands, top_level_names
 from tidegate.commands.values import value_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import node_from
@@ -33,6 +34,18 @@ class DataCommands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*self.commands, *top_level_names()]
 
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Lists the commands. Ours are listed from a file, as importing them all would double the wait."""
+        with open(SUMMARIES_FILE, encoding="utf-8") as file:
+            summaries = json.load(file)
+        listed = {
+            name: click.Command(name, short_help=summaries[name]) if name in summaries else self.get_command(ctx, name)
+            for name in self.list_commands(ctx)
+        }
+        _InOrder(commands={name: command for name, command in listed.items() if command}).format_commands(
+            ctx, formatter
+        )
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name in GROUPS:
             members = filter(None, (find_command(f"{cmd_name} {name}") for name in subcommands(cmd_name)))
@@ -47,6 +60,13 @@ class DataCommands(click.Group):
         if not ctx.resilient_parsing and (near := nearest(cmd_name, self.list_commands(ctx))):
             ctx.fail(f"No such command {cmd_name!r}. Did you mean {near!r}?")
         return None
+
+
+class _InOrder(click.Group):
+    """Lists its commands as they were given, where click would sort them."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
 
 
 def _broken(name: str, mistake: Mistake) -> click.Command:

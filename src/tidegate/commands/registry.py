@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 import pkgutil
 from typing import cast
 
@@ -66,6 +67,8 @@ DEFAULT_SUBCOMMANDS = {"package": "create"}
 
 ALIASES = {"profile": "stats", "analyze": "stats", "document": "doc"}
 ENTRY_POINT_GROUP = "tidegate.commands"
+# What `summaries` gives. `make docs` writes it.
+SUMMARIES_FILE = os.path.join(os.path.dirname(__file__), "summaries.json")
 
 
 @functools.cache
@@ -108,6 +111,12 @@ def find_command(name: str) -> Command | None:
 def _broken_plugin(name: str, cause: str) -> Mistake:
     message = f"the command {name!r} cannot be loaded from {_plugins()[name]}: {cause}"
     return Mistake("broken-plugin", message, "upgrade or remove the package that provides it")
+
+
+def summaries() -> dict[str, str]:
+    """The first line of each of our own commands and groups."""
+    ours = {name: find_command(name) for name in _LOCATIONS if " " not in name}
+    return {name: command.summary for name, command in ours.items() if command} | GROUPS
 
 
 def all_commands() -> list[Command]:
