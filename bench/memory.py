@@ -1,4 +1,4 @@
-"""Runs dedup, sort and join on four times --memory-limit, and compares the rows with plain SQL that had no limit."""
+"""Runs convert, dedup, sort and join on four times --memory-limit, and compares the rows with unlimited SQL."""
 
 import argparse
 import sys
@@ -14,6 +14,8 @@ _EVENTS = "FROM read_csv('events.csv', types={amount: 'DECIMAL(18, 2)'})"
 _INPUTS = f"""
     CREATE TABLE e AS {_EVENTS};
     COPY e TO 'events.jsonl';
+    COPY (SELECT to_json(e) FROM e) TO 'wrapped.json'
+        (FORMAT csv, HEADER false, QUOTE '', NEW_LINE ',', PREFIX '{{"data":{{"items":[', SUFFIX ']}},"next":null}}');
     COPY e TO 'events.csv.gz';
     COPY e TO 'events.parquet';
     COPY (SELECT id * 3 // 2 AS id, repeat(token, 3) AS note FROM e ORDER BY token) TO 'notes.csv';
@@ -27,6 +29,7 @@ _JOINED = """SELECT id, e.* EXCLUDE (id), note FROM e {} JOIN (SELECT *, row_num
 _TWINS = "SELECT e.*, COLUMNS(* EXCLUDE (id)) AS '\\0_2' FROM e"
 
 CASES = {
+    "convert wrapped.json --records data.items -o out.parquet": "FROM e",
     "dedup events.csv --keys user_id -o out.csv": _KEPT.format("min"),
     "dedup events.jsonl --keys user_id --keep last -o out.parquet": _KEPT.format("max"),
     "dedup events.parquet -o out.jsonl": "FROM e",

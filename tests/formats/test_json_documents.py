@@ -21,6 +21,7 @@ from support import (
     records,
     rows,
     run,
+    succeed,
     text,
     write,
 )
@@ -141,8 +142,18 @@ def test_a_document_that_is_cut_off_or_broken_late_is_refused(ending, on_error):
     assert f"line {PAST_THE_SAMPLE}: invalid JSON" in failure("convert", source, records="l", on_error=on_error)
 
 
-def test_a_cut_off_document_is_not_taken_for_lines():
-    assert "invalid JSON" in failure("convert", write("in.json", '{"l":[\n{"id":1},\n{"id":2}\n'), on_error="skip")
+@pytest.mark.parametrize(
+    "content", ['{"l":[\n{"id":1},\n{"id":2}\n', '// note\n[\n{"id":1}\n,{"id":2}\n]', f"```json\n{ITEMS}\n```"]
+)
+def test_a_broken_document_is_not_taken_for_lines(content):
+    message = failure("convert", write("in.json", content), on_error="skip")
+    assert "invalid JSON" in message
+    assert "on_error" not in message
+
+
+@pytest.mark.parametrize("first", ['{"id":', '{"l":[', "// note\n// more", '"id":0}', '{"id":0} x'])
+def test_lines_after_a_broken_first_one_can_be_read(first):
+    assert rows("convert", write("in.json", first + '\n{"id":1}\n{"id":2}\n'), on_error="skip") == TWO
 
 
 def test_a_page_without_records_is_a_bad_record():
@@ -168,6 +179,22 @@ def test_several_files_packed_or_not_and_standard_input():
     assert rows("convert", "in", records="l") == TWO
     assert "in/a.json: it is one object" in failure("convert", "in")
     assert cli("count", "-", "--records", "l", stdin="".join(pages).encode()).stdout.strip() == "2"
+
+
+@pytest.mark.parametrize("path", [None, "l"])
+def test_long_lists_are_read_in_parts_and_keep_their_order_and_files(monkeypatch, path):
+    monkeypatch.setattr("tidegate.formats.json_file.PART_CHARACTERS", 300)
+    expected = [{"id": n, "o": [{"s": '"]},'}], "file": f"{n // 200}.json"} for n in range(600)]
+    for start in (0, 200, 400):
+        items = [{"id": row["id"], "o": row["o"]} for row in expected[start : start + 200]]
+        write(f"in/{start // 200}.json", json.dumps({path: items} if path else items))
+    assert rows("convert", "in", to="parquet", records=path, filename_column="file") == expected
+
+
+def test_a_package_remembers_the_path():
+    succeed("package create", input=write("in.json", '{"l":' + ITEMS + "}"), records="l")
+    assert records("datapackage.json")["resources"][0]["dialect"] == {"property": "l"}
+    succeed("package validate", package_file="datapackage.json")
 
 
 def test_a_source_of_a_spec_takes_records():
@@ -196,5 +223,6 @@ def test_any_document_gives_its_records_wherever_its_text_is_cut(monkeypatch, gi
     expected = [item for _, items, _ in given_pages for item in items]
     found = JsonDocuments("page", io.StringIO(content), "d.l").records()
     assert [json.loads(record.text) for record in found] == expected
-    assert JsonDocuments("page", io.StringIO(content), "d.l").copy_as_array(copy := io.StringIO())
-    assert json.loads(copy.getvalue()) == expected
+    pieces = JsonDocuments("page", io.StringIO(content), "d.l").array_text(part_length=chunk)
+    parts = "".join("\0" if piece is None else piece for piece in pieces).split("\0")
+    assert [item for part in parts for item in json.loads(f"[{part}]")] == expected

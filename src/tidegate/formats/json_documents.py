@@ -49,7 +49,7 @@ def _after_key(key: str, parts: Sequence[str]) -> Sequence[str] | None:
 
 
 class MissingRecords(Exception):
-    """No document has the path."""
+    """A document that had to have the path lacks it."""
 
 
 class JsonDocuments:
@@ -76,19 +76,22 @@ class JsonDocuments:
             else:
                 yield self.stream.record()
 
-    def copy_as_array(self, copy: IO[str]) -> bool:
-        """Write all records as one array, and leave their checks to its reader. False at a bad document."""
-        separator = ""
-        copy.write("[")
+    def array_text(self, part_length: int) -> Iterator[str | None]:
+        """The text of all records with commas between them, unchecked. None ends a part of about this length."""
+        length = 0
         for fault in self._places(skips_faults=False):
             if fault:
-                return False
-            pieces = self.stream.list_text() if self.stream.peek() == "[" else iter([self.stream.record().text])
-            if first := next(pieces, ""):
-                copy.writelines(itertools.chain([separator, first], pieces))
-                separator = ",\n"
-        copy.write("]")
-        return True
+                raise MissingRecords
+            is_list = self.stream.peek() == "["
+            pieces = self.stream.list_text(part_length) if is_list else [self.stream.record().text]
+            for index, piece in enumerate(pieces):
+                if index == 0 and length >= part_length:
+                    yield None
+                    length = 0
+                elif index == 0 and length:
+                    yield ",\n"
+                yield piece
+                length = 0 if piece is None else length + len(piece)
 
     def _places(self, skips_faults: bool) -> Iterator[JsonRecord | None]:
         """Give None before each record or list of records, which the caller has to read, or else a bad document."""

@@ -4,8 +4,8 @@ import contextlib
 import itertools
 import os
 import re
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Iterable, Iterator
+from typing import IO, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -19,7 +19,16 @@ from tidegate.formats.registry import format_named_by
 from tidegate.formats.source import MAX_RECORD_CHARACTERS, SAMPLE_CHARACTERS, SKIP_HINT, Reject
 
 LINES = "newline_delimited"
+PART_CHARACTERS = 12_000_000
 _START = 1 << 16
+_INSPECTED_LINES = 6
+
+
+class EngineInput(NamedTuple):
+    """The files in which the engine finds one file's records, and its settings for them."""
+
+    paths: tuple[str, ...]
+    settings: str
 
 
 def _given_path(options: ReadOptions) -> str | None:
@@ -31,13 +40,11 @@ def _given_path(options: ReadOptions) -> str | None:
 
 def _are_broken_lines(start: str, is_named_lines: bool) -> bool:
     """Whether text that starts with no valid value has a record on each line, so that the others can be read."""
-    first, *others = (line.strip() for line in re.split(r"[\r\n]\s*", start.strip(), maxsplit=3)[:3])
-    if not others:
-        return is_named_lines
-    if not first.startswith("{") or first.endswith("}"):
-        return True
-    # The items of a list have commas between them, and an indented object has no bracket on its second line.
-    return others[0].startswith("{") and not others[0].endswith(",") and not others[-1].startswith((",", "]"))
+    later = [line.strip() for line in re.split(r"[\r\n]\s*", start.strip())[1:_INSPECTED_LINES]]
+    # Of a broken document, the few lines that are whole objects must not pass for all its records.
+    if any(line.startswith((",", "]", "}", '"')) or line.endswith("},") for line in later):
+        return False
+    return is_named_lines or any(line.startswith("{") and line.endswith("}") for line in later)
 
 
 class JsonFile:
@@ -51,7 +58,7 @@ class JsonFile:
         self.options = options
         self.rejects: list[Reject] = []
         self._repaired_path: str | None = None
-        self._unwrapped_path: str | None = None
+        self._parts: tuple[str, ...] = ()
         self._longest = 0
         self.path, self.layout = self._find_layout()
         self.sample: list[JsonRecord] = []
@@ -88,7 +95,9 @@ class JsonFile:
             may_wrap = path is None and not (is_lines and is_named_lines)
             if outline.is_geojson and may_wrap:
                 return "features", "array"
-            is_lines = is_lines and stream.is_at_line_end()
+            if is_lines and not stream.is_at_line_end():
+                # More follows on the first line: another object, or the rest of a broken record.
+                is_lines = outline.is_whole and stream.peek() != "{" and _are_broken_lines(start, is_named_lines)
             if outline.lists and may_wrap and not (outline.is_whole and stream.peek()):
                 raise outline.undecided(self.file.name)
         return WHOLE_DOCUMENT, LINES if is_lines else "unstructured"
@@ -125,36 +134,47 @@ class JsonFile:
             if text := line.strip():
                 yield parse_record(text, number)
 
-    def engine_input(self) -> tuple[str, str]:
-        """The path for the engine to read, and its settings."""
-        if self.rejects or (self.layout == "array" and not self._is_whole_array()):
+    def engine_input(self, is_read_whole: bool = False) -> EngineInput:
+        """What the engine is to read. A caller that will read all records gets a long array in parts."""
+        if self.rejects or (self.layout == "array" and not self._prepare_array(is_read_whole)):
             self.repair()
         if self._repaired_path:
-            return (
-                self._repaired_path,
-                f"format='newline_delimited', maximum_object_size={max(self._longest * 4, 1 << 24)}",
-            )
-        return self._unwrapped_path or self.file.plain_path(self.options.encoding), f"format='{self.layout}'"
+            settings = f"format='{LINES}', maximum_object_size={max(self._longest * 4, 1 << 24)}"
+            return EngineInput((self._repaired_path,), settings)
+        return EngineInput(self._parts or (self.file.plain_path(self.options.encoding),), f"format='{self.layout}'")
 
-    def _is_whole_array(self) -> bool:
-        """Whether the engine can be given an array. It takes one that was cut off after a comma for a whole one."""
+    def _prepare_array(self, is_read_whole: bool) -> bool:
+        """False if the engine cannot be given the records as arrays."""
+        if self._repaired_path or self._parts:
+            return True
         if self.path != WHOLE_DOCUMENT:
-            return bool(self._repaired_path or self._unwrapped_path) or self._unwrap()
+            return self._copy_parts()
         with open(self.file.plain_path(self.options.encoding), "rb") as stream:
-            stream.seek(max(0, os.fstat(stream.fileno()).st_size - 1024))
+            size = os.fstat(stream.fileno()).st_size
+            if is_read_whole and size > 4 * PART_CHARACTERS:
+                return self._copy_parts()
+            # The engine takes an array that was cut off after a comma for a whole one.
+            stream.seek(max(0, size - 1024))
             return stream.read().rstrip().endswith(b"]")
 
-    def _unwrap(self) -> bool:
-        """Copy the records out of their documents, which the engine could only read whole."""
-        path = self.file.scratch_path()
-        with (
-            contextlib.suppress(Mistake, MissingRecords),
-            self.file.open_text(self.options.encoding) as text,
-            open(path, "w", encoding="utf-8", newline="") as copy,
-        ):
-            if JsonDocuments(self.file.name, text, self.path).copy_as_array(copy):
-                self._unwrapped_path = path
-        return bool(self._unwrapped_path)
+    def _copy_parts(self) -> bool:
+        """Copy the records into short arrays. The engine reads each on one core, and holds its rows until it ends."""
+        paths: list[str] = []
+
+        def write(pieces: Iterable[str | None]) -> None:
+            paths.append(self.file.scratch_path())
+            with open(paths[-1], "w", encoding="utf-8", newline="") as copy:
+                copy.writelines(itertools.chain("[", filter(None, pieces), "]"))
+
+        with contextlib.suppress(Mistake, MissingRecords), self.file.open_text(self.options.encoding) as text:
+            found = JsonDocuments(self.file.name, text, self.path).array_text(PART_CHARACTERS)
+            for is_cut, pieces in itertools.groupby(found, lambda piece: piece is None):
+                if not is_cut:
+                    write(pieces)
+            if not paths:
+                write(())
+            self._parts = tuple(paths)
+        return bool(self._parts)
 
     def repair(self) -> bool:
         """Copy the good records, one on each line, or name the first bad one."""

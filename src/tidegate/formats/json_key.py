@@ -42,8 +42,7 @@ class JsonKey:
     def learn(self, values: list[Any]) -> None:
         if self.null_values:
             values = [value for value in values if not (isinstance(value, str) and value in self.null_values)]
-        for value in values:
-            self.shape.learn(value)
+        self.shape.learn(values)
         if self.is_typed_as_text:
             self.typer.learn([str(value) for value in values if isinstance(value, str)])
 

@@ -54,16 +54,17 @@ def cause_of(error: Exception) -> str:
 def checked_record(line: int, text: str, value: Any) -> JsonRecord:
     if not isinstance(value, dict):
         return JsonRecord(line, text, None, "a record must be a JSON object")
-    if text.count("{") + text.count("[") > MAX_DEPTH and depth_of(value) > MAX_DEPTH:
+    if len(text) > 2 * MAX_DEPTH and text.count("{") + text.count("[") > MAX_DEPTH and depth_of(value) > MAX_DEPTH:
         return JsonRecord(line, text, None, TOO_DEEP)
-    if _HALF_CHARACTER.search(text) and re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
+    may_hold_half = "\\u" in text and _HALF_CHARACTER.search(text)
+    if may_hold_half and re.search("[\ud800-\udfff]", json.dumps(value, ensure_ascii=False)):
         return JsonRecord(line, text, None, "a \\u escape holds half of a character")
     return JsonRecord(line, text, value)
 
 
 def depth_of(value: Any) -> int:
     depth, level = 0, [value]
-    while containers := [item for item in level if isinstance(item, dict | list)]:
+    while containers := [item for item in level if type(item) in (dict, list)]:
         depth += 1
         level = [child for item in containers for child in (item.values() if isinstance(item, dict) else item)]
     return depth

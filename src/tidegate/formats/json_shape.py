@@ -1,10 +1,12 @@
 """What has been seen at one place in JSON records, as a type and as a pattern for the records' text."""
 
+import itertools
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from types import NoneType
 from typing import Any
 
 from tidegate.formats.cell_reading import Reading
@@ -19,6 +21,7 @@ MAX_FIELDS = 500
 # A pattern for keys in one order cannot match a repeated key, but grows with the square of their number.
 _MAX_ORDERED_KEYS = 64
 
+_KINDS = {Number: "number", dict: "object", list: "list", str: "string", bool: "boolean"}
 _UP_TO_NEXT = rf"{VALUE_END}\s*,?\s*"
 _SHORT_ESCAPES = {"/": "/", '"': '"', "\\": "\\\\", "\b": "b", "\f": "f", "\n": "n", "\r": "r", "\t": "t"}
 
@@ -34,29 +37,27 @@ class JsonShape:
         self.item: JsonShape | None = None
         self.has_null = self.has_empty_list = False
 
-    def learn(self, value: Any) -> None:
-        if value is None:
-            self.has_null = True
-            return
-        if isinstance(value, Number):
-            kind = "number"
-            self.numbers[value] = None
-            self.__dict__.pop("reading", None)
-        elif isinstance(value, dict):
-            kind = "object"
-            self.orders.add(tuple(value))
-            for key, member in value.items():
-                if key in self.fields or len(self.fields) <= MAX_FIELDS:
-                    (self.fields.get(key) or self.fields.setdefault(key, JsonShape())).learn(member)
-        elif isinstance(value, list):
-            kind = "list"
-            self.has_empty_list |= not value
-            self.item = self.item or JsonShape()
-            for item in value:
-                self.item.learn(item)
-        else:
-            kind = "string" if isinstance(value, str) else "boolean"
-        self.examples.setdefault(kind, value)
+    def learn(self, values: Sequence[Any]) -> None:
+        """Take in values a kind at a time, which is several times as fast as one by one."""
+        classes = dict.fromkeys(map(type, values))
+        for kind in classes:
+            alike = values if len(classes) == 1 else [value for value in values if type(value) is kind]
+            if kind is NoneType:
+                self.has_null = True
+                continue
+            self.examples.setdefault(_KINDS[kind], alike[0])
+            if kind is Number:
+                self.numbers |= dict.fromkeys(alike)
+                self.__dict__.pop("reading", None)
+            elif kind is dict:
+                self.orders.update(map(tuple, alike))
+                for key, members in values_by_key(alike).items():
+                    if key in self.fields or len(self.fields) <= MAX_FIELDS:
+                        self.fields.setdefault(key, JsonShape()).learn(members)
+            elif kind is list:
+                self.has_empty_list |= not all(alike)
+                self.item = self.item or JsonShape()
+                self.item.learn(list(itertools.chain.from_iterable(alike)))
 
     @cached_property
     def reading(self) -> Reading | None:
@@ -131,6 +132,14 @@ class JsonShape:
         if kind == "number" and self.reading:
             return f"null|{self.reading.patterns[0]}"
         return {"mixed": anything, "boolean": "null|true|false", "string": f"null|{STRING}"}.get(kind, "null")
+
+
+def values_by_key(objects: Iterable[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    values: dict[str, list[Any]] = defaultdict(list)
+    for members in objects:
+        for key, value in members.items():
+            values[key].append(value)
+    return values
 
 
 def member_path(path: str, key: str) -> str:

@@ -5,7 +5,7 @@ import json
 import os
 from collections import Counter
 from collections.abc import Collection, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from tidegate.document.wording import shown
 from tidegate.formats import json_tokens
@@ -14,7 +14,7 @@ from tidegate.formats.files import as_patterns, bad_data
 from tidegate.formats.json_file import LINES, JsonFile
 from tidegate.formats.json_key import JsonKey
 from tidegate.formats.json_record import JsonRecord, Number, depth_of, parse_record
-from tidegate.formats.json_shape import any_value_pattern, is_one_order, member_path, object_pattern
+from tidegate.formats.json_shape import any_value_pattern, is_one_order, member_path, object_pattern, values_by_key
 from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource
 from tidegate.formats.typer import Misfit, learn_from_all_rows
 from tidegate.plan import types
@@ -63,10 +63,7 @@ class JsonSource(FileSource):
         self._take([record for part in self.parts for record in part.sample])
 
     def _take(self, records: list[JsonRecord]) -> None:
-        values: dict[str, list[Any]] = {}
-        for record in records:
-            for name, value in record.value.items():
-                values.setdefault(name, []).append(value)
+        values = values_by_key(record.value for record in records)
         self.refuse_too_wide(len(values.keys() | self.keys.keys()))
         declared = self.given_types(dict.fromkeys([*self.keys, *values]))
         for name, seen in values.items():
@@ -129,7 +126,7 @@ class JsonSource(FileSource):
         """Check large files ahead of the scan. If every record fits, give the comment that the scan has to hold."""
         if self.database.is_translated or self.database.is_rehearsing:
             return None
-        paths = [part.engine_input()[0] for part in self.parts]
+        paths = [path for part in self.parts for path in part.engine_input(is_read_whole=True).paths]
         sample = [record.text for part in self.parts[:SAMPLE_FILES] for record in part.sample[:_PRECHECK_SAMPLE]]
         if not sample or sum(os.path.getsize(path) for path in paths if os.path.exists(path)) < PRECHECKED_BYTES:
             return None
@@ -186,7 +183,10 @@ class JsonSource(FileSource):
         inputs = [part.engine_input() for part in self.parts]
         self.rejects = [reject for part in self.parts for reject in part.rejects]
         selects = []
-        for paths, settings, number in self.scans_by_file(inputs):
+        # The parts of one file have a scan to themselves, so that they share its number.
+        firsts = [(paths[0], (settings, paths[1:])) for paths, settings in inputs]
+        for first_paths, (settings, further_paths), number in self.scans_by_file(firsts):
+            paths = [*first_paths, *further_paths]
             arguments = f"{as_patterns(paths)}, {settings}, hive_partitioning=false, compression='uncompressed'"
             if columns:
                 typed = ", ".join(f"{string(name)}: {string(type_name)}" for name, type_name in columns.items())

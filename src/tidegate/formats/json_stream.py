@@ -2,8 +2,9 @@
 
 import itertools
 import json
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from typing import IO, Any, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
@@ -13,7 +14,7 @@ from tidegate.formats.source import MAX_RECORD_CHARACTERS
 
 TOO_LONG = f"a record is longer than {MAX_RECORD_CHARACTERS:,} characters"
 _CHUNK = 1 << 16
-_WIDEST_WINDOW = 1 << 20
+_WIDEST_WINDOW = 1 << 18
 # The parser may stumble, or end a number, this far ahead of the place where its text was cut.
 _LOOKAHEAD = 16
 _SPACE = re.compile(r"[ \t\r\n]*")
@@ -138,29 +139,32 @@ class JsonStream:
             self.value()
             return
         line, text = self.line, self._expect(opener)
-        for piece in self._rest_of_container(MAX_DEPTH - depth):
+        for piece in self._up_to_bracket(_Nesting(1), MAX_DEPTH - depth):
             if len(text) <= _CHUNK:
                 text += piece
+        text += self._expect("]" if opener == "[" else "}")
         if len(text) <= _CHUNK:
             try:
                 _LENIENT_DECODER.decode(text)
             except json.JSONDecodeError as error:
                 raise self.invalid(line + error.lineno - 1, cause_of(error)) from None
 
-    def list_text(self) -> Iterator[str]:
-        """The text between the brackets of the list of records that starts here, in pieces that are not parsed."""
+    def list_text(self, part_length: int) -> Iterator[str | None]:
+        """The text between the brackets of the list of records that starts here, in pieces that are not parsed.
+
+        None stands for a comma between two records, about every `part_length` characters.
+        """
         self._expect("[")
-        if self.peek() == "]":
-            self._expect("]")
-            return
-        pieces = self._rest_of_container(MAX_DEPTH + 1)
-        last = next(pieces)
-        for piece in pieces:
-            yield last
-            last = piece
-        if not last.endswith("]"):
-            raise self.invalid(self.line, "invalid JSON (expected ',' or ']')")
-        yield last[:-1]
+        while self.peek() != "]":
+            nesting = yield from self._up_to_bracket(_Nesting(1), MAX_DEPTH + 1, part_length)
+            if not nesting:
+                break
+            yield from self._up_to_bracket(nesting._replace(depth=nesting.depth - 1), MAX_DEPTH)
+            yield self._expect("}]")
+            if self.peek() != "]":
+                self._expect(",")
+                yield None
+        self._expect("]")
 
     def invalid(self, line: int, cause: str) -> Mistake:
         hint = "check that the file is whole; JSON allows no comments and no comma after the last item"
@@ -169,13 +173,16 @@ class JsonStream:
     def too_deep(self) -> Mistake:
         return bad_data(self.file, self.line, TOO_DEEP, "check that this is the right file", "too-large")
 
-    def _rest_of_container(self, deepest: int) -> Iterator[str]:
-        """The text up to and with the bracket that closes the one just read.
+    def _up_to_bracket(
+        self, nesting: _Nesting, deepest: int, enough: float = math.inf
+    ) -> Generator[str, None, _Nesting | None]:
+        """The text up to the bracket that closes the last open one, which stays unread.
 
-        The window grows until that bracket is in it, and is then halved until it holds nothing else.
+        The window grows until that bracket is in it, and is then halved until it holds nothing else. After `enough`
+        characters it stops inside the next item instead, and gives the nesting there.
         """
-        nesting, window, is_near = _Nesting(1), 256, False
-        while True:
+        window, is_near = 256, False
+        while enough > 0 or nesting.depth == 1:
             if self.position == len(self.text) and not self._more(window):
                 raise self._unexpected("")
             piece = self.text[self.position : self.position + window]
@@ -183,16 +190,17 @@ class JsonStream:
                 after = _nesting_after(piece, nesting, deepest)
             except RecursionError:
                 raise self.too_deep() from None
-            if after is None and len(piece) > 1:
+            if after is None:
+                if len(piece) == 1:
+                    return None
                 window, is_near = len(piece) // 2, True
                 continue
             self._advance(self.position + len(piece))
             yield piece
-            if after is None:
-                return
-            nesting = after
+            nesting, enough = after, enough - len(piece)
             if not is_near:
                 window = min(window * 4, _WIDEST_WINDOW)
+        return nesting
 
     def _more(self, size: int = 0) -> bool:
         chunk = self.stream.read(max(_CHUNK, size, len(self.text) - self.position))

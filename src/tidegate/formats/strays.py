@@ -41,7 +41,7 @@ def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
 
     Placeholders, such as N/A, do not count as text.
     """
-    values = list(filter(is_value_like, cells))
+    values = list(filter(is_value_like, filter(compiled(_VALUE_LIKE).fullmatch, cells)))
     if not values:
         return None
     known = set(values)

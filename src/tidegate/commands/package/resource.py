@@ -80,9 +80,10 @@ def _refuse_indescribable(options: ReadOptions) -> None:
 
 
 def _chosen_part(options: ReadOptions) -> Descriptor:
-    """Which part of a workbook or an XML file holds the rows."""
+    """Which part of a workbook, or of an XML or JSON file, holds the rows."""
     header_rows = None if options.skip_rows is None else [options.skip_rows + 1]
     dialect = {"sheetName": options.table, "tagName": options.tagname, "headerRows": header_rows}
+    dialect["property"] = options.records
     return {key: value for key, value in dialect.items() if value} | ({} if options.header else {"header": False})
 
 

@@ -144,6 +144,7 @@ def _read_options(package_file: str, resource: Descriptor, is_inline: bool) -> R
         skip_footer=0,
         table=dialect.get("sheetName"),
         tagname=dialect.get("tagName"),
+        records=dialect.get("property"),
         infer=False,
     )
 
