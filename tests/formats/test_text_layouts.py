@@ -187,6 +187,26 @@ def test_widths_do_not_cut_a_title_into_a_header(top):
     assert text("convert", source, **settings, **first_setting(failure("convert", source, **settings))) == CLEAN
 
 
+@pytest.mark.parametrize(
+    ("under_header", "footer"), [("-- ------ ------\n", ""), ("", "\nSource: ONS\n"), ("", "Total      -1.75\n")]
+)
+def test_what_stands_around_fixed_width_rows_is_named(under_header, footer):
+    header, row, last, settings = LAYOUTS["widths"]
+    source = write("in.txt", header + under_header + row + last + footer)
+    assert text("convert", source, **settings, **first_setting(failure("convert", source, **settings))) == CLEAN
+
+
+def test_an_empty_file_with_known_columns_has_no_rows():
+    for settings in ({"line_pattern": PATTERN}, {"names": NAMES}, {"names": NAMES, "widths": [1, 1, 1]}):
+        for content in ("", "\n\n"):
+            assert text("convert", write("in.log", content), **settings) == "id,name,amount\n"
+
+
+def test_a_package_does_not_leave_a_layout_out():
+    result = tidegate.run_command("package create", input=write("in.txt", "a::b\n1::2\n"), delimiter="::")
+    assert "a package cannot record this delimiter setting" in said(result)
+
+
 def test_a_file_that_is_padded_by_bytes_is_cut_by_bytes():
     lines = [name.encode().ljust(8) + b"123\n" for name in ("Ann", "Bo", "Zoë Lö")]
     found = rows("convert", write("in.txt", b"".join(lines)), widths=[8, 3], names=["name", "n"])

@@ -37,6 +37,11 @@ _NOTE = re.compile(
 _NUMBER = re.compile(r"-?\d{1,25}(?:\.\d+)?").fullmatch
 
 
+def starts_as_footer(line: str) -> bool:
+    """Whether a line that is not cut into cells starts as a note or a total does."""
+    return bool(_NOTE(line) or _TOTAL(re.split(r"[\d-]|  ", line.strip())[0]))
+
+
 class Footer:
     """Judges the last rows of a file by its first ones."""
 

@@ -95,6 +95,9 @@ def find_layout(file: str, lines: list[str], options: ReadOptions, usual: str) -
         unread = splitter.records(iter(lines[skipped:]), skipped + 1)
         records = list(itertools.islice((record for record in unread if not record.is_comment), JUDGED_ROWS))
         first = next((index for index, record in enumerate(records) if not record.is_blank), None)
+        if first is None and options.names:
+            # The columns are known, as they are from a header with no rows.
+            return CsvLayout(splitter.dialect, list(options.names), len(lines) + 1, len(lines), [])
         if first is None:
             cause = "nothing is left below skip_rows" if options.skip_rows and lines else "the file is empty"
             if (leading or options.comment) and any(map(str.strip, lines[options.skip_rows or 0 :])):

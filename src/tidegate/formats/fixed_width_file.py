@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from typing import AnyStr
 
 from tidegate.formats.converted_file import COMMENT, SEPARATOR, ConvertedFile
+from tidegate.formats.csv_footer import starts_as_footer
 from tidegate.formats.files import is_utf8
 from tidegate.formats.options import ReadOptions
 
@@ -23,20 +24,34 @@ class FixedWidthFile(ConvertedFile):
 
     def convert(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         length = None
-        for block in blocks:
+        for block, following in itertools.pairwise(itertools.chain(blocks, [b""])):
             if (comment := (self.options.comment or "").encode()) and comment in block:
                 block = re.sub(rb"([\r\n])%s[^\r\n]*" % re.escape(comment), rb"\1" + COMMENT.encode(), b"\n" + block)[
                     1:
                 ]
             lines = block.splitlines()
+            footer = [] if following or self.options.skip_footer is not None else self._take_footer(lines)
             if length is None:
                 length = _record_length(lines) if is_utf8(self.options.encoding) else 0
             if block.isascii():
                 yield self._cut(lines, bytes.strip, SEPARATOR.encode(), b"\n")
-                continue
-            # Programs that pad by bytes leave a line with accents short of characters, so it is cut by bytes too.
-            texts = [line.decode("ascii" if len(line) == length else "utf-8", "surrogateescape") for line in lines]
-            yield self._cut(texts, _strip, SEPARATOR, "\n").encode(errors="surrogateescape")
+            else:
+                # Programs that pad by bytes leave a line with accents short of characters, so it is cut by bytes too.
+                texts = [line.decode("ascii" if len(line) == length else "utf-8", "surrogateescape") for line in lines]
+                yield self._cut(texts, _strip, SEPARATOR, "\n").encode(errors="surrogateescape")
+            yield b"".join(line + b"\n" for line in footer)
+
+    def _take_footer(self, lines: list[bytes]) -> list[bytes]:
+        """Takes notes and totals off the end. Cut into `Sourc` and `e: ONS`, the CSV reader would not know them."""
+        start = len(lines)
+        for index in range(len(lines) - 1, 1, -1):
+            text = lines[index].decode()
+            if starts_as_footer(text) and is_cut_in_word(text, self.options.column_widths):
+                start = index
+            elif text.strip():
+                break
+        footer, lines[start:] = lines[start:], []
+        return footer
 
     def _cut(self, lines: list[AnyStr], strip: Callable[[AnyStr], AnyStr], separator: AnyStr, end: AnyStr) -> AnyStr:
         edges = list(itertools.accumulate(self.options.column_widths, initial=0))
@@ -50,7 +65,14 @@ class FixedWidthFile(ConvertedFile):
 
     def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
         length, total = len(text.rstrip(" \r\n")), sum(self.options.column_widths)
+        if length <= total:
+            return "the line looks like a note or a total", "use skip_footer to leave it out, or skip_footer: 0"
         return f"the line has {length} characters, and widths cover {total}", f"check widths; otherwise {hint}"
+
+
+def is_cut_in_word(line: str, widths: list[int]) -> bool:
+    edges = (line[edge - 1 : edge + 1] for edge in itertools.accumulate(widths))
+    return any(len(edge) == 2 and " " not in edge for edge in edges)
 
 
 def _record_length(lines: list[bytes]) -> int:

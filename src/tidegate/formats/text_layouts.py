@@ -6,11 +6,13 @@ from collections.abc import Iterator
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
+from tidegate.formats.converted_file import ConvertedFile
 from tidegate.formats.csv_file import CsvFile
 from tidegate.formats.csv_header import stands_above_numbers
 from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, SEPARATORS, find_layout
 from tidegate.formats.csv_records import CsvRecord, lines_of
 from tidegate.formats.files import DataFile, bad_data
+from tidegate.formats.fixed_width_file import FixedWidthFile, is_cut_in_word
 from tidegate.formats.options import WHITESPACE, ReadOptions
 from tidegate.formats.other_separators import may_be_unsplit, refuse_other_separator
 from tidegate.plan.database import Database
@@ -38,6 +40,8 @@ def open_text_table(
         refuse_other_separator(file.name, lines, csv_options.header, layout.dialect.delimiter)
     if options.widths:
         _check_widths(file, options, part)
+    if options.widths or options.delimiter == WHITESPACE:
+        _refuse_underline(file, part)
     if options.names:
         _refuse_header(file, options, part)
     return part
@@ -48,9 +52,7 @@ def _as_csv(file: DataFile, options: ReadOptions, usual: str, database: Database
         options.widths or options.line_pattern or options.escapechar or len((options.delimiter or "").encode()) > 1
     ):
         return file, options
-    from tidegate.formats.converted_file import ConvertedFile
     from tidegate.formats.delimited_file import DelimitedFile
-    from tidegate.formats.fixed_width_file import FixedWidthFile
     from tidegate.formats.pattern_file import PatternFile
 
     converted: ConvertedFile
@@ -114,15 +116,20 @@ def _check_widths(file: DataFile, options: ReadOptions, part: CsvFile) -> None:
     if options.skip_rows is not None or not part.options.header:
         return
     first, *below = _first_rows(file, options._replace(skip_rows=line - 1)).values()
-
-    def is_cut_in_word(text: str) -> bool:
-        edges = (text[edge - 1 : edge + 1] for edge in itertools.accumulate(options.column_widths))
-        return any(len(edge) == 2 and " " not in edge for edge in edges)
-
-    if below and is_cut_in_word(first) and not is_cut_in_word(below[0]) and len(first.split()) != part.width:
+    is_cut = [is_cut_in_word(text, options.column_widths) for text in (first, *below[:1])]
+    if is_cut == [True, False] and len(first.split()) != part.width:
         cause = "widths cut a word of this line, so it could be a title or the header"
         hint = f"use skip_rows: {line} if it is a title; otherwise skip_rows: {line - 1}"
         raise bad_data(file.name, line, cause, hint, "ambiguous-layout")
+
+
+def _refuse_underline(file: DataFile, part: CsvFile) -> None:
+    """Refuses the row of dashes that database clients print under a header."""
+    if not (part.options.header and part.options.skip_units is None and part.sample):
+        return
+    if re.fullmatch(r"[-=][-=+ ]+[-=]", " ".join(filter(None, part.sample[0]))):
+        hint = "use skip_units: 1 to leave it out, or 0 to keep it"
+        raise bad_data(file.name, part.layout.lines_above + 1, "this row has only dashes", hint, "ambiguous-layout")
 
 
 def _refuse_header(file: DataFile, options: ReadOptions, part: CsvFile) -> None:

@@ -58,6 +58,8 @@ class Misfit(Exception):
         if declared.startswith("money") and len(units) > 1 and "%" not in units:
             self.cause = f"column {shown(column)} has two currencies, {units[0]} and {units[1]}, as in {shown(cell)}"
             self.hint = f"their sum would mean nothing: use types: {{{column}: text}}, and take the cells apart in SQL"
+        elif declared.endswith("excel") and cell.strip(" ").partition(".")[0] == "60":
+            self.cause += ", which is Excel's 29 February 1900, a day that never was"
         elif other := _other_type(cell.strip(" "), declared):
             self.hint = f"if {other[0]}, use types: {{{column}: {other[1]}}}; otherwise mend the cell"
 
@@ -70,7 +72,7 @@ def _other_type(cell: str, declared: str) -> tuple[str, str] | None:
     if (is_plain_number or declared in ("integer", "decimal-comma")) and (wanted := amount_type_for([cell])):
         return "it holds percentages" if wanted == "percent" else "it holds money", wanted
     if declared.startswith("percent") and read_declared_numbers([cell], "decimal"):
-        return "the column holds plain numbers, as a sheet's cells formatted with % do", "decimal"
+        return "the column holds fractions, such as 0.25 for 25%", "decimal"
     if declared in ("date", "timestamp", "date excel"):
         for wanted in ("timestamp excel",) if declared == "timestamp" else ("date excel", "timestamp excel"):
             if read_serial_dates([cell], wanted):
