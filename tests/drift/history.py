@@ -174,7 +174,7 @@ class History:
 
     def require_verified(self):
         result = tidegate.verify(self.file)
-        doubted = [item for item in result.targets if item.status != "same" or item.pending]
+        doubted = [item for item in result.targets if item.status not in ("same", "partly_compared") or item.pending]
         assert result.ok and not doubted, f"verify disagrees: {doubted}\n{said(result)}"
 
     def tamper_and_repair(self):

@@ -55,10 +55,10 @@ def test_verify_agrees_with_what_was_kept_on_purpose(new_store, kind, mode):
     sync.target_keys["on_missing_column"] = "keep"
     sync.put((1, at(0)), (2, at(60)), (3, at(61)))
     sync.run()
-    assert verified(sync).status == "same"
+    assert verified(sync).status == "partly_compared"
     choosing(sync, "query", "id > 1")
     sync.run(forward_only=True)
-    assert verified(sync).status == "same"
+    assert verified(sync).status == "partly_compared"
 
 
 def test_a_repair_does_not_use_up_the_filling_of_a_new_column(new_store):

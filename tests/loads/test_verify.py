@@ -20,6 +20,7 @@ from tidegate.plan.summary import summary_of
 
 # An hour apart, so that only the last is within the lookback.
 ROWS = [(number, f"v{number}", at(60 * number)) for number in range(1, 6)]
+PARTLY = "partly_compared"
 
 
 @pytest.fixture
@@ -35,7 +36,7 @@ def verify(sync, repair=False, **options):
 
 def counts(sync, **options):
     found = verify(sync, **options)
-    assert (found.status == "same") == (not found.differences)
+    assert (found.status in ("same", "partly_compared")) == (not found.differences)
     return found.missing, found.extra, found.different
 
 
@@ -81,7 +82,7 @@ def test_rows_that_changed_after_the_last_run_are_no_difference(sync, mode):
     loaded(sync)
     sync.put((1, "moved", at(301)), *ROWS[1:], (6, "new", at(400)), (7, "late", at(299)), (8, "unmarked", None))
     found = verify(sync)
-    assert (found.status, found.pending) == ("same", 4)
+    assert (found.status, found.pending) == (PARTLY, 4)
     assert sync.run() == 4
     found = verify(sync)
     assert (found.status, found.pending) == ("same", 0)
@@ -110,7 +111,7 @@ def test_a_row_lost_within_the_lookback_is_told_from_one_that_committed_late(new
     sync.run()
     sync.add((4, "late", at(4)))
     found = verify(sync)
-    assert (found.status, found.rows, found.pending) == ("same", 5, 1)
+    assert (found.status, found.rows, found.pending) == (PARTLY, 5, 1)
     sync.run()
     sync.add((6, "new", at(6)))
     tampered(sync)
@@ -125,12 +126,12 @@ def test_a_row_lost_within_the_lookback_is_told_from_one_that_committed_late(new
 def test_history_is_counted_apart_and_a_key_that_has_gone_is_ended(new_store, kind):
     sync = loaded(in_one(new_store, kind, "scd2", watermark=None))
     loaded(sync, (1, "second", at(400)), *ROWS[1:])
-    assert verify(sync)[1:7] == ("same", 5, 0, 0, 0, (("of history", 1),))
+    assert verify(sync)[1:7] == (PARTLY, 5, 0, 0, 0, (("of history", 1),))
     sync.put(*sync.content[:-1])
     found = verify(sync)
     assert (found.extra, found.notes) == (1, ("no watermark tells whether 'raw' changed after the last run",))
     verify(sync, repair=True)
-    assert verify(sync)[1:7] == ("same", 4, 0, 0, 0, (("of history", 2),))
+    assert verify(sync)[1:7] == (PARTLY, 4, 0, 0, 0, (("of history", 2),))
     assert sync.ids() == [1, 1, 2, 3, 4, 5]
 
 
@@ -175,7 +176,7 @@ def test_an_append_adds_no_row_beside_its_other_form_until_it_is_told(sync, old_
 def test_a_full_append_must_have_each_row_and_keeps_earlier_copies(sync):
     sync.mode, sync.watermark = "append", None
     loaded(sync).run()
-    assert verify(sync)[1:7] == ("same", 5, 0, 0, 0, (("that the input no longer gives", 5),))
+    assert verify(sync)[1:7] == (PARTLY, 5, 0, 0, 0, (("that the input no longer gives", 5),))
     sync.target.sql("DELETE FROM dst WHERE id = 2")
     assert verify(sync, repair=True)[1:6] == ("repaired", 5, 1, 0, 0)
     assert sync.ids() == [1, 1, 2, 3, 3, 4, 4, 5, 5]
@@ -202,7 +203,7 @@ def test_the_latest_version_counts_though_the_transform_leaves_the_watermark_out
 def test_columns_of_the_time_or_of_chance_are_named_and_left_out(sync, mode):
     sync.mode, sync.sql = mode, "SELECT *, now() AS loaded, uuid()::TEXT AS token FROM raw"
     found = verify(loaded(sync))
-    assert (found.status, [name for name, _ in found.left_out]) == ("same", ["loaded", "token"])
+    assert (found.status, [name for name, _ in found.left_out]) == (PARTLY, ["loaded", "token"])
     sync.target.sql("DELETE FROM dst WHERE id = 2")
     assert verify(sync, repair=True).repaired == 1
     assert all(all(row) for row in sync.rows("id", "loaded", "token"))
@@ -215,7 +216,7 @@ def test_python_is_run_twice_to_find_its_random_columns(sync):
     code += "    return raw.append_column('token', pyarrow.array([os.urandom(8).hex() for _ in range(len(raw))]))"
     sync.transform_keys = {"type": "python", "code_ref": write("clean.py", code)}
     found = verify(loaded(sync))
-    assert (found.status, found.left_out) == ("same", (("token", "use the time or randomness"),))
+    assert (found.status, found.left_out) == (PARTLY, (("token", "use the time or randomness"),))
     tampered(sync)
     assert counts(sync) == (2, 2, 0)
 
@@ -248,7 +249,7 @@ def test_a_lookup_stays_as_it_was_when_its_row_was_loaded(sync, mode):
     sync.file = lambda: spec(**content)
     sync.source.put("labels", {"id": "int", "label": "text"}, [(1, "old"), (3, "old")])
     loaded(sync).source.put("labels", {"id": "int", "label": "text"}, [(1, "new"), (3, "new")])
-    assert verify(sync)[1:7] == ("same", 5, 0, 0, 0, (("with label as looked up when they were loaded", 2),))
+    assert verify(sync)[1:7] == (PARTLY, 5, 0, 0, 0, (("with label as looked up when they were loaded", 2),))
     sync.target.sql("UPDATE dst SET v = 'wrong' WHERE id = 3")
     assert verify(sync, repair=True)[1:6] == ("repaired", 5, 0, 0, 1)
     assert sync.rows("id", "v", "label")[:3] == [(1, "v1", "old"), (2, "v2", None), (3, "v3", "new")]
@@ -259,7 +260,7 @@ def test_another_pipelines_rows_are_kept(sync):
     loaded(sync)
     sync.header, sync.table, sync.content = {"name": "other"}, "other", []
     loaded(sync, (7, "other", at(1)))
-    assert verify(sync, repair=True)[1:7] == ("same", 1, 0, 0, 0, (("that the input no longer gives", 5),))
+    assert verify(sync, repair=True)[1:7] == (PARTLY, 1, 0, 0, 0, (("that the input no longer gives", 5),))
 
 
 def test_rows_of_earlier_logic_are_kept_after_forward_only(sync):
@@ -270,7 +271,7 @@ def test_rows_of_earlier_logic_are_kept_after_forward_only(sync):
     assert "--full-refresh" in said(tidegate.verify(sync.file(), repair=True))
     sync.add((6, "v6", at(400)), (7, "v7", at(500)))
     sync.run(forward_only=True)
-    assert verify(sync)[1:7] == ("same", 7, 0, 0, 0, (("from before --forward-only", 4),))
+    assert verify(sync)[1:7] == (PARTLY, 7, 0, 0, 0, (("from before --forward-only", 4),))
     sync.target.sql("UPDATE dst SET v = 'wrong' WHERE id = 6")
     assert counts(sync) == (0, 0, 1)
 
@@ -326,7 +327,7 @@ def test_a_column_that_the_source_has_just_gained_is_left_out(sync):
     loaded(sync).columns = COLUMNS | {"more": "int"}
     sync.put(*((*row, 1) for row in ROWS))
     found = verify(sync)
-    assert (found.status, found.left_out) == ("same", (("more", "are new since the last run"),))
+    assert (found.status, found.left_out) == (PARTLY, (("more", "are new since the last run"),))
     sync.target.sql("DELETE FROM dst WHERE id = 2")
     assert "run the pipeline" in said(tidegate.verify(sync.file(), repair=True))
     sync.run()
@@ -435,7 +436,7 @@ def test_the_command_prints_the_differences_and_hides_secrets(sync, monkeypatch)
     assert [target[key] for key in ("target", "missing", "extra", "different", "repaired")] == ["out", 1, 0, 1, 2]
     assert "canary" not in output
     output = cli("pipeline", "verify", sync.file()).stdout
-    assert output.startswith("out: no difference in 5 rows\n") and "1 the same as far as checked." in output
+    assert output.startswith("out: partly compared, with no difference") and "1 partly compared." in output
     assert "no target 'nope'" in cli("pipeline", "verify", sync.file(), "--target", "nope", status=2).stderr
 
 
@@ -470,14 +471,14 @@ def test_files_that_are_new_are_pending_and_those_that_have_gone_are_kept(new_st
     sync.deliver("b", *ROWS[3:])
     sync.run()
     sync.deliver("late", (0, "late", at(0)))
-    assert verify(sync)[1:8] == ("same", 6, 0, 0, 0, (), 1)
+    assert verify(sync)[1:8] == (PARTLY, 6, 0, 0, 0, (), 1)
     sync.target.sql("DELETE FROM dst WHERE id = 5")
     assert verify(sync, repair=True)[1:8] == ("repaired", 6, 1, 0, 0, (), 1)
     assert (sync.rows(), sync.run()) == (ROWS, 1)
     sync.target.sql("INSERT INTO dst FROM dst WHERE id = 5")
     assert verify(sync, repair=True, old_rows="replace")[1:6] == ("repaired", 6, 0, 1, 0)
     (sync.folder / "a.csv").unlink()
-    assert verify(sync)[1:8] == ("same", 3, 0, 0, 0, (("that the input no longer gives", 3),), 0)
+    assert verify(sync)[1:8] == (PARTLY, 3, 0, 0, 0, (("that the input no longer gives", 3),), 0)
 
 
 def test_the_file_that_was_loaded_last_wins_even_once_it_has_gone(new_store):
@@ -492,7 +493,7 @@ def test_the_file_that_was_loaded_last_wins_even_once_it_has_gone(new_store):
     (sync.folder / "a.csv").unlink()
     sync.run()
     found = verify(sync, repair=True)
-    assert (found.status, "a file that has gone" in found.kept[0][0]) == ("same", True)
+    assert (found.status, "a file that has gone" in found.kept[0][0]) == (PARTLY, True)
     assert sync.rows("v") == [("second",)]
 
 
@@ -564,7 +565,7 @@ def test_an_extra_key_goes_as_deletes_says(new_store, kind, mode, deletes):
 def test_a_soft_delete_that_left_the_watermark_alone_is_extra(sync, deletes):
     sync.target_keys = {"delete_when": "v = 'gone'", "deletes": deletes}
     loaded(sync, *ROWS, (1, "gone", at(61)), (2, "gone", at(119)))
-    assert verify(sync)[1:6] == ("same", 4, 0, 0, 0)
+    assert verify(sync)[1:6] == (PARTLY, 4, 0, 0, 0)
     sync.put(*ROWS[1:3], (4, "gone", at(240)), (5, "gone", at(400)))
     found = verify(sync, repair=True)
     assert (found.status, found.extra, found.pending) == ("repaired", 1, 1)
@@ -579,7 +580,7 @@ def test_a_row_that_has_stopped_passing_a_filter_since_the_last_run_is_no_differ
     sync.sql = "SELECT id + 10 AS id, v FROM raw WHERE v <> 'hidden'"
     sync.run(full_refresh=True)
     sync.put(*sync.content[:2], (3, "hidden", at(500)), *ROWS[3:])
-    assert verify(sync)[1:8] == ("same", 2, 0, 0, 0, (), 1)
+    assert verify(sync)[1:8] == (PARTLY, 2, 0, 0, 0, (), 1)
 
 
 @pytest.mark.parametrize("mode", ["merge", "overwrite"])
@@ -600,7 +601,7 @@ def test_the_keys_of_a_file_that_has_gone_since_the_last_run_are_left_to_the_nex
     sync.deliver("b", *ROWS[3:])
     sync.run()
     (sync.folder / "b.csv").unlink()
-    assert verify(sync)[1:8] == ("same", 3, 0, 0, 0, (), 2)
+    assert verify(sync)[1:8] == (PARTLY, 3, 0, 0, 0, (), 2)
     sync.run()
     sync.target.sql("INSERT INTO dst (id) VALUES (9)")
     assert counts(sync) == (0, 1, 0)
@@ -613,7 +614,7 @@ def test_a_repair_does_not_bring_back_a_key_that_an_archived_file_has_deleted(ne
     sync.deliver("b", (1, "gone", at(400)))
     sync.run()
     (sync.folder / "b.csv").unlink()
-    assert (verify(sync, repair=True).status, sync.ids()) == ("same", [2, 3, 4, 5])
+    assert (verify(sync, repair=True).status, sync.ids()) == (PARTLY, [2, 3, 4, 5])
 
 
 def test_a_large_table_that_is_mostly_wrong_is_written_anew(sync):
@@ -657,7 +658,7 @@ def test_a_row_of_a_transaction_that_was_open_during_the_run_is_no_difference(ne
         writer.execute("INSERT INTO src VALUES (6, 'slow', %s)", [at(310)])
         sync.source.sql(f"INSERT INTO src VALUES (7, 'quick', '{at(900)}')")
         sync.run()
-    assert verify(sync)[1:8] == ("same", 7, 0, 0, 0, (), 1)
+    assert verify(sync)[1:8] == (PARTLY, 7, 0, 0, 0, (), 1)
 
 
 def test_a_sandbox_is_verified_in_place_of_the_targets(sync):
@@ -773,7 +774,7 @@ def test_kept_rows_that_were_deleted_by_hand_are_noted(sync):
 def test_rows_that_the_first_load_found_are_not_called_stray(sync):
     sync.target.put("dst", COLUMNS, [(99, "found", at(0))])
     found = verify(loaded(sync))
-    assert (found.status, "no count" in found.notes[0]) == ("same", True)
+    assert (found.status, "no count" in found.notes[0]) == (PARTLY, True)
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite", "parquet"])
@@ -781,7 +782,7 @@ def test_rows_that_a_backfill_has_replaced_are_no_difference(new_store, kind):
     sync = loaded(Sync(new_store("duckdb"), new_store(kind)))
     sync.put(ROWS[1], (3, "edited", at(180)), *ROWS[3:])
     sync.run(start=str(at(100)), end=str(at(400)), old_rows="replace")
-    assert verify(sync)[1:10] == ("same", 4, 0, 0, 0, (("that the input no longer gives", 1),), 0, (), ())
+    assert verify(sync)[1:10] == (PARTLY, 4, 0, 0, 0, (("that the input no longer gives", 1),), 0, (), ())
 
 
 def test_a_repair_replaces_the_row_of_an_append_whose_key_is_its_watermark(sync):
@@ -797,3 +798,38 @@ def test_a_row_that_was_appended_again_since_its_watermark_moved_is_no_differenc
     sync.mode, sync.sql, sync.target_keys = "append", "SELECT id, v FROM raw", {"primary_key": ["id"]}
     loaded(loaded(sync), (1, "v1", at(900)), *ROWS[1:])
     assert (sync.ids().count(1), counts(sync)) == (2, (0, 0, 0))
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres", "sqlite", "mysql", "parquet", "csv", "bigquery"])
+def test_the_null_of_json_is_a_value(new_store, kind):
+    sync = Sync(new_store("duckdb"), new_store(kind), "merge", None)
+    values = "SELECT id, (CASE id WHEN 1 THEN '{{}}' WHEN {} THEN 'null' END)::JSON AS document FROM raw"
+    sync.sql = values.format(2)
+    assert verify(loaded(sync)).status == "same"
+    sync.sql = values.format(3)
+    assert counts(sync) == (0, 0, 2)
+    assert (verify(sync, repair=True).status, verify(sync).status) == ("repaired", "same")
+
+
+@pytest.mark.parametrize("mode", ["append", "merge"])
+@pytest.mark.parametrize(
+    "edit",
+    ["UPDATE dst SET v = 'edited' WHERE id = 1", "DELETE FROM dst WHERE id = 1; INSERT INTO dst (id) VALUES (9)"],
+)
+def test_a_target_with_rows_that_no_source_has_is_never_the_same(sync, mode, edit):
+    sync.mode = mode
+    loaded(sync).put(*ROWS[1:])
+    sync.target.sql(edit)
+    [found] = json.loads(cli("pipeline", "verify", sync.file(), "--format", "json").stdout)["targets"]
+    assert (found["status"], found["kept"]) == ("partly_compared", 1)
+    assert "kept, and not checked: 1 row" in cli("pipeline", "verify", sync.file(), "--quiet").stdout
+
+
+@pytest.mark.parametrize(("name", "changed"), [("out.jsonl", 0), ("out.parquet", 2), ("out.csv", 2)])
+def test_a_merge_tells_the_nulls_apart_where_its_file_does(new_store, name, changed):
+    sync = Sync(new_store("duckdb"), new_store("csv"), "merge", None)
+    sync.target.object = lambda table: name
+    values = "SELECT id, (CASE id WHEN 1 THEN '{{}}' WHEN {} THEN 'null' END)::JSON AS document FROM raw"
+    sync.sql = values.format(2)
+    loaded(sync).sql = values.format(3)
+    assert (counts(sync), sync.run(), verify(sync).status) == ((0, 0, changed), changed, "same")

@@ -22,6 +22,12 @@ from tidegate.plan.verification import Verification, Verified
 
 # As with diff: 1 says that they were compared and differ.
 _DIFFERS, _TROUBLE = 1, 2
+_OUTCOMES = {
+    "same": "the same",
+    "partly_compared": "partly compared",
+    "differs": "with differences",
+    "repaired": "repaired",
+}
 
 
 @click.command()
@@ -99,6 +105,8 @@ def _lines(item: Verified) -> Iterator[str]:
         yield f"{item.target}: not compared, because {notes.pop(0)}"
     elif item.status == "same":
         yield f"{item.target}: no difference in {counted(item.rows or 0, 'row')}"
+    elif item.status == "partly_compared":
+        yield f"{item.target}: partly compared, with no difference found for {counted(item.rows or 0, 'row')}"
     else:
         counts = f"{item.missing:,} missing, {item.extra:,} extra, {item.different:,} different"
         repaired = f"; repaired {item.repaired:,}" if item.repaired else ""
@@ -114,13 +122,7 @@ def _lines(item: Verified) -> Iterator[str]:
     yield from (f"  note: {note}" for note in notes)
 
 
-def _outcome(item: Verified) -> str:
-    if item.status == "same":
-        return "the same as far as checked" if item.kept or item.pending or item.left_out else "the same"
-    return {"differs": "with differences", "repaired": "repaired"}.get(item.status, "not compared")
-
-
 def _summary(result: Verification) -> str:
-    outcomes = list(map(_outcome, result.targets))
+    outcomes = [_OUTCOMES.get(item.status, "not compared") for item in result.targets]
     counts = ", ".join(f"{outcomes.count(outcome)} {outcome}" for outcome in dict.fromkeys(outcomes))
     return f"{counted(len(outcomes), 'target')} in {result.seconds:.2f} s: {counts}."

@@ -41,6 +41,8 @@ class StoredColumn(NamedTuple):
     is_generated: bool = False
     # Whether it is GENERATED ALWAYS AS IDENTITY, which an INSERT can override and an UPDATE cannot.
     is_identity: bool = False
+    # Whether it holds JSON's null and a missing value alike, as a JSON file does.
+    merges_nulls: bool = False
 
 
 class Unheld(Doubt):

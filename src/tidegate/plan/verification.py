@@ -20,8 +20,9 @@ class Verified(NamedTuple):
     """How one target compares with a full computation from its sources."""
 
     target: str
+    # `partly_compared` has no difference, but has rows or columns that nothing could be compared with.
     # `not_compared` is a target that no computation can give again, and `failed` one whose comparison had an error.
-    status: Literal["same", "differs", "repaired", "not_compared", "failed"]
+    status: Literal["same", "partly_compared", "differs", "repaired", "not_compared", "failed"]
     # How many rows the sources give, and the three kinds of difference. All are None if it was not compared.
     rows: int | None = None
     missing: int | None = None
@@ -42,6 +43,11 @@ class Verified(NamedTuple):
     @property
     def differences(self) -> int:
         return (self.missing or 0) + (self.extra or 0) + (self.different or 0)
+
+    def qualified(self) -> "Verified":
+        """The result, which calls a target the same only if all of it was compared."""
+        is_partial = self.status == "same" and bool(self.kept or self.pending or self.left_out)
+        return self._replace(status="partly_compared") if is_partial else self
 
     def reworded(self, hide: Callable[[str], str]) -> "Verified":
         """The same, with each text that may quote a secret put through a function."""

@@ -1,6 +1,7 @@
 """How each format holds values of known types, so that a file is read back with no guessing."""
 
 from tidegate.connectors.connector import Workspace
+from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.files.journal import JournalEntry
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats import json_tokens
@@ -47,6 +48,11 @@ class Codec:
 
     def cell(self, column: Column) -> Sql:
         return column.value
+
+    def described(self, column: StoredColumn) -> StoredColumn:
+        """A column with what the format does to its values."""
+        merges_nulls = self.format in (*_JSON_LAYOUTS, "xlsx")
+        return column._replace(merges_nulls=merges_nulls and column.type == types.JSON)
 
     def keeps_text(self, type_name: str) -> bool:
         """Whether a value can be written in several ways."""

@@ -103,7 +103,8 @@ class Files(Connector):
 
     def columns(self, name: str) -> list[StoredColumn]:
         with explained(self.name):
-            return [self.dialect.new_column(column.name, column.type) for column in self._open(name)[1].columns]
+            file, rows = self._open(name)
+            return [file.codec.described(self.dialect.new_column(column.name, column.type)) for column in rows.columns]
 
     def read(self, name: str, columns: Sequence[StoredColumn], window: Window | None = None) -> Relation:
         with explained(self.name):

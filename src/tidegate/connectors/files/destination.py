@@ -77,7 +77,8 @@ class FileDestination(Destination):
         else:
             with explained(self.connection):
                 found = {column.name: column.type for column in self.file.rows.columns} if self.file.rows else {}
-        return [self.work.dialect.new_column(name, type_name) for name, type_name in found.items()] or None
+        columns = (self.work.dialect.new_column(name, type_name) for name, type_name in found.items())
+        return list(map(self.file.codec.described, columns)) or None
 
     def has_rows(self) -> bool:
         if self._is_changed:
@@ -199,7 +200,8 @@ class FileDestination(Destination):
 
     def _refuse_inexact(self, rows: Relation, path: str, entry: JournalEntry) -> None:
         """Read back the columns that a format may have changed, such as an interval in Parquet."""
-        doubted = [column for column in self.work.visible if not self.file.codec.is_sure_of(column.type)]
+        codec = self.file.codec
+        doubted = [codec.described(column) for column in self.work.visible if not codec.is_sure_of(column.type)]
         if not doubted:
             return
         sums = (self._sums(side, doubted) for side in (rows._replace(order=()), self.file.read_back(path, entry)))

@@ -15,6 +15,7 @@ class FileDialect(Dialect):
         if column.name.startswith(BOOKKEEPING):
             return "NULL"
         if column.type == types.JSON:
-            # A file keeps neither JSON's white space, nor its null apart from a missing value.
-            return f"nullif(json({with_numbers_wrapped(value)})::VARCHAR, 'null')"
+            # A file need not keep JSON's white space.
+            text = f"json({with_numbers_wrapped(value)})::VARCHAR"
+            return f"nullif({text}, 'null')" if column.merges_nulls else text
         return super().comparable(value, column)

@@ -45,7 +45,6 @@ def compared(
         for was, now in zip(old.columns, new.columns, strict=True)
     ]
     columns = compared_columns(new, old, stored, (), (), (), dialect)
-    columns.tells_nulls_apart = True
     key = columns.named(target.primary_key)
     if not kept.issuperset(column.name for column in key):
         key = []

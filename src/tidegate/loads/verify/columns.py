@@ -56,8 +56,6 @@ class ComparedColumns:
         self.all = list(columns)
         self.strict = [column for column in columns if not column.is_lookup]
         self.dialect = dialect
-        # Whether JSON's null differs from a missing value. It does where both sides come from one store.
-        self.tells_nulls_apart = False
 
     def named(self, wanted: Iterable[str]) -> list[ComparedColumn]:
         """The columns of these names, or none unless all of them are compared."""
@@ -89,7 +87,7 @@ class ComparedColumns:
             return sql('({}) COLLATE "binary"', value), is_misfit
         if column.type == types.JSON:
             value = _canonical_json(value)
-            return value if self.tells_nulls_apart else sql("nullif({}, 'null')", value), is_misfit
+            return sql("nullif({}, 'null')", value) if column.stored.merges_nulls else value, is_misfit
         if "INTERVAL" in column.type:
             # The engine takes a month for 30 days.
             return cast(value, types.TEXT), is_misfit

@@ -92,7 +92,7 @@ class Verifier:
             return Verification(tuple(diagnostics))
         results = {}
         for task in self._in_order():
-            results[task.target.id] = self._verified(task)
+            results[task.target.id] = self._verified(task).qualified()
             diagnostics += self.scope.diagnostics
         if any(result.repaired for result in results.values()):
             diagnostics += [item for item in self._deferred_checks() if item not in diagnostics]
