@@ -377,6 +377,7 @@ def test_a_rebuilds_watermark_is_the_sources_whatever_becomes_of_the_rows(new_st
         f" $$ BEGIN UPDATE {sync.target.name}.dst SET at = '{at(999)}' WHERE id = NEW.id; RETURN NULL; END $$;"
         " CREATE TRIGGER stamp AFTER INSERT ON dst FOR EACH ROW EXECUTE FUNCTION stamp()"
     )
+    sync.target_keys = {"trigger_sets": ["at"]}
     sync.run(full_refresh=True)
     sync.add((4, "d", at(31)))
     sync.run()

@@ -343,7 +343,7 @@ def test_rows_that_a_trigger_would_mend_are_no_sure_failure(new_store):
         " AS $$ BEGIN NEW.v = coalesce(NEW.v, '-'); RETURN NEW; END $$",
         "CREATE TRIGGER fill BEFORE INSERT ON dst FOR EACH ROW EXECUTE FUNCTION fill()",
     )
-    sync.mode, sync.content = "overwrite", [(3, None, at(3))]
+    sync.mode, sync.content, sync.target_keys = "overwrite", [(3, None, at(3))], {"trigger_sets": ["v"]}
     sync.add()
     result = tidegate.preview(sync.file())
     assert (result.ok, result.would_fail) == (False, False)

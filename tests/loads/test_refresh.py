@@ -555,6 +555,7 @@ def test_a_trigger_may_move_a_row(mart):
     shop.run()
     moving = "UPDATE orders SET placed = '2025-03-20 00:00:00' WHERE id = new.id"
     shop.store.sql(f"CREATE TRIGGER moves AFTER INSERT ON orders BEGIN {moving}; END")
+    shop.order_keys = {"trigger_sets": ["placed"]}
     shop.put((4, day(4), "Oslo", 40))
     assert shop.run() == "everything, because 'orders' has triggers"
 

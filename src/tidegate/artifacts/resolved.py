@@ -63,6 +63,7 @@ def _node_item(loads: Loads, node: Node) -> Item:
     keys |= {"deletes": node.deletes, "delete_when": node.delete_when, "on_missing_column": node.on_missing_column}
     if node.max_deleted_percent != DEFAULT_MAX_DELETED_PERCENT:
         keys["max_deleted_percent"] = node.max_deleted_percent
+    keys |= {"trigger_sets": node.trigger_sets, "trigger_deletes": node.trigger_deletes}
     indexes = (f"{'unique ' if index.is_unique else ''}({', '.join(index.columns)})" for index in node.indexes or ())
     grants = (f"{privilege} to {', '.join(roles) or 'nobody'}" for privilege, roles in node.grants.items())
     keys |= {"indexes": tuple(indexes), "grants": "; ".join(grants), "after_sql": "\n".join(node.after_sql)}

@@ -47,6 +47,8 @@ def load(
     source_table: Annotated[
         str | None, Arg("The workbook's sheet. Default: the first with data.", aliases=("sheet",))
     ] = None,
+    trigger_sets: Annotated[Fields, Arg("The loaded columns that the table's triggers are meant to set.")] = (),
+    trigger_deletes: Annotated[bool, Arg("The table's triggers are meant to delete its earlier rows.")] = False,
 ) -> Report:
     """Load rows into a database's table, all of them or none.
 
@@ -58,7 +60,9 @@ def load(
     for column in rows.columns:
         if column.name in key and column.originals:
             _refuse_dropped_zeros(scope, column.originals())
-    scope.load(TableLoad(db, table, rows, mode_named(_WRITE_MODES[mode]), key, create_table, allow_empty))
+    meant = tuple(find(scope, rows, name, "trigger_sets", nested=False).name for name in trigger_sets)
+    request = TableLoad(db, table, rows, mode_named(_WRITE_MODES[mode]), key, create_table, allow_empty)
+    scope.load(request._replace(trigger_sets=meant, trigger_deletes=trigger_deletes))
     return Report("")
 
 

@@ -49,6 +49,9 @@ class TableLoad(NamedTuple):
     allows_empty: bool = False
     # Whether it has no rows because a file behind it has none at all. The run finds that out.
     is_empty_delivery: bool = False
+    # As in a Change.
+    trigger_sets: tuple[str, ...] = ()
+    trigger_deletes: bool = False
 
     @property
     def title(self) -> str:

@@ -67,6 +67,8 @@ class Backend(NamedTuple):
     definitions: str = ""
     # Those of a target's `indexes`, `grants` and `after_sql` that it can apply in the load's transaction.
     finishing_keys: tuple[str, ...] = ()
+    # Whether a trigger can change the rows of its own table, which its loads then check.
+    has_triggers: bool = False
     # The location of its Comments, if it keeps descriptions of tables and columns.
     comments: str = ""
     # The location of its StandIns. Without one, a preview loads copies of its targets in DuckDB.

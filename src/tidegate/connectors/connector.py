@@ -71,6 +71,9 @@ class Change(NamedTuple):
     deleted: Rows | None = None
     # The old rows that go first: those equal to one of these in its columns, where a null equals a null.
     replaced_groups: Rows | None = None
+    # What the table's triggers are meant to do: the loaded columns that they set, and whether they delete old rows.
+    trigger_sets: tuple[str, ...] = ()
+    trigger_deletes: bool = False
 
 
 class Destination(ABC):

@@ -73,6 +73,19 @@ class SqlDestination(Destination):
             (side, side_change(connector.database, connector.dialect, connector.describe(side.name), rows))
         )
 
+    def stage_copy(self, rows: Rows, key: tuple[str, ...]) -> str:
+        """Like `stage`, but always gives a table, whose rows may be deleted."""
+        if not rows.is_remote:
+            return self.stage(rows, key)
+        self._stages.append(stage := self.connector.make_stage(rows.columns, self.name if key else None))
+        self.connector.execute(f"INSERT INTO {stage} SELECT * FROM ({rows.query}) AS q")
+        self.connector.after_staging(stage, key)
+        return stage
+
+    def hashable(self, value: str, column: StoredColumn) -> str:
+        """A column's value, spelt so that equal ones have one hash."""
+        return value
+
     def write(self, change: Change) -> int:
         connector = self.connector
         self.before_write(change)

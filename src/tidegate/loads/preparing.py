@@ -27,7 +27,7 @@ from tidegate.loads.guards.overlap import Overlap
 from tidegate.loads.scope import column_named
 from tidegate.loads.state import Cursor, PipelineState, State
 from tidegate.loads.tracing import delivery_columns, origins_in
-from tidegate.plan import types
+from tidegate.plan import names, types
 from tidegate.plan.loads import Source, Target, Transform
 from tidegate.plan.relation import Relation
 from tidegate.plan.results import OldRows, SetAside
@@ -154,6 +154,9 @@ class Preparation:
         carries_watermark = self.has_keys and not (self.counts_rows or self.executor.is_remote)
         batch = self.scope.batch(self.target.input, increments, self.executor, carries_watermark)
         self.scope.at(self.target)
+        if batch.watermark and names.match(batch.watermark.name, self.target.trigger_sets):
+            # The target's values are the trigger's, so it is taken to lack the watermark column.
+            batch = batch._replace(watermark=None, version=batch.version if carries_watermark else None)
         if batch.watermark and (self.counts_rows or self.is_bound):
             # Nothing can be carried through such code, so what it calls the watermark is taken at its word.
             version = as_version(column_named(batch.rows, batch.watermark.name, "object"))
@@ -227,6 +230,7 @@ class Preparation:
             raise
         if self._has_idle_key:
             self._refuse_bad_key(batch, change)
+        change = change._replace(trigger_sets=target.trigger_sets, trigger_deletes=target.trigger_deletes)
         dropped = (*change.dropped, *lost.dropped)
         return change._replace(keeps_state=True, dropped=dropped, nulled=lost.kept, old_key=start.old_key)
 

@@ -12,7 +12,7 @@ def rows_written(
 ) -> int | None:
     """The next `State.rows_written`. Only a load that has removed rows counts the table's."""
     before = start.state.rows_written
-    if target.mode.replaces_rows or target.removes_keys or target.after_sql:
+    if target.mode.replaces_rows or target.removes_keys or target.after_sql or target.trigger_deletes:
         return None
     if not start.has_rows:
         return added

@@ -337,6 +337,8 @@ class SpecValidator(NodeLowering):
         refuse_unloadable(rows, target.mode)
         self._know_table(target, self._columns_after_load(target, rows))
         key = key_columns(rows, target.primary_key)
+        for name in target.trigger_sets:
+            column_named(rows, name, "trigger_sets")
         # A table may have columns of its own, which only a connection shows.
         for name in (name for index in target.indexes or () for name in index.columns if self.connects):
             column_named(self.relations[target.id], name, "indexes")

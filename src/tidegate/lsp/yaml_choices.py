@@ -37,7 +37,16 @@ from tidegate.steps.schema import step_file_schema
 _CONNECTION_KEYS = ("connection_ref", "from")
 _TARGET_KEYS = ("target", "outputs")
 _NODE_KEYS = ("input", "inputs", "to", "transform")
-_COLUMN_KEYS = ("column", "columns", "indexes", "primary_key", "refresh_by", "watermark_column", *COLUMN_TYPES)
+_COLUMN_KEYS = (
+    "column",
+    "columns",
+    "indexes",
+    "primary_key",
+    "refresh_by",
+    "trigger_sets",
+    "watermark_column",
+    *COLUMN_TYPES,
+)
 _SQL_KEYS = ("checks", "condition", "delete_when", "sql", "where")
 _FILE_KEYS = ("code_ref", "include")
 # These arguments of steps are lists, but not of columns.

@@ -169,6 +169,9 @@ class Target(NamedTuple):
     # The roles that are to have each privilege.
     grants: Mapping[str, tuple[str, ...]] = _NOTHING
     after_sql: tuple[str, ...] = ()
+    # What its table's triggers are meant to do: the loaded columns that they set, and whether they delete old rows.
+    trigger_sets: tuple[str, ...] = ()
+    trigger_deletes: bool = False
     description: str = ""
     tags: tuple[str, ...] = ()
     # By the columns' names as they are written. The site has each one's place under the key `columns.NAME`.

@@ -194,6 +194,8 @@ def _target(item: Fields, spec: Spec) -> Target | None:
         indexes=tuple(map(_index, filter(None, item.values["indexes"]))) if "indexes" in item.values else None,
         grants={name: grants.texts(name) for name in grants.places},
         after_sql=item.texts("after_sql"),
+        trigger_sets=item.texts("trigger_sets"),
+        trigger_deletes=item.text("trigger_deletes") == "true",
         description=item.written("description") or "",
         tags=tuple(dict.fromkeys(item.texts("tags"))),
         column_descriptions={name: text for name in columns.places if (text := columns.written(name))},

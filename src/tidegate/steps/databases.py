@@ -38,6 +38,10 @@ def check_database(step: Step) -> None:
         if not address.type.is_database():
             message = f"{address.kind} is only a source for specs, and takes no SQL"
             raise Mistake("bad-value", message, "read it in a spec", argument="db")
+        for argument in ("trigger_sets", "trigger_deletes"):
+            if step.arguments.get(argument) and not address.type.has_triggers:
+                message = f"'{argument}' has no effect in {address.kind}, where no trigger changes its own table"
+                raise Mistake("bad-value", message, "remove it", argument=argument)
         if "table" in step.arguments:
             with _in_the_words_of_steps():
                 address.type.connector_class().check_object(step.arguments["table"], None)
@@ -66,7 +70,7 @@ def commit(load: TableLoad, workspace: Workspace) -> int:
         executor = BatchInspector(workspace.database)
         try:
             change, state = change_and_state(executor, connector.dialect, target, load.rows, load.mode, load.key)
-            count = target.write(change)
+            count = target.write(change._replace(trigger_sets=load.trigger_sets, trigger_deletes=load.trigger_deletes))
         except QueryFailed as error:
             raise errors.refused(connector.name, error.message.partition("\n")[0]) from None
         target.commit(state)

@@ -9,6 +9,7 @@ BACKEND = Backend(
     title="MySQL",
     definitions=f"{__package__}.definitions:MySqlDefinitions",
     comments=f"{__package__}.comments:MySqlComments",
+    has_triggers=True,
     finishing_keys=("after_sql",),
     has_side_tables=True,
     reader=f"{__package__}.connector:MySql",

@@ -9,7 +9,7 @@ from tidegate.connectors.connector import Change, Rows
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.errors import column_left_behind
 from tidegate.connectors.fitting import wider
-from tidegate.connectors.mysql import copy_out
+from tidegate.connectors.mysql import copy_out, triggers
 from tidegate.connectors.mysql.columns import fits_index, index_on, where_table
 from tidegate.connectors.mysql.references import references_to
 from tidegate.connectors.mysql.refusals import GENERATED_HINT
@@ -48,6 +48,9 @@ class MySqlDestination(SqlDestination):
         if change.created and change.mode.updates_rows and change.keeps_state:
             self._try_merging(change)
         return count
+
+    def _write_rows(self, change: Change) -> int:
+        return triggers.checked_write(self, change, super()._write_rows)
 
     def left_stamp(self, columns: Sequence[StoredColumn], is_changed: bool) -> str | None:
         """The transaction also sees what others have committed meanwhile, which must not pass for its own change."""

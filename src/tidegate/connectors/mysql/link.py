@@ -68,6 +68,9 @@ class MySqlLink:
         self._connection._read_timeout = None
         self._connection._rfile = io.BufferedReader(self._connection._rfile.detach(), _BLOCK_BYTES)
         self.is_mariadb = "MariaDB" in self._connection.get_server_info()
+        version = re.search(r"(\d+)\.(\d+)\.\d+-MariaDB", self._connection.get_server_info())
+        # It is lower than any other for MySQL.
+        self.mariadb_version = (int(version[1]), int(version[2])) if version else (0, 0)
         # Gap locks would let the loads of two targets deadlock on the state table.
         self.execute(f"SET SESSION TRANSACTION {'READ ONLY' if is_reader else 'ISOLATION LEVEL READ COMMITTED'}")
 

@@ -97,8 +97,7 @@ def _indexes(server: "MySql", name: Name) -> list[tuple[tuple[str, ...], bool]]:
 
 def _hidden_keys(server: "MySql", name: Name, indexes: list[tuple[tuple[str, ...], bool]]) -> list[ForeignKey]:
     """A key to each index, if a table that the user cannot see may follow this one's deletes or updates."""
-    version = re.search(r"(\d+)\.(\d+)\.\d+-MariaDB", server.rows("SELECT VERSION()")[0][0])
-    if version and (int(version[1]), int(version[2])) >= _COUNTS_SINCE:
+    if server.link.mariadb_version >= _COUNTS_SINCE:
         table, column = server.dialect.qualified(name), server.dialect.quoted(indexes[0][0][0])
         on_delete = _reaches_hidden_table(server, name, "delete_rule", f"DELETE FROM {table}")
         on_update = _reaches_hidden_table(server, name, "update_rule", f"UPDATE {table} SET {column} = {column}")

@@ -10,6 +10,7 @@ BACKEND = Backend(
     title="PostgreSQL",
     definitions=f"{__package__}.definitions:PostgresDefinitions",
     comments=f"{__package__}.comments:PostgresComments",
+    has_triggers=True,
     finishing_keys=("indexes", "grants", "after_sql"),
     has_side_tables=True,
     reader=f"{__package__}.connector:Postgres",

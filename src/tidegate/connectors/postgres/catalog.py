@@ -41,6 +41,8 @@ class TableFacts(NamedTuple):
     has_delete_trigger: bool = False
     has_row_security: bool = False
     has_edit_trigger: bool = False
+    # Whether it has a user's trigger or rule, or may get one from its partitions or from the tables under it.
+    may_have_triggers: bool = False
     has_defaults: bool = False
 
     @property
@@ -73,7 +75,7 @@ def facts_query(server: "Postgres", name: Name) -> str:
         " relkind = 'v', relkind = 'r' AND relhassubclass,"
         f" {_has_named_trigger('<>')} OR relhassubclass, relhasrules AND relkind <> 'v',"
         f" {_has_trigger(_BEFORE_INSERT)}, {_has_trigger(_BEFORE_DELETE)}, row_security_active(c.oid),"
-        f" {_has_named_trigger('=')})"
+        f" {_has_named_trigger('=')}, relhassubclass OR relhasrules OR {_has_named_trigger('<>', 'NOT tgisinternal')})"
     )
     return (
         "SELECT current_database(), current_setting('server_encoding'),"
@@ -84,9 +86,10 @@ def facts_query(server: "Postgres", name: Name) -> str:
     )
 
 
-def _has_named_trigger(operator: str) -> str:
+def _has_named_trigger(operator: str, condition: str = "true") -> str:
     """SQL that tests whether the table c has the trigger that notes edits (`=`), or any other (`<>`)."""
-    return f"relhastriggers AND true IN (SELECT tgname {operator} '{TRIGGER}' FROM pg_trigger WHERE tgrelid = c.oid)"
+    triggers = f"pg_trigger WHERE tgrelid = c.oid AND {condition}"
+    return f"relhastriggers AND true IN (SELECT tgname {operator} '{TRIGGER}' FROM {triggers})"
 
 
 def _has_trigger(kind: int) -> str:

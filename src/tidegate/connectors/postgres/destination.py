@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from tidegate.connectors import errors, state_rows, statements
 from tidegate.connectors.connector import LOCK_WAIT_SECONDS, STATE_TABLE, Change
 from tidegate.connectors.dialect import StoredColumn
-from tidegate.connectors.postgres import catalog, column_types, edit_trigger, routed_rows, sequences, write_checks
+from tidegate.connectors.postgres import catalog, column_types, edit_trigger, sequences, triggers, write_checks
+from tidegate.connectors.postgres.dialect import without_scale
 from tidegate.connectors.postgres.driver import is_lock_timeout, sqlstate_of
 from tidegate.connectors.postgres.refusals import grant
 from tidegate.connectors.postgres.survey import FoundTable
@@ -107,6 +108,11 @@ class PostgresDestination(SqlDestination):
             return bool(self.rows(self._any_row_query("ONLY ")))
         return table.has_children
 
+    @functools.cached_property
+    def has_triggers(self) -> bool:
+        """Whether a user's trigger or rule may act on a write."""
+        return self.facts.table.may_have_triggers and triggers.activity(self).has_triggers
+
     def limits(self) -> statements.WriteLimits:
         return self._limits._replace(only="ONLY ") if self._leaves_children_alone else self._limits
 
@@ -124,12 +130,12 @@ class PostgresDestination(SqlDestination):
     def state(self) -> str | None:
         # The mode is not known yet, so a user who may not even read the target is told every right that loads use.
         may_read = "SELECT" not in self.facts.table.lacking_rights
-        self._require_rights(() if may_read else catalog.RIGHTS, keeps_state=True)
+        self.require_rights(() if may_read else catalog.RIGHTS, keeps_state=True)
         if self._has_state_table():
             self._known[self._state_query()] = self.rows(self._state_query())
         return super().state()
 
-    def _require_rights(self, needed: Collection[str], keeps_state: bool) -> None:
+    def require_rights(self, needed: Collection[str], keeps_state: bool) -> None:
         """Name all the grants that are lacking at once, and before any row is written."""
         lacking = {self.name: [right for right in self.facts.table.lacking_rights if right in needed]}
         if keeps_state:
@@ -154,7 +160,7 @@ class PostgresDestination(SqlDestination):
             needed.append("SELECT")
         if change.mode.alters_rows:
             needed.append("UPDATE")
-        self._require_rights(needed, change.keeps_state)
+        self.require_rights(needed, change.keeps_state)
         self._written = change.rows.columns
         self._limits = statements.WriteLimits(
             counting_new_row=_COUNTING,
@@ -164,9 +170,9 @@ class PostgresDestination(SqlDestination):
         had_partitions = self.facts.table.has_children and not self._leaves_children_alone and self.has_rows()
         self._make_home(bool(change.created), change.keeps_state)
         # Another user may have made the state table meanwhile.
-        self._require_rights((), change.keeps_state)
+        self.require_rights((), change.keeps_state)
         self._known.pop(self._any_row_query(), None)
-        count = routed_rows.checked_append(self, change, super().write)
+        count = super().write(change)
         write_checks.check_table(self, change, had_partitions)
         table = self.facts.table
         may_lose_rows = table.may_be_referred_to or table.has_rules or table.has_row_security or table.is_view
@@ -174,9 +180,15 @@ class PostgresDestination(SqlDestination):
             self._known[self._any_row_query()] = [(1,)]
         return count
 
+    def _write_rows(self, change: Change) -> int:
+        return triggers.checked_write(self, change, super()._write_rows)
+
+    def hashable(self, value: str, column: StoredColumn) -> str:
+        return without_scale(value, column)
+
     def begin_without_rows(self) -> None:
         self._make_home(needs_schema=True, needs_state=True)
-        self._require_rights((), keeps_state=True)
+        self.require_rights((), keeps_state=True)
         self._begin()
 
     def _make_home(self, needs_schema: bool, needs_state: bool) -> None:
@@ -288,7 +300,7 @@ class PostgresDestination(SqlDestination):
     def merge(self, stage: str, change: Change, fixed: Collection[str] = ()) -> int:
         if change.mode.alters_rows:
             # An overwrite needs this too, where it writes only the difference.
-            self._require_rights(["UPDATE"], keeps_state=False)
+            self.require_rights(["UPDATE"], keeps_state=False)
         write_checks.check_generated(self, stage, change)
         write_checks.check_identities(self, stage, change)
         count = super().merge(stage, change, fixed)

@@ -192,6 +192,11 @@ def _check_column_name(name: str) -> None:
         raise Mistake("bad-name", message, upstream("rename it"), argument="object", word=name)
 
 
+def without_scale(value: str, column: StoredColumn) -> str:
+    """A column's value, which for a number has no trailing zeros to print."""
+    return f"trim_scale({value})" if bare(base_of(column)) == "numeric" else value
+
+
 def _refuse_too_long(name: str) -> None:
     if not 0 < len(name.encode()) <= _LONGEST_NAME:
         message = f"PostgreSQL cannot hold the name {shown(name)}"

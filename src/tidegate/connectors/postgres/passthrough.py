@@ -73,7 +73,7 @@ class Pipe(ABC):
     def fits_table(self, target: PostgresDestination, stored: Sequence[StoredColumn]) -> bool:
         """Whether COPY can write the bytes straight into the target, and does there just what INSERT would."""
         table = target.facts.table
-        if table.is_view or table.has_children or table.may_divert_rows or table.has_delete_trigger:
+        if table.is_view or table.has_children or table.has_row_security or target.has_triggers:
             return False
         return all(
             (held.name, held.native) == (sent.name, sent.native) and not held.is_generated

@@ -1,10 +1,9 @@
 """Stops an append whose rows a trigger or a rule drops. It may send them to any table that has their columns."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from tidegate.connectors.connector import Change
-from tidegate.connectors.postgres.write_checks import rows_given
+from tidegate.connectors.trigger_checks import GivenRows
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.hints import upstream
 from tidegate.document.wording import counted
@@ -37,46 +36,48 @@ class _Holder(NamedTuple):
     is_searchable: bool
 
 
-def checked_append(target: "PostgresDestination", change: Change, write: Callable[[Change], int]) -> int:
-    """Writes the change, and gives the number of rows that are new or changed."""
-    table = target.facts.table
-    only_adds = not (change.mode.needs_key or change.clears or change.replaces)
-    if not (only_adds and (table.has_insert_trigger or table.has_rules)):
-        return write(change)
-    names = [column.name for column in change.rows.columns]
-    before = {holder.name: holder.inserted for holder in _holders(target, names)}
-    count = write(change)
-    given = rows_given(target, change)
-    # Under a rule, the count may be that of another statement.
-    if count == given and not table.has_rules:
-        return count
-    holders = [each._replace(inserted=each.inserted - before.get(each.name, 0)) for each in _holders(target, names)]
-    in_parts = sum(holder.inserted for holder in holders if holder.is_part)
-    if given == in_parts or given in (holder.inserted for holder in holders):
-        return count
-    if (lost := given - _rows_found(target, holders, names)) > 0:
-        message = f"{counted(lost, 'row')} would be stored in no table that has the columns and that this user can read"
-        message += ", because of a trigger or a rule"
-        hint = upstream("leave those rows out", ", drop the trigger or rule, or load the table that is to hold them")
-        raise Mistake("rows-diverted", message, hint, argument="object", summary=message)
-    return count
+class RoutedRows:
+    """Looks for an append's rows in all the tables that could hold them. It is made before the write."""
 
+    def __init__(self, target: "PostgresDestination", given: GivenRows) -> None:
+        self.target = target
+        self.given = given
+        self._before = {holder.name: holder.inserted for holder in self._holders()}
 
-def _holders(target: "PostgresDestination", names: Sequence[str]) -> list[_Holder]:
-    query = _HOLDERS.format(table=string(target.table()), names=", ".join(map(string, names)), count=len(names))
-    return [_Holder(*row) for row in target.rows(query)]
+    def _holders(self) -> list[_Holder]:
+        names = [column.name for column in self.given.change.rows.columns]
+        table, listed = string(self.target.table()), ", ".join(map(string, names))
+        return [_Holder(*row) for row in self.target.rows(_HOLDERS.format(table=table, names=listed, count=len(names)))]
 
+    def confirm(self) -> None:
+        """Raises a Mistake unless each row is in one of them. A table that the user cannot read must have got all."""
+        holders, count = self._holders(), self.given.count
+        hidden = (holder for holder in holders if not (holder.is_searchable or holder.is_part))
+        if any(holder.inserted - self._before.get(holder.name, 0) == count for holder in hidden):
+            return
+        if (lost := count - self._rows_found(holders)) > 0:
+            message = f"{counted(lost, 'row')} would be stored in no table that has the columns and that this user"
+            message += " can read, or with other values, because of a trigger or a rule"
+            others = ", drop the trigger or rule, or load the table that is to hold them"
+            hint = upstream("leave those rows out", others)
+            raise Mistake("rows-diverted", message, hint, argument="object", summary=message)
 
-def _rows_found(target: "PostgresDestination", holders: Sequence[_Holder], names: Sequence[str]) -> int:
-    """Counts the rows that these tables have got since the transaction began. A log's copy of a row does not count."""
-    row = f"ROW({', '.join(map(quoted, names))})::text"
-    counts = " UNION ALL ".join(
-        f"SELECT {row} AS content, {holder.is_part} AS is_part, count(*) AS n FROM ONLY {holder.name}"
-        " WHERE age(xmin) <= 0 GROUP BY 1"
-        for holder in holders
-        if holder.is_searchable
-    )
-    if not counts:
-        return 0
-    once = f"SELECT coalesce(sum(n) FILTER (WHERE is_part), min(n)) AS n FROM ({counts}) AS c GROUP BY content"
-    return int(target.rows(f"SELECT coalesce(sum(n), 0)::bigint FROM ({once}) AS o")[0][0])
+    def _rows_found(self, holders: Sequence[_Holder]) -> int:
+        """Counts the given rows that these tables have got in this transaction. A log's copy does not count."""
+        given = self.given
+        t, s = given.dialect.aliases
+        values = ", ".join(f"CAST({quoted(c.name)} AS {c.native}) AS {quoted(c.name)}" for c in given.columns)
+        counts = " UNION ALL ".join(
+            f"SELECT {given.hashed(t)} AS content, {holder.is_part} AS is_part, count(*) AS n"
+            f" FROM (SELECT {values} FROM ONLY {holder.name} WHERE age(xmin) <= 0) AS {t} WHERE {given.in_range}"
+            " GROUP BY 1"
+            for holder in holders
+            if holder.is_searchable
+        )
+        if not counts:
+            return 0
+        once = "coalesce(sum(n) FILTER (WHERE is_part), min(n))"
+        found = f"SELECT content, {once} AS held FROM ({counts}) AS c GROUP BY 1"
+        wanted = f"SELECT {given.hashed(s)} AS content, count(*) AS n FROM {given.stage} AS {s} GROUP BY 1"
+        both = f"({found}) AS f JOIN ({wanted}) AS w USING (content)"
+        return int(self.target.rows(f"SELECT coalesce(sum(least(n, held)), 0)::bigint FROM {both}")[0][0])

@@ -73,7 +73,7 @@ def check_merged(target: "PostgresDestination", stage: str, change: Change) -> N
     own, staged = f"FROM {target.own_rows()} AS {t}", f"FROM {stage} AS {s}"
     [(count,)] = target.rows(f"SELECT count(*) {staged} WHERE NOT EXISTS (SELECT {own} WHERE {is_stored})")
     if count:
-        raise _diverted(target, f"{counted(count, 'key')} would not be in {shown(target.name[-1])} as given")
+        raise diverted(target, f"{counted(count, 'key')} would not be in {shown(target.name[-1])} as given")
 
 
 def check_gone(target: "PostgresDestination", condition: str) -> None:
@@ -86,7 +86,7 @@ def check_gone(target: "PostgresDestination", condition: str) -> None:
         f"SELECT count(*) FROM {target.own_rows()} AS {target.dialect.aliases[0]} WHERE {condition}"
     )
     if count:
-        raise _diverted(target, f"{counted(count, 'row')} that should go would stay in {shown(target.name[-1])}")
+        raise diverted(target, f"{counted(count, 'row')} that should go would stay in {shown(target.name[-1])}")
 
 
 def check_table(target: "PostgresDestination", change: Change, had_partitions: bool) -> None:
@@ -105,20 +105,20 @@ def check_table(target: "PostgresDestination", change: Change, had_partitions: b
         _check_partitions(target)
 
 
-def rows_given(target: "PostgresDestination", change: Change) -> int:
+def _rows_given(target: "PostgresDestination", change: Change) -> int:
     place = target if change.rows.is_remote else target.connector.database
     return int(place.rows(f"SELECT count(*) FROM ({change.rows.query}) AS q")[0][0])
 
 
 def _check_count(target: "PostgresDestination", change: Change) -> None:
-    given = rows_given(target, change)
+    given = _rows_given(target, change)
     is_replaced = statements.replaced(target.dialect, change)
     [(held,)] = target.rows(f"SELECT count(*) FROM {target.own_rows()} WHERE {is_replaced}")
     if held != given:
-        raise _diverted(target, f"{shown(target.name[-1])} would have {counted(held, 'row')} in place of {given:,}")
+        raise diverted(target, f"{shown(target.name[-1])} would have {counted(held, 'row')} in place of {given:,}")
 
 
-def _diverted(target: "PostgresDestination", outcome: str) -> Mistake:
+def diverted(target: "PostgresDestination", outcome: str) -> Mistake:
     if target.facts.table.has_row_security:
         message = f"{outcome}, because of its row-level security"
         hint = f"give {target.connector.driver.role} a policy FOR ALL that covers the rows that it loads"

@@ -6,6 +6,7 @@ BACKEND = Backend(
     "sqlite",
     title="SQLite",
     definitions=f"{__package__}.definitions:SqliteDefinitions",
+    has_triggers=True,
     finishing_keys=("indexes", "after_sql"),
     has_side_tables=True,
     reader=f"{__package__}.connector:Sqlite",

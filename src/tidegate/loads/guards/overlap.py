@@ -35,6 +35,9 @@ class Overlap:
     def shared_columns(self) -> list[StoredColumn]:
         """The batch's columns in which the target's rows can have values to compare with."""
         unlike = {column.name for column in self.change.added}
+        if self.change.trigger_sets and not self.change.mode.needs_key:
+            # A row that was loaded may hold anything there.
+            unlike |= {column.name for name in self.change.trigger_sets if (column := self.column(name))}
         if self.change.retyped:
             retyped = {column.name for column in self.change.retyped}
             # A number or a time that widens still compares.

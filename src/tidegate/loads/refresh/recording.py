@@ -6,6 +6,7 @@ from datetime import datetime
 
 from tidegate.connectors.connector import Change, Destination
 from tidegate.connectors.dialect import StoredColumn
+from tidegate.connectors.links import HAS_TRIGGERS
 from tidegate.connectors.local_tables import relation_of
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -89,6 +90,9 @@ class Recorder:
             # A row that is sent elsewhere is not counted. A load with a key stops at that.
             self._is_surely_changed = not change.mode.needs_key
             raise InDoubt(hidden)
+        if change.trigger_sets or change.trigger_deletes:
+            # The user may not be shown the triggers.
+            raise InDoubt(HAS_TRIGGERS)
         if change.clears and len(self.columns) > len(change.rows.columns):
             raise InDoubt("was rewritten, and has columns that its load does not give")
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from tidegate.connectors import statements
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.postgres.connector import Postgres
-from tidegate.connectors.postgres.dialect import bare, base_of
+from tidegate.connectors.postgres.dialect import bare, base_of, without_scale
 from tidegate.connectors.selection import narrowed
 from tidegate.document.diagnostic import Mistake
 from tidegate.loads.cursors.positions import Range, parse_position
@@ -110,7 +110,7 @@ def _bucket_key(node: Source | Target, target: Target, columns: list[str]) -> li
 
 def _value(column: StoredColumn) -> str:
     """The engine keeps no trailing zeros of a number whose type has no limits."""
-    return f"trim_scale({quoted(column.name)})" if bare(base_of(column)) == "numeric" else quoted(column.name)
+    return without_scale(quoted(column.name), column)
 
 
 def _bucket_of(key: Sequence[StoredColumn]) -> str:

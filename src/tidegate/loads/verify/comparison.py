@@ -146,6 +146,8 @@ class TargetComparison:
         self.left_out = {
             name: "use the time or randomness" for name in full.whole.rows.names if name in self.volatility.columns
         }
+        by_triggers = (name for name in full.whole.rows.names if names.match(name, self.target.trigger_sets))
+        self.left_out |= dict.fromkeys(by_triggers, "are set by a trigger")
         self._leave_out_unloaded()
         expected = full.whole.rows.with_columns(c for c in full.whole.rows.columns if c.name not in self.left_out)
         if not expected.columns:
@@ -280,6 +282,8 @@ class TargetComparison:
         elif not (self.full.sources or self.target.mode.follows_groups):
             read = listed(shown(name) for name in self.full.inputs)
             doubts += [f"no watermark tells whether {read} changed after the last run"] if read else []
+        if self.target.trigger_deletes:
+            doubts.append("its triggers may have deleted rows")
         if self.target.after_sql:
             doubts.append("its 'after_sql' may have changed rows")
         if self.volatility.rows:

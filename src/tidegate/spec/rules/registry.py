@@ -20,6 +20,7 @@ _DOCUMENT_RULES = (
     "shared_objects:shared_objects",
     "source_queries:source_queries",
     "finishing:finishing",
+    "triggers:triggers",
     "cut_values:cut_values",
     "check_keys:check_keys",
     "repeated_columns:repeated_columns",

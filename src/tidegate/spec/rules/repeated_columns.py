@@ -11,7 +11,7 @@ from tidegate.spec.outline import Spec
 def repeated_columns(spec: Spec) -> Iterator[Diagnostic]:
     lists = [
         *(list(item.mapping("columns").places.items()) for item in spec.sources),
-        *(item.placed(key) for item in spec.targets for key in ("primary_key", "refresh_by")),
+        *(item.placed(key) for item in spec.targets for key in ("primary_key", "refresh_by", "trigger_sets")),
         *(item.placed("column") for item in spec.checks),
     ]
     for columns in lists:

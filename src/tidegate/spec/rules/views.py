@@ -10,7 +10,7 @@ from tidegate.plan.loads import Loads, Node, Source, Target, Transform
 from tidegate.spec.outline import Spec
 
 # A view stores nothing that these could act on.
-_KEYS_OF_TABLES = ("indexes", "primary_key", "on_missing_column")
+_KEYS_OF_TABLES = ("indexes", "primary_key", "on_missing_column", "trigger_sets", "trigger_deletes")
 
 
 def views(spec: Spec, loads: Loads) -> Iterator[Diagnostic]:
