@@ -170,6 +170,11 @@ def test_a_quotient_of_unknown_places_is_refused_and_its_hints_work(pair, item):
     assert_same(pair.from_postgres, [f"{EUROS} SELECT round({item}, 2), {sized} FROM o"])
 
 
+def test_a_deep_formula_of_quotients_is_refused_before_it_grows():
+    with pytest.raises(Mistake, match="whose places vary"):
+        typed_to_duckdb(f"SELECT {'(' * 12}d{' / 3 + 1)' * 12} FROM t", "postgres", {"t": COLUMNS})
+
+
 def test_a_rounding_that_the_unknown_places_decide_stops(pair):
     pair.fill([(1, 100)], ("id", "big"))
     query = f"{EUROS} SELECT round(euros / 7 * 3.5) FROM o"

@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 # As in a quotient, whose places depend on its size.
 ANY_PLACES = Places(None)
+# Counting a value's places repeats its SQL, which would double at each level of a deep formula.
+_LONGEST_COUNTED = 20_000
 _AS_THE_FIRST = ("negate", "abs", "nullif", "sum", "min", "max", "first_value", "last_value", "percentile_disc")
 
 
@@ -82,5 +84,7 @@ def with_count(value: "Value", count: str) -> "Value":
     """A decimal that has some places here, and as many in PostgreSQL as the SQL `count` gives."""
     from tidegate.sql.translate.source_forms import let
 
+    if len(value.sql) + len(count) > _LONGEST_COUNTED:
+        return value
     padded = "RPAD($text, CAST(STRPOS($text, '.') + $count AS INTEGER), '0')"
     return value._replace(spelt=let([{"text": f"CAST({value.sql} AS VARCHAR)", "count": count}], padded))
