@@ -1,13 +1,9 @@
 """Pivots, and a step file that runs for each of many files. Scripts keep the commands' row order."""
 
 from case import Case
+from cases.rows import derived
 
 TYPED = "read_csv('events.csv', types={amount: 'DECIMAL(18, 2)'})"
-
-
-def derived(name: str, select: str) -> str:
-    copy = f"COPY ({select}) TO '{name}'"
-    return f"import duckdb, os; os.path.exists({name!r}) or duckdb.execute({copy!r})"
 
 
 def pivot(title: str, command: str, rows: str, clauses: str, setup: str = "") -> Case:

@@ -186,6 +186,25 @@ def test_unpivot_changes_no_cell_of_mixed_columns_and_names_them():
     assert column(rows("unpivot", source), "value")[-3:] == [1, "1", [1]]
 
 
+@pytest.mark.parametrize(("keep_nulls", "ids"), [(False, [2, 2, 1]), (True, [2, 2, 1, 1])])
+def test_sorted_rows_multiply_even_if_no_cell_is_used(keep_nulls, ids):
+    first = ("sort", {"input": write("in.csv", "id,a,b\n1,x,\n2,y,z\n"), "by": "id", "desc": True})
+    run(
+        steps(
+            first,
+            ("unpivot", {"keep": "id", "keep_nulls": keep_nulls}),
+            ("select", {"fields": "id", "output": "o.jsonl"}),
+        )
+    )
+    assert column(records("o.jsonl"), "id") == ids
+
+
+def test_a_late_cell_retypes_the_unpivoted_column():
+    write("in.csv", "k,a,b\n" + "x,1,\n" * 1500 + "y,0.5,soon\n")
+    assert text("unpivot", "in.csv", keep="k").endswith("x,a,1\ny,a,0.5\ny,b,soon\n")
+    assert column(rows("unpivot", "in.csv", keep="k", to="parquet"), "value")[-3:] == ["1", "0.5", "soon"]
+
+
 def test_long_decimals_stay_numbers():
     cells = ["106.2062000000001", "0.12345678901234", "7"]
     found = rows("unpivot", write("in.csv", f"a,b,c\n{','.join(cells)}\n"), to="parquet")

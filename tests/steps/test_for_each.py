@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import threading
 import time
 from pathlib import Path
 
@@ -13,7 +14,9 @@ from support import cli, errors, read, records, run, said, started, write
 
 import tidegate
 from tidegate import RunOptions
+from tidegate.plan.database import QueryFailed
 from tidegate.plan.summary import summary_as_json, summary_of
+from tidegate.steps import runner
 
 COPY = ("convert", {"input": "${item}", "output": "out/${item_stem}.csv"})
 
@@ -86,6 +89,31 @@ def test_resume_loads_no_item_twice():
     assert tidegate.run(file, options=RunOptions(resume=True)).ok
     with duckdb.connect("d.duckdb") as database:
         assert database.execute("SELECT id FROM t").fetchall() == [("a",), ("c",), ("b",)]
+
+
+def test_the_later_file_wins_an_upsert_even_after_a_resume():
+    write("drops/b.csv", "id,n\nc,2,2\n")
+    load = {"input": "${item}", "db": "duckdb:///d.duckdb", "table": "t", "create_table": True}
+    file = each(("db load", load | {"mode": "upsert", "upsert_key": "id"}))
+    assert not tidegate.run(file).ok
+    write("drops/b.csv", "id,n\nc,2\n")
+    assert tidegate.run(file, options=RunOptions(resume=True)).ok
+    with duckdb.connect("d.duckdb") as database:
+        assert database.execute("FROM t ORDER BY id").fetchall() == [("a", 1), ("c", 3)]
+
+
+def test_an_item_that_lacks_memory_beside_others_runs_again_alone(monkeypatch):
+    write_rows = runner.write_rows
+
+    def failing_in_a_worker(scope, step, rows, file):
+        if step.output.path == "out/b.csv" and threading.current_thread() is not threading.main_thread():
+            raise QueryFailed("could not allocate", {"exception_type": "Out of Memory"})
+        return write_rows(scope, step, rows, file)
+
+    monkeypatch.setattr(runner, "write_rows", failing_in_a_worker)
+    file = each(("convert", {"input": "${item}", "add": "n = n + 1", "output": "${item}"}), COPY)
+    result = tidegate.run(file, options=RunOptions(jobs=2))
+    assert (result.ok, len(result.outputs), read("out/b.csv")) == (True, 6, "id,n\nb,3\n")
 
 
 def test_a_failed_check_holds_back_only_its_own_item():

@@ -1,21 +1,20 @@
 """Commands that turn a column's values into columns, and back."""
 
 import functools
-from collections.abc import Callable
-from typing import Annotated, Literal
+from collections.abc import Callable, Iterable
+from typing import Annotated, Any, Literal
 
 from tidegate.commands.columns import find, find_all
 from tidegate.commands.combining.keys import with_distinct_keys
 from tidegate.commands.combining.union import are_csv, common_type, unite
 from tidegate.commands.declaration import Arg, Fields, OneTable, Rows, command
-from tidegate.commands.reshaping import unnested
 from tidegate.commands.scope import Scope, Unchecked
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, listed, shown
 from tidegate.formats.cells import as_text
 from tidegate.formats.strays import orderable
 from tidegate.plan import types
-from tidegate.plan.relation import Column, Relation
+from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.sql import Slot, Sql, cast, joined, literal, sql
 from tidegate.plan.stages import Select
 from tidegate.sql.headings import Heading, headings_in, refuse_taken
@@ -84,6 +83,8 @@ def _keys_heading_and_cell(
         heading = Column(heading.name, types.TEXT, cast(as_text(heading), types.TEXT).relying_on(heading.value.guesses))
     if aggregate in ("sum", "avg", "min", "max"):
         _require_measure(cell, aggregate)
+    if aggregate in ("sum", "avg", "count"):
+        cell = cell._replace(text=None)
     if aggregate in ("min", "max"):
         rows = orderable(rows, [cell], "value")
     # The same column may also be a key, or the heading.
@@ -110,7 +111,7 @@ def _refuse_shared_cells(scope: Scope, rows: Relation) -> None:
     # Most inputs have no repeats, and numbers show that at less cost than whole keys.
     if not scope.database.rows(f"SELECT 1 FROM ({hashes}) t(h) GROUP BY h HAVING count(*) > 1 LIMIT 1"):
         return
-    groups = _Groups(filled, tuple(keys), rows.ranked()[1])
+    groups = _KeyedRows(filled, tuple(keys), rows.ranked()[1])
     texts, size = [as_text(key) for key in groups.keys], groups.slotted(Sql("count(*)"))
     repeated = groups.relation([]).where(sql("{} > 1", size))
     for count, *cells in scope.database.rows(f"{scope.database.query(repeated, [size, *texts])} LIMIT 1"):
@@ -120,7 +121,7 @@ def _refuse_shared_cells(scope: Scope, rows: Relation) -> None:
         raise Mistake("duplicate-key", message, hint, argument="value")
 
 
-class _Groups:
+class _KeyedRows:
     """Builds a stage with one row for each key, spelt and placed as the key first was."""
 
     def __init__(self, rows: Relation, keys: tuple[Column, ...], rank: Sql | None = None) -> None:
@@ -135,8 +136,12 @@ class _Groups:
     def _first_text(self, key: Column) -> Sql | None:
         if not key.text:
             return None
-        is_own_text = key.text.text == key.value.text
-        return self.slotted(key.text if is_own_text else sql("arg_min({}, {})", key.text, self.rank))
+        if key.text.text == key.value.text:
+            return self.slotted(key.text)
+        if key.spelling is Spelling.BARE and key.type == types.INTEGER:
+            # Such a number has one spelling, so none need be looked for.
+            return self.slotted(sql("any_value({})", key.text))
+        return self.slotted(sql("arg_min({}, {})", key.text, self.rank))
 
     def slotted(self, expression: Sql) -> Sql:
         slot = Slot()
@@ -146,17 +151,19 @@ class _Groups:
     def mapped(self, column: Column, reduce: Callable[[Sql], Sql]) -> Column:
         return _mapped(column, lambda cell: self.slotted(reduce(cell)))
 
-    def cell(self, column: Column, aggregate: Aggregate | None, condition: Sql) -> Column:
+    def cell(self, column: Column, aggregate: Aggregate | None, condition: Sql | None = None) -> Column:
         """The aggregate of a column's values in those rows of a group that meet a condition."""
-        among = sql("FILTER (WHERE {} AND {} IS NOT NULL)", condition, column.value.without_refusals())
+        cell = column.value.without_refusals()
+        among = sql("FILTER (WHERE {})", condition) if condition else Sql("")
         if aggregate == "count":
-            return Column(column.name, types.INTEGER, self.slotted(sql("count(*) {}", among)))
+            return Column(column.name, types.INTEGER, self.slotted(sql("count({}) {}", cell, among)))
         if column.type == types.EMPTY:
             return Column(column.name, types.EMPTY, self.slotted(Sql("NULL")))
         if aggregate in ("sum", "avg"):
             type_name = _total_type(column.type) if aggregate == "sum" else types.FLOAT
             total = sql("{}({}) {}", Sql(aggregate), column.value, among)
             return Column(column.name, type_name, self.slotted(cast(total, type_name)))
+        among = sql("FILTER (WHERE {} AND {} IS NOT NULL)", condition or Sql("true"), cell)
         if not aggregate:
             return self.mapped(column, lambda cell: sql("any_value({}) {}", cell, among))
         function = Sql("arg_max" if aggregate in ("max", "last") else "arg_min")
@@ -185,7 +192,7 @@ def _mapped(column: Column, change: Callable[[Sql], Sql]) -> Column:
 
 def _side_by_side(rows: Relation, headings: list[Heading], aggregate: Aggregate | None) -> Relation:
     *keys, heading, cell = rows.columns
-    groups = _Groups(rows, tuple(keys))
+    groups = _KeyedRows(rows, tuple(keys))
     cells = []
     for item in headings:
         is_mine = sql("{} = {}", heading.value, cast(literal(item.value), heading.type))
@@ -196,10 +203,10 @@ def _side_by_side(rows: Relation, headings: list[Heading], aggregate: Aggregate 
 def _through_lists(rows: Relation, headings: list[Heading], aggregate: Aggregate | None) -> Relation:
     """Computes each cell once, gathers those of a key in a list, and then picks each column from that."""
     *keys, heading, cell = rows.columns
-    by_cell = _Groups(rows, (*keys, heading))
-    cells = by_cell.relation([by_cell.cell(cell, aggregate, Sql("true"))])
+    by_cell = _KeyedRows(rows, (*keys, heading))
+    cells = by_cell.relation([by_cell.cell(cell, aggregate)])
     *keys, heading, cell = cells.columns
-    groups = _Groups(cells, tuple(keys), by_cell.head)
+    groups = _KeyedRows(cells, tuple(keys), by_cell.head)
     # A list that is sorted costs several times as much as one of pairs.
     pairs = groups.mapped(cell, lambda value: sql("list(struct_pack(h := {}, c := {}))", heading.value, value))
     rows = groups.relation([_mapped(pairs, functools.partial(_parts_of, field)) for field in "hc"]).computed()
@@ -246,21 +253,28 @@ def unpivot(
     if scope.is_running:
         _note_mixed_types(scope, moving, value)
     if scope.is_running and not keep_nulls:
-        rows = scope.keep(rows)
-        _note_empty_rows(scope, rows, staying)
+        rows = _noting_empty_rows(scope, rows, moving)
     moving = [column._replace(name=value) for column in rows.without_refusals().columns if column.name not in staying]
     moving = _with_room_for_places(moving)
     union = unite(scope, moving, are_csv([table]))
     if union.heading.type in (types.TEXT, types.JSON):
         union = unite(scope, list(map(_with_plain_nulls, moving)), are_csv([table]))
     titles = [literal(title) for title in rows.names if title not in staying]
-    lists = [sql("[{}]", joined(parts)) for parts in (titles, union.values, union.texts) if parts]
-    rows, [title, cell, *text] = unnested(rows, lists)
-    if not keep_nulls:
-        rows = rows.where(sql("{} IS NOT NULL", cell))
-    cells = union.heading._replace(value=cell.relying_on(refusals), text=text[0] if text else None)
+    defines: dict[Slot, Sql] = {}
+
+    def one_for_each(parts: Iterable[Sql]) -> Sql:
+        slot = Slot()
+        defines[slot] = sql("unnest([{}])", joined(parts))
+        return slot.sql
+
+    title, cells = Column(name, types.TEXT, one_for_each(titles), is_guessed_text=True), union.column(one_for_each)
+    is_filled = one_for_each(map(_is_filled, moving))
+    order = (*rows.order, one_for_each(Sql(str(place)) for place in range(len(moving)))) if rows.order else ()
+    # With a condition on one of the lists, the rows multiply even if no later step uses the cells.
+    rows = rows.defining(defines).where(sql("{} IS NOT NULL", is_filled) if keep_nulls else is_filled)
     kept = [column for column in rows.columns if column.name in staying]
-    return rows.with_columns([*kept, Column(name, types.TEXT, title, is_guessed_text=True), cells])
+    cells = cells._replace(value=cells.value.relying_on(refusals))
+    return rows.with_columns([*kept, title, cells])._replace(order=order)
 
 
 def _with_room_for_places(columns: list[Column]) -> list[Column]:
@@ -290,11 +304,21 @@ def _note_mixed_types(scope: Scope, moving: list[Column], value: str) -> None:
         scope.report(Mistake("mixed-column", message, "add those that should stay to keep", argument="keep"), "note")
 
 
-def _note_empty_rows(scope: Scope, rows: Relation, staying: list[str]) -> None:
-    rows = rows.without_refusals()
-    nulls = (sql("{} IS NULL", column.value) for column in rows.columns if column.name not in staying)
-    empty = rows.where(joined(nulls, " AND "))
-    [(count,)] = scope.database.rows(scope.database.query(empty, [Sql("count(*)")]))
-    if count:
-        message = f"left out {counted(count, 'row')} of {rows.origin} with only nulls to unpivot"
-        scope.report(Mistake("skipped-rows", message, "keep_nulls: true keeps them", argument="input"), "note")
+def _is_filled(column: Column) -> Sql:
+    """Goes by a CSV cell's text where it can, since cells that are only copied need no type."""
+    if column.text and column.spelling is not Spelling.TOKEN and column.type != types.TEXT:
+        return sql("coalesce({} <> '', false)", column.text)
+    return sql("{} IS NOT NULL", column.value.without_refusals())
+
+
+def _noting_empty_rows(scope: Scope, rows: Relation, moving: list[Column]) -> Relation:
+    """The rows in a table. Once that is filled, a note counts those that will give no new row."""
+    slot, origin = Slot(), rows.origin
+
+    def note(run: Callable[[str], list[tuple[Any, ...]]], table: str) -> None:
+        [(count,)] = run(f"SELECT count(*) FROM {table} WHERE NOT {slot.name}")
+        if count:
+            message = f"unpivot left out {counted(count, 'row')} of {origin} with only nulls"
+            scope.report(Mistake("skipped-rows", message, "keep_nulls: true keeps them"), "note")
+
+    return rows.defining({slot: joined(map(_is_filled, moving), " OR ")}).stored(note, frozenset([slot]))

@@ -42,7 +42,7 @@ def explode(
         raise Mistake("type-mismatch", message, "flatten it first", argument="field")
     if kind == "mixed":
         return _by_value(rows, column, separator)
-    rows, [part] = unnested(rows, [_parts(as_text(column).relying_on(column.value.guesses), separator)])
+    rows, [part] = _unnested(rows, [_parts(as_text(column).relying_on(column.value.guesses), separator)])
     return with_new_text(scope, rows, column, part)
 
 
@@ -50,9 +50,9 @@ def _by_item(rows: Relation, column: Column) -> Relation:
     type_name = item_type(column.type)
     items = cast(column.value, f"{type_name}[]")
     if has_one_spelling(type_name) or not (column.text and column.spelling is Spelling.TOKEN):
-        rows, [item] = unnested(rows, [items])
+        rows, [item] = _unnested(rows, [items])
         return replacing(rows, [Column(column.name, type_name, item)])
-    rows, [item, token] = unnested(rows, [items, item_tokens(column.text)])
+    rows, [item, token] = _unnested(rows, [items, item_tokens(column.text)])
     return replacing(rows, [Column(column.name, type_name, item, token, Spelling.TOKEN)])
 
 
@@ -66,7 +66,7 @@ def _by_value(rows: Relation, column: Column, separator: str) -> Relation:
         _parts(as_text(column), separator),
         as_json(Column("", types.TEXT, Sql("part"))),
     )
-    rows, [token] = unnested(rows, [tokens])
+    rows, [token] = _unnested(rows, [tokens])
     return replacing(rows, [column._replace(value=cast(token, types.JSON), text=token, spelling=Spelling.TOKEN)])
 
 
@@ -74,7 +74,7 @@ def _parts(text: Sql, separator: str) -> Sql:
     return sql("list_transform(string_split({}, {}), lambda piece: trim(piece))", text, literal(separator))
 
 
-def unnested(rows: Relation, lists: list[Sql]) -> tuple[Relation, list[Sql]]:
+def _unnested(rows: Relation, lists: list[Sql]) -> tuple[Relation, list[Sql]]:
     """A row for each place in these lists of one length, or one if they are empty, and the items in that place."""
     list_slots = {Slot(): items for items in lists}
     rows = rows.defining(list_slots)

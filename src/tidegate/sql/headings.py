@@ -5,10 +5,9 @@ from typing import NamedTuple
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.cells import as_text
-from tidegate.plan import names, types
+from tidegate.plan import names
 from tidegate.plan.database import Database
 from tidegate.plan.relation import Column, Relation
-from tidegate.plan.sql import cast
 
 MAX_PIVOT_COLUMNS = 2000
 
@@ -24,9 +23,9 @@ class Heading(NamedTuple):
 
 def headings_in(database: Database, rows: Relation, column: Column, argument: str, null_hint: str) -> list[Heading]:
     """The different values of a column of kept rows, in ascending order."""
-    cells = database.query(rows._replace(order=()), [column.value, as_text(column), cast(column.value, types.TEXT)])
+    cells = database.query(rows._replace(order=()), [column.value, as_text(column)])
     found = database.rows(
-        f"SELECT min(spelling), min(plain), count(*) FROM ({cells}) t(cell, spelling, plain)"
+        f"SELECT min(spelling), CAST(cell AS VARCHAR), count(*) FROM ({cells}) t(cell, spelling)"
         f" GROUP BY cell ORDER BY cell NULLS FIRST LIMIT {MAX_PIVOT_COLUMNS + 1}"
     )
     for _, value, count in found:

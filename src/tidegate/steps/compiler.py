@@ -16,7 +16,7 @@ from tidegate.document.wording import shown, suggestion
 from tidegate.plan.graph import CODE_KEY, ForEach, Header, Plan, Step
 from tidegate.plan.header import check_header, name_from
 from tidegate.steps.cut_values import cut_values
-from tidegate.steps.for_each import MARKS, Item, pattern_and_values
+from tidegate.steps.for_each import MARKS, ItemValue, pattern_and_values
 from tidegate.steps.query_files import ReadCode
 from tidegate.steps.substitution import StepSubstitution
 from tidegate.steps.undatum import INGEST, in_own_terms
@@ -59,7 +59,7 @@ def compile_steps(
         return plan, diagnostics
 
     def plan_for(item: str) -> tuple[Plan, list[Diagnostic]]:
-        own, found, _ = compile_for(Item(item, is_file=bool(pattern)))
+        own, found, _ = compile_for(ItemValue(item, is_file=bool(pattern)))
         return own._replace(item=item), [diagnostic for diagnostic in found if diagnostic not in diagnostics]
 
     return plan._replace(for_each=ForEach(pattern, values, place, plan_for)), diagnostics
@@ -72,7 +72,7 @@ def _compile(
     environment: Mapping[str, str | None],
     missing: Severity,
     read_code: ReadCode,
-    for_item: Item | None,
+    for_item: ItemValue | None,
 ) -> tuple[Plan, list[Diagnostic], tuple[str, tuple[str, ...], Place | None]]:
     """Also gives what `for_each` says, and where, unless it compiles for one item."""
     assert document.root

@@ -18,7 +18,7 @@ ITEM_NAMES = ("item", "item_stem")
 MARKS = {name: f"\0{name}\0" for name in ITEM_NAMES}
 
 
-class Item(NamedTuple):
+class ItemValue(NamedTuple):
     """One file, or one value of the list."""
 
     value: str

@@ -194,8 +194,10 @@ def _is_repeatable(step: Step, is_item: bool) -> bool:
     command = find_command(step.command)
     if not (command and command.is_built_in and command.is_repeatable(step.arguments)):
         return False
-    # Resuming after one item has failed must not load the rows of all the others again.
-    if command.database_use and not (is_item and command.database_use == "writes"):
+    # Resuming after one item has failed must not append the rows of all the others again.
+    # An upsert is repeated, or the rows of the item that had failed would win over those of later ones.
+    is_done_once = is_item and command.database_use == "writes" and step.arguments.get("mode") != "upsert"
+    if command.database_use and not is_done_once:
         return False
     codes = [step.arguments.get(name, "") for name, item in command.parameters.items() if item.arg.syntax != "text"]
     return not UNSTABLE_SQL.search(" ".join(code if isinstance(code, str) else " ".join(code) for code in codes))

@@ -11,7 +11,7 @@ from tidegate.document.variables import Expansion, Reference, Syntax, Variables,
 from tidegate.document.wording import nearest, shown, suggestion
 from tidegate.formats.registry import format_named_by
 from tidegate.plan.paths import is_glob
-from tidegate.steps.for_each import MARKS, Item, has_marks, with_values
+from tidegate.steps.for_each import MARKS, ItemValue, has_marks, with_values
 
 
 class StepSubstitution(Substitution):
@@ -31,7 +31,7 @@ class StepSubstitution(Substitution):
         super().__init__(checker, block, {**overrides, **MARKS} if has_items else overrides, outside, missing)
         self.has_items = has_items
         # With a `for_each`: the item to compile for, or else the path of the items' files if they are files.
-        self.item: Item | None = None
+        self.item: ItemValue | None = None
         self.pattern = ""
         self.step_names = step_names
         # The steps so far, each with its output file if it has one.
