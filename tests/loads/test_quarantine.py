@@ -257,6 +257,25 @@ def test_a_corrected_file_brings_the_rows_that_were_set_aside(new_store):
     assert (len(store.rows("dst_rejects")), len(store.rows("dst_quarantine"))) == (1, 1)
 
 
+def test_a_day_is_checked_by_the_types_that_the_table_will_have(new_store):
+    store = new_store("sqlite")
+    checks = [
+        {"type": "range", "column": "late", "min": 0},
+        {"type": "accepted_values", "column": "code", "values": ["A", "1"]},
+    ]
+    write("drops/a.csv", "id,n,late,code\n1,1,,A\n")
+    loaded(files_spec(store))
+    file = files_spec(store, checks=[check | {"on_fail": "quarantine"} for check in checks])
+    write("drops/b.csv", "id,n,late,code\n2,1,5,1\n3,1,-5,1\n4,1,5,2\n")
+    loaded(file)
+    write("drops/c.csv", "id,n,late,code\n5,1,,A\n")
+    loaded(file)
+    assert [sorted(row["id"] for row in store.rows(table)) for table in ("dst", "dst_quarantine")] == [
+        [1, 2, 5],
+        [3, 4],
+    ]
+
+
 def test_spark_refuses_by_name(new_store):
     file = files_spec(new_store("parquet"), "overwrite", "full")
     write("drops/a.csv", "id,n\n1,1\n")

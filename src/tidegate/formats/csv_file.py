@@ -13,6 +13,7 @@ from tidegate.document.wording import counted, shown
 from tidegate.formats.csv_comments import COMMENT_HINT, refuse_comment_among_rows
 from tidegate.formats.csv_footer import Footer, above_footer
 from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, find_layout
+from tidegate.formats.csv_places import row_lines
 from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, fits, lines_of
 from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
 from tidegate.formats.csv_trimming import (
@@ -295,26 +296,12 @@ class CsvFile:
         # A copy, so that blank rows and rejects are not counted twice.
         judge = copy.copy(self)
         judge.rejects = []
-        is_clean, name, as_written = self.splitter.clean_line_test(self.width), self.file.name, self.file.as_written
-        # Clean lines need no splitting. They wait here, until a record comes or there are enough of them.
-        clean: list[str] = []
-
-        def take_clean(line: str) -> bool:
-            if is_taken := len(clean) < JUDGED_ROWS and line[0] != "#" and is_clean(line):
-                clean.append(line)
-            return is_taken
-
-        with self.file.open_text(self.options.encoding) as stream:
-            first = self.layout.lines_above + 1
-            records = self.splitter.records(self._lines(stream, first - 1), first, take_clean)
-            for record in itertools.chain(records, [None]):
-                for line, text in enumerate(clean, first):
-                    yield RowPlace(name, line, as_written(line, text).rstrip("\r\n"))
-                clean.clear()
-                if record:
-                    first = record.line + len(record.text.encode().splitlines())
-                    if judge._is_row(record):
-                        yield RowPlace(name, record.line, as_written(record.line, record.text).rstrip("\r\n"))
+        file, above = self.file, self.layout.lines_above
+        with file.open_text(self.options.encoding) as stream:
+            for line, text in row_lines(
+                self._lines(stream, above), above + 1, self.splitter, self.width, judge._is_row
+            ):
+                yield RowPlace(file.name, line, file.as_written(line, text).rstrip("\r\n"))
 
     def line_of(self, column: str, cell: str) -> int | None:
         if column not in self.names:

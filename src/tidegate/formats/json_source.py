@@ -1,10 +1,11 @@
 """Reads JSON and JSON Lines. One pattern over each record's text checks its keys, types and numbers."""
 
+import copy
 import itertools
 import json
 import os
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from tidegate.document.wording import shown
@@ -15,7 +16,7 @@ from tidegate.formats.json_file import LINES, JsonFile
 from tidegate.formats.json_key import JsonKey
 from tidegate.formats.json_record import JsonRecord, Number, depth_of, parse_record
 from tidegate.formats.json_shape import any_value_pattern, is_one_order, member_path, object_pattern, values_by_key
-from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource
+from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource, RowPlace
 from tidegate.formats.typer import Misfit, learn_from_all_rows
 from tidegate.plan import types
 from tidegate.plan.database import QueryFailed
@@ -45,6 +46,7 @@ class JsonSource(FileSource):
     """JSON or JSON Lines files, read as one table with a column for each top-level key."""
 
     finds_columns_late = True
+    has_row_texts = True
 
     def _sample(self) -> None:
         self.parts = [
@@ -316,6 +318,12 @@ class JsonSource(FileSource):
 
     def _repair(self) -> bool:
         return any([part.repair() for part in self.parts])  # noqa: C419
+
+    def row_places(self) -> Iterator[RowPlace]:
+        for part in self.parts:
+            # A copy, since reading the records starts the list of rejects anew.
+            for record in copy.copy(part).records():
+                yield RowPlace(part.file.name, record.line, record.text)
 
     def _locate(self, misfit: Misfit) -> tuple[str, int | None]:
         for part in self.parts:

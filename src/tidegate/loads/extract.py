@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -13,17 +12,16 @@ from tidegate.connectors.reader import DataFiles, Reader, ReadRequest, Window
 from tidegate.connectors.selection import first_rows, narrowed
 from tidegate.connectors.writers import OpenWriters
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.wording import counted, shown
-from tidegate.engine.file_names import names_within
+from tidegate.document.wording import shown
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
-from tidegate.formats.rejects import rejects_of
 from tidegate.formats.source import FileSource, Reject
 from tidegate.loads.connections import Connections
 from tidegate.loads.cursors.increments import Increment
 from tidegate.loads.cursors.known_types import known_types, with_types_of
 from tidegate.loads.executors.local import Executor
 from tidegate.loads.planner import LoadTask, RunPlan
+from tidegate.loads.quarantine.collecting import collect
 from tidegate.loads.scope import NodeLowering, column_named, named, with_declared_types, with_null_columns, without_rows
 from tidegate.loads.shared import SharedResults
 from tidegate.loads.state import SIZED_ROWS, Cursor
@@ -86,23 +84,9 @@ class Extraction(NodeLowering):
 
     def collect_rejects(self) -> None:
         """Notes what was set aside of the files that have just been read. Raises a Mistake if that is too much."""
-        skipping, self._skipping, current = self._skipping, {}, self.current
-        for opened, source in skipping.items():
-            if opened not in self.sources:
-                continue
-            self.at(source)
-            rejects, copies = rejects_of(opened), Counter[Reject]()
-            if rejects and self.task and source not in self.loads.skipping_sources(self.task.target):
-                # Only a check reads it, so no table keeps them.
-                message = f"{opened.name}: a check goes without {counted(len(rejects), 'row')} that cannot be read"
-                self.report(Mistake("skipped-rows", message, argument="on_error"), "note")
-            files = names_within(opened.name, (reject.file for reject in rejects))
-            known = self.shared.rejects.setdefault(source.id, {})
-            for reject, file in zip(rejects, files, strict=True):
-                # Records that are alike may stand on one line.
-                copies[reject] += 1
-                known[reject._replace(file=file), copies[reject]] = None
-        self.current = current
+        skipping, self._skipping = self._skipping, {}
+        for opened in filter(self.sources.__contains__, skipping):
+            collect(self, skipping[opened], opened)
 
     def rejects_behind(self, target: Target) -> list[tuple[str, Reject]]:
         """The rows that the run has left out of a target's sources, each with its source's id."""

@@ -133,7 +133,9 @@ class Preparation:
             return None
         from tidegate.loads.quarantine.screening import Screen
 
-        return Screen(self.scope, self.target, self.destination.columns())
+        stored = self.destination.columns() or []
+        untyped = [column.name for column in stored] if self.start.rebuilds else self.start.state.untyped
+        return Screen(self.scope, self.target, stored, untyped)
 
     @property
     def has_unreadable_rows(self) -> bool:

@@ -321,10 +321,10 @@ class SpecValidator(NodeLowering):
             self.connections.connector(target)
         if target.mode.is_view and self.session.is_translated:
             raise Mistake("bad-view", "a run on Spark makes no views", "leave --engine out", argument="write_mode")
-        if self.session.is_translated and (sides := self.loads.side_objects(target)):
-            setting = "on_fail: quarantine" if self.loads.quarantining(target) else "on_error: skip"
-            message = f"'{setting}' does not run on Spark, so {sides[0]} cannot be kept"
-            raise Mistake("untranslatable", message, "run it with --engine duckdb", argument="object")
+        if self.loads.side_objects(target):
+            from tidegate.loads.quarantine.validating import refuse_unfit_side_tables
+
+            refuse_unfit_side_tables(self, target, self.relations.get(target.input))
         if target.mode.follows_groups:
             from tidegate.loads.refresh.proving import refuse_unproven
 
@@ -379,10 +379,6 @@ class SpecValidator(NodeLowering):
         read = {name: self.relations.get(name) for name in (check.target, *check.inputs)}
         known = {name: rows for name, rows in read.items() if rows}
         is_bound = len(known) == len(read)
-        if check.quarantines and (given := self.relations.get(target.input)):
-            from tidegate.loads.quarantine.side_rows import refuse_own_columns
-
-            refuse_own_columns(given)
         if check.code and is_bound and check.code.text and not check.code.refusal:
             bind_check(self, check.code, target, known)
         tables: dict[str, Table] = {

@@ -222,6 +222,8 @@ class TargetCheck(NamedTuple):
     timezone: str | None = None
     # Whether the rows that break it are set aside. `max_percent` is then the share of a batch that may be.
     quarantines: bool = False
+    # The keys whose values are written with a variable.
+    with_variables: frozenset[str] = frozenset()
 
     @property
     def task(self) -> str:

@@ -234,4 +234,5 @@ def _check(item: Fields, spec: Spec) -> TargetCheck | None:
         max_percent=item.text("max_percent"),
         timezone=item.text("timezone"),
         quarantines=item.text("on_fail") == "quarantine",
+        with_variables=frozenset(item.variable),
     )

@@ -84,7 +84,9 @@ class _Digests:
     def _of_check(self, check: TargetCheck) -> str:
         """What decides which rows a check keeps out."""
         settings = {"values": sorted(check.values), "min": check.min, "max": check.max, "pattern": check.pattern}
-        parts: list[object] = [settings]
+        # Nothing tells whether a variable there is a secret.
+        self.uses_secret |= self.has_values and not check.with_variables.isdisjoint(settings)
+        parts: list[object] = [{key: value for key, value in settings.items() if key not in check.with_variables}]
         if code := check.code:
             parts.append(plain_sql(self._text(code.original, code.template), code.dialect, {check.target: "<target>"}))
         return _digest(check.type, sorted(map(names.folded, check.columns)), check.to_column, *parts)

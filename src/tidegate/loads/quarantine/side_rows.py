@@ -35,7 +35,7 @@ def refuse_own_columns(rows: Relation) -> None:
     for name in (CHECK, TIME, FINGERPRINT):
         if names.match(name, rows.names):
             message = f"{rows.origin} has a column {shown(name)}, which the quarantine fills itself"
-            raise Mistake("ambiguous-column", message, "rename it or leave it out, in a transform", argument="on_fail")
+            raise Mistake("ambiguous-column", message, "rename it or leave it out, in a transform", argument="object")
 
 
 def identity_of(scope: NodeLowering, target: Target, batch: Batch) -> list[str]:

@@ -1,0 +1,32 @@
+"""Gathers the rejects of a source's files, for every target that the run loads from them."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import counted
+from tidegate.engine.file_names import names_within
+from tidegate.formats.rejects import rejects_of
+from tidegate.formats.source import FileSource, Reject
+from tidegate.plan.loads import Source
+
+if TYPE_CHECKING:
+    from tidegate.loads.extract import Extraction
+
+
+def collect(scope: "Extraction", source: Source, opened: FileSource) -> None:
+    """Adds them to what the run's tasks share. Raises a Mistake if they are too many."""
+    current = scope.current
+    scope.at(source)
+    rejects, copies = rejects_of(opened), Counter[Reject]()
+    if rejects and scope.task and source not in scope.loads.skipping_sources(scope.task.target):
+        # Only a check reads it, so no table keeps them.
+        message = f"{opened.name}: a check goes without {counted(len(rejects), 'row')} that cannot be read"
+        scope.report(Mistake("skipped-rows", message, argument="on_error"), "note")
+    files = names_within(opened.name, (reject.file for reject in rejects))
+    known = scope.shared.rejects.setdefault(source.id, {})
+    for reject, file in zip(rejects, files, strict=True):
+        # Records that are alike may stand on one line.
+        copies[reject] += 1
+        known[reject._replace(file=file), copies[reject]] = None
+    scope.current = current
