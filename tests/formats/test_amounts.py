@@ -77,6 +77,12 @@ def test_two_currencies_are_not_summed(count):
     assert rows("convert", source, **hinted(message))[-1]["v"] == "€2.50"
 
 
+def test_no_hint_names_money_for_two_currencies():
+    message = failure("sort", cells("$1", "€2"), by="v")
+    assert "in both $ and €" in message
+    assert hinted(message) == {"types": {"v": "text"}}
+
+
 def test_later_rows_widen_the_type_and_settle_the_mark():
     assert values(cells(*["3"] * PAST_THE_SAMPLE, "(1.204,125 €)"), "money")[-1] == Decimal("-1204.125")
     assert values(cells(*["1.204 €"] * PAST_THE_SAMPLE, "2,5 €"), "money")[0] == 1204

@@ -5,7 +5,7 @@ from typing import Any
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.formats.amounts import amount_type_for
+from tidegate.formats.amounts import amount_type_for, units_in
 from tidegate.formats.cell_reading import Reading, compiled, first_unreadable
 from tidegate.formats.currencies import CURRENCY_SIGN
 from tidegate.formats.dates import DATE_LIKE, read_dates
@@ -49,6 +49,9 @@ def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
     if sum(not is_placeholder(cell) for cell in others) > len(values):
         return None
     keep_as_text = f"or keep it as text with types: {{{column}: text}}"
+    if len(units := units_in(values)) > 1:
+        remedy = f"take the cells apart in SQL, {keep_as_text}"
+        return Doubt(f"its amounts are in both {units[0]} and {units[1]}", remedy)
     if wanted := amount_type_for(values):
         remedy = f"read it with types: {{{column}: {wanted}}}"
         if placeholders := [shown(cell) for cell in others if not amount_type_for([cell])][:3]:
