@@ -307,3 +307,17 @@ def test_nor_is_one_of_postgresqls_own_types(new_store, source):
         sync.may_give_way = True
         sync.run()
     assert pg.sql("SELECT id, v, amount::text FROM dst") == [{"id": 1, "v": "a  ", "amount": "1.50"}]
+
+
+@pytest.mark.parametrize("mode", ["append", "merge", "scd2"])
+def test_rows_beyond_the_tables_statistics_are_not_compared_in_pairs(new_store, request, mode):
+    pg = new_store("postgres")
+    sync = Sync(pg, pg, mode)
+    rows = "SELECT n AS id, 'a' AS v, timestamp '2025-01-01' + n * interval '1 hour' AS at FROM generate_series"
+    pg.sql(f"CREATE TABLE src AS {rows}(1, 1000) AS n")
+    sync.run()
+    pg.sql(f"ANALYZE dst; INSERT INTO src {rows}(1001, 9000) AS n")
+    after_insert(pg, "IF NEW.id = 2000 THEN UPDATE dst SET v = v WHERE id = 1; END IF")
+    pg.sql("ALTER ROLE tide SET statement_timeout = '10s'")
+    request.addfinalizer(lambda: pg.sql("ALTER ROLE tide RESET statement_timeout"))
+    assert sync.run() == 8000

@@ -1,6 +1,7 @@
 """Checks a write to a table whose triggers or rules may change its rows, be they the loaded ones or any others."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from tidegate.connectors.connector import Change
@@ -60,10 +61,12 @@ def checked_write(target: "PostgresDestination", change: Change, write: Callable
     target.require_rights(["SELECT"], keeps_state=False)
     driver, removed_before = target.connector.driver, target.removed
     only_adds = not (change.mode.needs_key or change.clears or change.replaces or change.replaced_groups)
-    given = GivenRows(target, change, target.table() if only_adds else target.own_rows())
+    with contextlib.nullcontext() if change.mode.needs_key else _by_hash_joins(target):
+        given = GivenRows(target, change, target.table() if only_adds else target.own_rows())
     routed = RoutedRows(target, given) if only_adds else None
     # A cursor sees the rows as they are now, and costs nothing unless it is read.
-    driver.defer(f"DECLARE {_CURSOR} CURSOR FOR {_other_rows(given, given.stays())}")
+    with _by_hash_joins(target):
+        driver.defer(f"DECLARE {_CURSOR} CURSOR FOR {_other_rows(given, given.stays())}")
     count = write(change)
     # Deferred triggers would otherwise fire at the commit, after every check.
     driver.defer("SET CONSTRAINTS ALL IMMEDIATE", "SET CONSTRAINTS ALL DEFERRED")
@@ -71,15 +74,26 @@ def checked_write(target: "PostgresDestination", change: Change, write: Callable
     own = _own_writes(target, given, count, target.removed - removed_before)
     if given.is_keyed:
         given.confirm()
-    elif not given.are_held():
-        _explain_lacking_rows(target, given, routed, done, own)
+    else:
+        with _by_hash_joins(target):
+            if not given.are_held():
+                _explain_lacking_rows(target, given, routed, done, own)
     is_explained = done.inserted <= own.inserted and done.updated <= own.updated
     if not change.trigger_deletes:
         is_explained = is_explained and done.is_counted and done.deleted <= own.deleted
     if not is_explained:
-        _confirm_other_rows(target, given)
+        with _by_hash_joins(target):
+            _confirm_other_rows(target, given)
     driver.defer(f"CLOSE {_CURSOR}")
     return count
+
+
+@contextlib.contextmanager
+def _by_hash_joins(target: "PostgresDestination") -> Iterator[None]:
+    """The statistics know nothing of the new rows, so the planner would compare each of them with each staged one."""
+    target.connector.driver.defer("SET LOCAL enable_nestloop = off")
+    yield
+    target.connector.driver.defer("SET LOCAL enable_nestloop = DEFAULT")
 
 
 def _own_writes(target: "PostgresDestination", given: GivenRows, count: int, removed: int) -> TableActivity:
