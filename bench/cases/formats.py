@@ -47,6 +47,17 @@ duckdb.sql('''COPY (SELECT * REPLACE (id::BIGINT AS id, user_id::BIGINT AS user_
     amount::DECIMAL(18, 2) AS amount) FROM 'out.jsonl') TO 'out.parquet' ''')
 """
 
+WRITE_ZIP = """import zipfile
+with zipfile.ZipFile("events.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+    archive.write("events.csv")
+"""
+
+READ_ZIP = """import duckdb, shutil, zipfile
+with zipfile.ZipFile("events.zip").open("events.csv") as member, open("out.csv", "wb") as file:
+    shutil.copyfileobj(member, file)
+duckdb.sql("COPY (FROM 'out.csv') TO 'out.parquet'")
+"""
+
 WRITE_ARROW = """import duckdb, pyarrow.ipc
 batches = duckdb.sql("FROM 'events.parquet'").to_arrow_reader()
 with pyarrow.ipc.new_file({path!r}, batches.schema) as writer:
@@ -78,6 +89,7 @@ CASES = [
         is_spreadsheet=True,
     ),
     Case("read XML", "convert events.xml out.parquet", READ_XML, "out.parquet", WRITE_XML),
+    Case("read zip", "convert events.zip out.parquet", READ_ZIP, "out.parquet", WRITE_ZIP),
     Case(
         "read Arrow",
         "convert events.arrow out.parquet",

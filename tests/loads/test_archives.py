@@ -52,6 +52,15 @@ def test_a_corrected_archive_replaces_the_rows_of_all_its_members(inbox):
     assert loaded(inbox)[3:] == [others[0], (5, second), (6, "b.zip/z.csv")]
 
 
+def test_archives_on_s3_are_loaded_once(new_store):
+    inbox = Sync(new_store("s3"), new_store("duckdb"), watermark=None)
+    inbox.source_keys = {"object": "in/*.zip", "load_mode": "new_files", "member": "a.csv"}
+    for key in (1, 2):
+        inbox.source.set(f"in/{key}.zip", archive({"a.csv": table(key), "b.csv": table(9)}))
+        assert inbox.run() == 1
+    assert sorted(row["id"] for row in inbox.target.rows("dst")) == [1, 2]
+
+
 def test_a_file_that_comes_alone_is_read_as_among_the_others(inbox):
     inbox.source_keys["encoding"] = "cp1252"
     inbox.source.set("in/a.csv", table(1).replace("x", "ö").encode("cp1252"))

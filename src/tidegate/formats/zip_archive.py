@@ -99,13 +99,13 @@ class ZipArchive:
 class ZipMember(DataFile):
     """A file in an archive. It is unpacked when its path is first needed, and until then its start is streamed."""
 
-    def __init__(self, archive: DataFile, name: str, entry: zipfile.ZipInfo, may_grow: float) -> None:
+    def __init__(self, archive: DataFile, name: str, entry: zipfile.ZipInfo, headroom: float) -> None:
         super().__init__(f"{archive.name}/{name}", "", archive.scratch_path)
         self.listed_name = archive.name
         self._archive = archive
         self._entry = entry
         # Its share of the limit, which a member that is compressed once more could pass.
-        self._most_bytes = entry.file_size * may_grow
+        self._most_bytes = entry.file_size * headroom
 
     @property
     def is_at_hand(self) -> bool:
