@@ -83,6 +83,22 @@ def test_no_hint_names_money_for_two_currencies():
     assert hinted(message) == {"types": {"v": "text"}}
 
 
+def test_two_files_do_not_bring_two_currencies_together():
+    write("drop/a.csv", "v\n$1.50\n")
+    file = file_spec("drop", "new_files", types={"v": "money"})
+    run(file)
+    write("drop/b.csv", "v\n2\n")
+    run(file)
+    assert text("cat", ["drop/a.csv", "drop/b.csv"], types={"v": "money"}) == "v\n1.50\n2.00\n"
+    write("drop/c.csv", "v\n€3\n")
+    assert "two currencies, $ and €" in failure("cat", ["drop/a.csv", "drop/c.csv"], types={"v": "money"})
+    assert "two currencies, $ and €" in failure("convert", "drop", types={"v": "money"})
+    message = said(tidegate.run(file))
+    assert "is in €, but earlier files had $" in message
+    run(file_spec("drop", "new_files", **hinted(message)))
+    assert column(records("out.parquet"), "v") == [Decimal("1.5"), 2, 3]
+
+
 def test_later_rows_widen_the_type_and_settle_the_mark():
     assert values(cells(*["3"] * PAST_THE_SAMPLE, "(1.204,125 €)"), "money")[-1] == Decimal("-1204.125")
     assert values(cells(*["1.204 €"] * PAST_THE_SAMPLE, "2,5 €"), "money")[0] == 1204

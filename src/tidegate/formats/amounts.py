@@ -9,7 +9,7 @@ from tidegate.formats.cell_reading import Reading, compiled, undecided
 from tidegate.formats.currencies import CURRENCY
 from tidegate.formats.numbers import FLOAT_SAFE_DIGITS, DecimalMark
 from tidegate.plan import types
-from tidegate.plan.relation import Doubt
+from tidegate.plan.relation import Column, Doubt
 from tidegate.plan.sql import string
 
 AMOUNT_TYPES = ("money", "percent")
@@ -113,7 +113,7 @@ def read_amounts(cells: Collection[str], column: str, declared: AmountType, mark
     marked = (pair for pair in zip(cells, amounts, strict=True) if _FITS_EITHER_MARK(pair[1].digits))
     if not (first := next(marked, None)):
         # No cell has a mark yet, so the first one that has must be looked at.
-        return fitting["."]._replace(patterns=fitting["."].patterns + _without_marks(unit), locale=())
+        return fitting["."]._replace(patterns=fitting["."].patterns + _without_marks(unit), locale=_currency(unit))
     cell, amount = first
     if settled := _usual_mark(amount, unit, mark):
         return fitting[settled]
@@ -167,7 +167,21 @@ def _readings(cells: Collection[str], amounts: list[_Amount], unit: str, mark: s
         if unit == "%":
             cast = f"{after} AS {types.decimal(precision - 2, scale)}) * 0.01 AS {type_name})"
             reading = reading._replace(before=f"CAST(CAST({before}", after=cast)
-        yield reading._replace(locale=(("decimalChar", mark),))
+        yield reading._replace(locale=(("decimalChar", mark), *_currency(unit)))
+
+
+def _currency(unit: str) -> tuple[tuple[str, str], ...]:
+    return () if unit in ("", "%") else (("currency", unit),)
+
+
+def only_currency(reading: Reading) -> Reading | None:
+    """What a column keeps of its reading, so that it is not put together with amounts in another currency."""
+    unit = dict(reading.locale).get("currency")
+    return Reading(types.TEXT, locale=_currency(unit)) if unit else None
+
+
+def currency_of(column: Column) -> str:
+    return dict(column.reading.locale).get("currency", "") if isinstance(column.reading, Reading) else ""
 
 
 def _spelt(unit: str) -> str:

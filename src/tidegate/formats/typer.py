@@ -6,7 +6,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
-from tidegate.formats.amounts import AmountType, amount_type_for, leaves_mark_open, read_amounts, units_in
+from tidegate.formats.amounts import (
+    AmountType,
+    amount_type_for,
+    leaves_mark_open,
+    only_currency,
+    read_amounts,
+    units_in,
+)
 from tidegate.formats.cell_reading import TEXT, Reading, by_cast, compiled, first_unreadable
 from tidegate.formats.dates import by_format, read_dates
 from tidegate.formats.misfits import fitting_cells
@@ -141,7 +148,7 @@ class Typer:
         """The decimal mark that its cells, or its declared type, prove."""
         if self.needs_mark or not (types.is_number(self.reading.type) and has_marks(self.cells)):
             return None
-        if self._amounts and not self.reading.locale:
+        if self._amounts and "decimalChar" not in dict(self.reading.locale):
             return None
         return DecimalMark(dict(self.reading.locale).get("decimalChar", "."))
 
@@ -219,7 +226,7 @@ class Typer:
         value = cell._replace(text=reading.convert(cell.text)).relying_on([guess])
         if self._amounts or reading.formula:
             # No other reader would find the value in the cell's text, so that text is not kept.
-            return Column(self.name, reading.type, value)
+            return Column(self.name, reading.type, value, reading=only_currency(reading))
         is_guessed_text = reading.type == types.TEXT and not self.declared
         doubt = reading.doubt or (doubt_about(self.cells, self.name) if is_guessed_text else None)
         column = Column(self.name, reading.type, value, cell, reading.spelling, reading, doubt, is_guessed_text)

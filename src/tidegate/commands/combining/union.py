@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from tidegate.commands.nested import item_type, struct_type
 from tidegate.commands.scope import Scope, Table
-from tidegate.document.wording import listed
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import listed, shown
+from tidegate.formats.amounts import currency_of
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.key_spelling import only_marks
@@ -38,6 +40,12 @@ def are_csv(tables: Iterable[Table]) -> bool:
 def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
     """Where no type holds every part, CSV cells become text, and all others keep their JSON types."""
     filled = [part for part in parts if part.type != types.EMPTY] or [parts[0]]
+    with_currency = {currency: part for part in filled if (currency := currency_of(part))}
+    if len(with_currency) > 1:
+        name = filled[0].name
+        message = f"column {shown(name)} would have two currencies, {' and '.join(list(with_currency)[:2])}"
+        hint = f"their sum would mean nothing: use types: {{{name}: text}}, or convert one of them in SQL first"
+        raise Mistake("mixed-column", message, hint, argument="types", word=name)
     kinds = list(dict.fromkeys(types.kind_of(part.type) for part in filled))
     common = common_type([part.type for part in filled])
     heading = Column(parts[0].name, common or (types.TEXT if is_csv else types.JSON), Sql("NULL"))
@@ -65,6 +73,8 @@ def unite(scope: Scope, parts: Sequence[Column], is_csv: bool) -> Union:
         parts = list(map(_in_plain_spelling, parts))
     elif types.is_number(heading.type):
         heading = heading._replace(reading=only_marks(filled[0]))
+    for part in with_currency.values():
+        heading = heading._replace(reading=part.reading)
     if not any(part.text for part in parts):
         return Union(heading, values, [])
     # JSON has no way to keep a spelling such as TRUE or 1.234,50.

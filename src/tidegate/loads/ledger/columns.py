@@ -7,6 +7,7 @@ from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.fitting import wider
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
+from tidegate.formats.amounts import currency_of
 from tidegate.formats.cell_reading import Reading
 from tidegate.formats.cells import as_json, as_text
 from tidegate.formats.clean_names import clean_name, refuse_collisions
@@ -72,6 +73,7 @@ def open_files(
         earlier = ledger.columns.get(column.name, types.EMPTY)
         is_settled = names.folded(column.name) in declared and column.type != types.EMPTY
         columns.append(column if is_settled else _as_earlier(scope.database, column, earlier))
+    _refuse_new_currency(opened, columns, ledger)
     columns.sort(key=lambda column: places.get(column.name, len(places)))
     stated = opened.columns_by_file()
     if options.clean_names:
@@ -132,7 +134,7 @@ def _decided_earlier(rows: Relation, ledger: Ledger) -> dict[str, str]:
         column.name: spelling
         for column in rows.columns
         if isinstance(column.reading, Reading) and column.reading.doubt
-        if (spelling := ledger.spellings.get(spelt[column.name]))
+        if (spelling := ledger.spellings.get(spelt[column.name])) and not spelling.startswith("money")
     }
 
 
@@ -141,6 +143,9 @@ def _spellings(columns: list[Column], ledger: Ledger) -> dict[str, str]:
     found = {column.name: ledger.spellings[column.name] for column in columns if column.name in ledger.spellings}
     for column in columns:
         locale = dict(column.reading.locale) if isinstance(column.reading, Reading) else {}
+        if currency := currency_of(column):
+            found[column.name] = f"money {currency}"
+            continue
         if "format" in locale and "mixed" not in locale:
             spelling = f"{'date' if column.type == types.DATE else 'timestamp'} {locale['format']}"
         elif locale.get("decimalChar") == ",":
@@ -151,6 +156,18 @@ def _spellings(columns: list[Column], ledger: Ledger) -> dict[str, str]:
             continue
         found[column.name] = spelling if found.get(column.name, spelling) == spelling else ""
     return found
+
+
+def _refuse_new_currency(opened: FileSource, columns: list[Column], ledger: Ledger) -> None:
+    """Stops at money in another currency than earlier files had, unless `types` names it."""
+    declared = {names.folded(name): kind.split() for name, kind in opened.options.seen_types.items()}
+    for column in columns:
+        kind, _, earlier = ledger.spellings.get(column.name, "").partition(" ")
+        currency = currency_of(column)
+        if kind == "money" and currency not in ("", earlier, *declared.get(names.folded(column.name), ())):
+            message = f"{opened.name}: column {shown(column.name)} is in {currency}, but earlier files had {earlier}"
+            hint = f"mend the file, or use types: {{{column.name}: money {currency}}} if the change is meant"
+            raise Mistake("mixed-column", message, hint, argument="types")
 
 
 def _as_earlier(database: Database, column: Column, earlier: str) -> Column:
