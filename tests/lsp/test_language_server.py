@@ -283,6 +283,8 @@ def test_completion_in_a_model(editor, text, expected):
         ("steps.yml", "by: city", "by: [id, ‸]", RAW),
         ("steps.yml", "cents > 0", "cents > 0 and c‸", RAW),
         ("steps.yml", "by: city", "input: $‸", ["$first"]),
+        ("steps.yml", "by: city", "input: {path: $‸}", ["$first"]),
+        ("steps.yml", "by: city", "input: [{path: a.csv, on_error: ‸}]", ["fail", "skip", "raise"]),
         ("spec.yml", "[id]", "‸", ["id", "city"]),
         ("spec.yml", "input: clean", "input: ‸", ["src", "clean", "out"]),
         ("spec.yml", "{path: data}", "{‸}", ["path", "path_secret"]),
@@ -301,6 +303,7 @@ def test_completion_of_names(editor, path, old, new, expected):
     ("path", "old", "new", "label", "written"),
     [
         ("steps.yml", "by: city", "de‸", "desc", "desc: "),
+        ("steps.yml", "by: city", "input: {path: a.csv, sk‸}", "skip_footer", "input: {path: a.csv, skip_footer: }"),
         ("steps.yml", "command: sort", "command: so‸", "sort", "command: sort"),
         ("spec.yml", "input: clean", "inp‸", "input", "input: "),
         ("spec.yml", "input: clean", "inp‸: clean", "input", "input: clean"),
