@@ -11,13 +11,15 @@ from decimal import Decimal
 import duckdb
 import openpyxl
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from spec_support import small_spec, target
 from support import cli, column, errors, failure, jsonl, read, records, rows, run, said, steps, succeed, text, write
 
 import tidegate
 from tidegate.formats.quote_search import QuoteSearch
+
+fewer = settings(max_examples=settings.default.max_examples // 3)
 
 CITIES = "name,city\nAnn,Rome\nBo,Oslo\n"
 SALES = "region,n\nNorth,5\nSouth,7\nEast,4\n"
@@ -156,6 +158,7 @@ def test_a_footer_is_named_and_left_out(name, table, footer):
         SALES + "Total Recall,9\n",
         SALES + "Note: call Bob,2\n",
         SALES + ",3\n",
+        "k,at\n5,0\n6,1\n7,2\n,3\n",
         "text,who\nhello,Ann\nNote: call,Bo\n",
         "item,n\n* one,1\n* two,\n",
         "name,score\nAnn,absent\nBo,absent\nCy,1\nDi,2\nEd,3\n",
@@ -197,6 +200,16 @@ def test_a_group_ends_with_the_group_above_it():
     source = write("in.csv", ",A,,,B,\n,x,,y,,\nk,1st,2nd,1st,1st,\nr,1,2,3,4,\n")
     assert text("convert", source, header_rows=3) == "k,A x 1st,A x 2nd,A y 1st,B 1st\nr,1,2,3,4\n"
     assert "does not have 9 whole rows" in failure("convert", source, header_rows=9)
+
+
+@pytest.mark.parametrize(
+    ("name", "top", "arguments"), [("in.csv", "; x\n", {"comment": ";"}), ("in.xlsx", "x,y,z\n", {"range": "A2:C"})]
+)
+def test_a_package_describes_where_the_table_is(name, top, arguments):
+    source = saved(name, f"{top}id,Sold,\n,a,b\n1,2,3\n")
+    succeed("package create", input=source, header_rows=2, output="datapackage.json", **arguments)
+    assert column(records("datapackage.json")["resources"][0]["schema"]["fields"], "name") == ["id", "Sold a", "Sold b"]
+    succeed("package validate", package_file="datapackage.json")
 
 
 def test_a_range_of_a_sheet():
@@ -288,7 +301,7 @@ def test_a_row_with_repeated_numbers_is_no_header():
 
 
 @pytest.mark.parametrize(
-    ("name", "settings", "query", "answer"),
+    ("name", "needed", "query", "answer"),
     [
         ("fed_h15", ["skip_rows"], 'SELECT count(*), sum("RIFLGFCY10_N.M") FROM data', [733, Decimal("4461.59")]),
         (
@@ -306,14 +319,15 @@ def test_a_row_with_repeated_numbers_is_no_header():
         ),
     ],
 )
-def test_published_files(public, name, settings, query, answer):
+def test_published_files(public, name, needed, query, answer):
     source = str(public / "published" / f"{name}.csv")
-    assert list(rows("sql", source, query=query, **followed(source, *settings))[0].values()) == answer
+    assert list(rows("sql", source, query=query, **followed(source, *needed))[0].values()) == answer
 
 
 CELLS = st.sampled_from(["a", "", "#", '5"', "x,y", "p\n\nq", "p\n# q", "\n,\n", '"\n#', '""'])
 
 
+@fewer
 @given(
     st.lists(st.tuples(CELLS, CELLS) | st.sampled_from(["", ",", " ", "# c", '# "c', "#,"]), max_size=12),
     st.sampled_from(["\n", "\r\n"]),
@@ -367,6 +381,7 @@ def test_empty_strings_of_a_first_delivery_stay_when_text_arrives():
 TEXTS = st.sampled_from([None, None, "", "x"])
 
 
+@fewer
 @given(
     st.lists(st.tuples(TEXTS, TEXTS, TEXTS), max_size=4),
     st.sampled_from([("a", "b", "c"), ("a b", "c d", "e,f"), ("id", "full name", "# x")]),

@@ -5,16 +5,17 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import IO
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, shown
 from tidegate.formats.csv_comments import COMMENT_HINT, refuse_comment_among_rows
 from tidegate.formats.csv_footer import Footer, above_footer
-from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS, find_layout
+from tidegate.formats.csv_layout import JUDGED_ROWS, find_layout
 from tidegate.formats.csv_places import row_lines
 from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, fits, lines_of
+from tidegate.formats.csv_sample import first_lines, first_records, is_hard_to_skip, line_ends
 from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
 from tidegate.formats.csv_trimming import (
     copy_table,
@@ -28,7 +29,7 @@ from tidegate.formats.csv_trimming import (
 from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.quote_search import LARGE_BYTES, QuoteSearch
-from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject, RowPlace
+from tidegate.formats.source import SKIP_HINT, Reject, RowPlace
 from tidegate.plan.sql import string
 from tidegate.plan.transfers import CsvLines
 
@@ -37,7 +38,6 @@ _QUICKLY_SEARCHED_BYTES = 1 << 28
 # The engine reads fastest with this buffer, which must hold several of the longest lines.
 _BUFFER_BYTES = 16_000_000
 _USUAL_LONGEST_LINE = 2_000_000
-_MAX_LEADING_COMMENTS = 100_000
 
 
 class CsvFile:
@@ -56,14 +56,14 @@ class CsvFile:
         self._footer_lines: list[str] = []
         with file.open_text(options.encoding) as stream:
             lines = self._lines(stream, 0)
-            head = _first_lines(lines, options)
+            head = first_lines(lines, options)
             if head and "\0" in head[0]:
                 raise file.wrong_encoding(options.encoding, 1)
             self.layout = find_layout(file.name, head, options, usual_delimiter)
             self.splitter = Splitter(self.layout.dialect)
             above = self.layout.lines_above
             unread = self.splitter.records(itertools.chain(head[above:], lines), above + 1)
-            records = _first_records(unread, sample_rows)
+            records = first_records(unread, sample_rows)
             is_whole = next(unread, None) is None
         header = self.layout.header
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
@@ -79,17 +79,12 @@ class CsvFile:
         self._has_quotes_in_sample = any('"' in record.text for record in records if not record.is_comment)
         # Whether the end of the file has yet to be looked at.
         self._has_unseen_rows = not is_whole
+        self._may_hide_comments = not is_whole and self._may_have_comments and self.layout.comments > 0
         self.may_hide_stray_quotes = not is_whole and options.quotechar is None
-        endings = _line_ends(record.text for record in records)
+        endings = line_ends(record.text for record in records)
         self._line_end = min(endings, default="\n")
-        # The engine counts the lines to skip in its own way, so it gets only those with nothing odd in them.
-        unparsed = "".join(head[: options.skip_rows or 0] + head[above - (options.skip_units or 0) : above])
-        if self.layout.comments:
-            unparsed += "".join(line for line in head[:above] if line.startswith(options.comment or "#"))
-        quote = options.quote
-        is_odd_above = bool(quote) and (quote in unparsed or any(line.count(quote) % 2 for line in head[:above]))
-        is_odd_above |= len(endings | _line_ends(head[:above])) > 1
-        self._needs_trimming = is_odd_above or self._has_blank_rows or bool(options.skip_footer or options.comment)
+        self._needs_trimming = self._has_blank_rows or bool(options.skip_footer or options.comment)
+        self._needs_trimming |= is_hard_to_skip(head[:above], endings, options)
         self.needs_repair = is_malformed or len(endings) > 1 or self.layout.dialect.is_spaced
         if self._needs_trimming and (is_whole or self._line_end == "\r"):
             self.needs_repair = True
@@ -123,8 +118,6 @@ class CsvFile:
             self._needs_trimming = True
             self._has_blank_rows |= any(row.is_blank and not row.is_comment for row in last)
         self._has_unseen_rows = False
-        # A repair reads every row, and so names the line.
-        self.needs_repair |= self._may_have_comments and self.layout.comments > 0 and has_comments(path, first)
 
     def _inspect_footer(self, last: list[CsvRecord], left_out: list[str]) -> None:
         options = self.options
@@ -140,7 +133,7 @@ class CsvFile:
     def trim(self, has_failed: bool = False) -> bool:
         """Copy the table without what stands above and below it, comments and blank rows. True if it made a copy.
 
-        After a scan that `has_failed`, the copy is kept only if it lacks blank rows that the sample did not show.
+        After a scan that `has_failed`, a copy is made only for blank rows that the sample did not show.
         """
         if self._repaired_path or self.needs_repair or self._line_end == "\r" or self.layout.has_null_rows:
             return False
@@ -187,6 +180,11 @@ class CsvFile:
         self._quote_search = None
         self.may_hide_stray_quotes = False
 
+    def _search_for_comments(self) -> None:
+        path = self.file.plain_path(self.options.encoding)
+        self.needs_repair |= has_comments(path, offset_of_line(path, self.layout.lines_above))
+        self._may_hide_comments = False
+
     def _records(self) -> Iterator[CsvRecord]:
         with self.file.open_text(self.options.encoding) as stream:
             yield from self.splitter.records(self._lines(stream, self.layout.lines_above), self.layout.lines_above + 1)
@@ -211,16 +209,7 @@ class CsvFile:
 
     @property
     def notes(self) -> list[str]:
-        notes = []
-        if titles := self.layout.titles:
-            text = next((" ".join(record.filled) for record in titles if record.filled), "")
-            skipped = f"skipped {counted(len(titles), 'row')} above the header"
-            notes.append(f"{skipped}: {shown(text)}" if text else f"{skipped}, blank")
-        if comments := self.layout.comments + self.comments:
-            notes.append(f"skipped {counted(comments, 'comment line')}")
-        for heading, name in zip(self.layout.headings, self.layout.header, strict=False):
-            if heading != name:
-                notes.append(f"the header repeats {shown(heading)}, so that column is read as {shown(name)}")
+        notes = self.layout.notes(self.comments)
         if self.blank_rows:
             notes.append(f"skipped {counted(self.blank_rows, 'blank row')}")
         return [f"{self.file.name}: {note}" for note in notes]
@@ -233,6 +222,8 @@ class CsvFile:
         """
         if self._has_unseen_rows:
             self._inspect_end()
+        if self._may_hide_comments:
+            self._search_for_comments()
         if self._needs_trimming:
             self.trim()
         if self.may_hide_stray_quotes and (self._prefers_search(is_partial) or not stops_at_line_breaks):
@@ -393,30 +384,3 @@ class CsvFile:
             )
             hint = f"{UNQUOTED_HINT}, or quotechar: '\"' if they enclose cells"
             raise bad_data(self.file.name, record.line, cause, hint, "ambiguous-layout")
-
-
-def _line_ends(texts: Iterable[str]) -> set[str]:
-    return {text[len(text.rstrip("\r\n")) :] for text in texts} - {""}
-
-
-def _first_lines(lines: Iterator[str], options: ReadOptions) -> list[str]:
-    """Enough lines to find the header in, however many comments stand above it."""
-    wanted = (options.skip_rows or 0) + (options.skip_units or 0) + MAX_TITLE_ROWS + JUDGED_ROWS
-    head, size = [], 0
-    for line in itertools.islice(lines, wanted + _MAX_LEADING_COMMENTS):
-        head.append(line)
-        size += len(line)
-        wanted -= not line.startswith(options.comment or "#")
-        if not wanted or size > SAMPLE_CHARACTERS * 16:
-            break
-    return head
-
-
-def _first_records(records: Iterator[CsvRecord], count: int) -> list[CsvRecord]:
-    head, size = [], 0
-    for record in itertools.islice(records, count):
-        head.append(record)
-        size += len(record.text)
-        if size > SAMPLE_CHARACTERS:
-            break
-    return head

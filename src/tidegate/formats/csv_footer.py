@@ -165,7 +165,7 @@ class Footer:
             return (
                 bool(_GRAND_TOTAL(label)) or is_among_numbers or self._has_odd_gap(row) or self._adds_up(row, depth, 2)
             )
-        has_no_label = is_number(label) and index > 0 and all(self._columns[0])
+        has_no_label = is_number(label) and index > 0 and all(cell and not is_number(cell) for cell in self._columns[0])
         return (has_no_label or bool(_SUMMARY(label))) and self._adds_up(row, depth)
 
     def _adds_up(self, row: CsvRecord, depth: int, fewest: int = 3) -> bool:
@@ -180,7 +180,9 @@ class Footer:
             sums = {way: total for way, total in sums.items() if total.add(record.cells[way[0] : way[0] + 1])}
             if not sums:
                 return False
-        return any(total.is_reached and total.count >= fewest for total in sums.values())
+        reached = {index for (index, _), total in sums.items() if total.is_reached and total.count >= fewest}
+        # With no word to go by, one sum among many numbers may be chance.
+        return bool(reached) and (not is_number(_label(row)[1]) or len(reached) * 2 > len(row.filled))
 
 
 class _Sum:
@@ -198,7 +200,7 @@ class _Sum:
         for cell in filter(None, cells):
             if (number := _number(cell, self.style)) is not None:
                 self.value += number
-                self.count += 1
+                self.count += bool(number)
                 self.has_negatives |= number < 0
             elif not is_placeholder(cell):
                 return False

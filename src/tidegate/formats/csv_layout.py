@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tidegate.document.wording import shown
+from tidegate.document.wording import counted, shown
 from tidegate.formats.csv_comments import leading_comments
 from tidegate.formats.csv_header import (
     has_years,
@@ -50,6 +50,20 @@ class CsvLayout(NamedTuple):
     comments: int = 0
     # Whether a row of bare separators is a row of nulls, and not a blank one.
     has_null_rows: bool = False
+
+    def notes(self, later_comments: int) -> list[str]:
+        """What to tell of the lines that are skipped, and of the names that are changed."""
+        notes = []
+        if self.titles:
+            text = next((" ".join(record.filled) for record in self.titles if record.filled), "")
+            skipped = f"skipped {counted(len(self.titles), 'row')} above the header"
+            notes.append(f"{skipped}: {shown(text)}" if text else f"{skipped}, blank")
+        if comments := self.comments + later_comments:
+            notes.append(f"skipped {counted(comments, 'comment line')}")
+        for heading, name in zip(self.headings, self.header, strict=False):
+            if heading != name:
+                notes.append(f"the header repeats {shown(heading)}, so that column is read as {shown(name)}")
+        return notes
 
 
 class _Candidate(NamedTuple):

@@ -223,7 +223,8 @@ class CsvSource(FileSource):
             part.engine_input()
         self._gather()
         blank = f"{self._clauses()} WHERE {self._all_null(self.typers)}"
-        if self._may_have_blank_rows and self.database.rows(f"SELECT count(*) {blank}")[0][0]:
+        # The count also fails at a malformed row, in a table whose types leave nothing else to check.
+        if self.database.rows(f"SELECT count(*) {blank}")[0][0] and self._may_have_blank_rows:
             self._repair()
         typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
         learn_from_all_rows(self.database, self._clauses(), typers)

@@ -81,10 +81,15 @@ def _refuse_indescribable(options: ReadOptions) -> None:
 
 def _chosen_part(options: ReadOptions) -> Descriptor:
     """Which part of a workbook, or of an XML or JSON file, holds the rows."""
-    header_rows = None if options.skip_rows is None else [options.skip_rows + 1]
+    is_given = options.skip_rows is not None or options.header_rows
+    header_rows = _header_rows((options.skip_rows or 0) + 1, options) if is_given else None
     dialect = {"sheetName": options.table, "tagName": options.tagname, "headerRows": header_rows}
-    dialect["property"] = options.records
+    dialect |= {"property": options.records, "range": options.range}
     return {key: value for key, value in dialect.items() if value} | ({} if options.header else {"header": False})
+
+
+def _header_rows(first: int, options: ReadOptions) -> list[int]:
+    return list(range(first, first + (options.header_rows or 1)))
 
 
 def _dialect(source: CsvSource) -> Descriptor:
@@ -94,12 +99,16 @@ def _dialect(source: CsvSource) -> Descriptor:
         dialect["quoteChar"] = layout.dialect.quote
     if layout.dialect.is_spaced:
         dialect["skipInitialSpace"] = True
-    if not source.parts[0].options.header:
+    if layout.dialect.comment:
+        dialect["commentChar"] = layout.dialect.comment
+    options = source.parts[0].options
+    if not options.header:
         dialect["header"] = False
-    elif layout.header_line > 1 or source.options.skip_rows is not None:
-        dialect["headerRows"] = [layout.header_line]
-    if source.parts[0].options.header and (units := source.options.skip_units):
-        dialect["commentRows"] = list(range(layout.header_line + 1, layout.header_line + 1 + units))
+    elif layout.header_line > 1 or options.skip_rows is not None or options.header_rows:
+        dialect["headerRows"] = _header_rows(layout.header_line, options)
+    if options.header and (units := options.skip_units):
+        below = layout.header_line + (options.header_rows or 1)
+        dialect["commentRows"] = list(range(below, below + units))
     return dialect
 
 

@@ -132,17 +132,21 @@ def _read_options(package_file: str, resource: Descriptor, is_inline: bool) -> R
         encoding = codecs.lookup(resource["encoding"]).name if "encoding" in resource else None
     except LookupError as error:
         raise invalid_package(package_file, str(error)) from None
-    header_row = max(dialect.get("headerRows") or [1])
+    header_rows = dialect.get("headerRows") or [1]
+    header_row = max(header_rows)
     return ReadOptions(
         format_in=format_name if format_name in FORMATS and not is_inline else None,
         delimiter=one_character(dialect["delimiter"]) if "delimiter" in dialect else None,
         quotechar=quote_character(dialect.get("quoteChar", '"')),
         encoding=encoding,
         header=dialect.get("header", True),
-        skip_rows=header_row - 1 if dialect.get("headerRows") else None,
+        header_rows=len(header_rows),
+        comment=dialect.get("commentChar") or None,
+        skip_rows=min(header_rows) - 1 if dialect.get("headerRows") else None,
         skip_units=next(n for n in itertools.count() if header_row + n + 1 not in dialect.get("commentRows", ())),
         skip_footer=0,
         table=dialect.get("sheetName"),
+        range=dialect.get("range"),
         tagname=dialect.get("tagName"),
         records=dialect.get("property"),
         infer=False,
