@@ -239,6 +239,9 @@ UNSPLIT = [
 def test_a_table_is_not_read_as_one_column(content):
     message = failure("convert", write("in.txt", content))
     assert text("convert", "in.txt", **first_setting(message)) == CLEAN
+    if 'or delimiter: "," if each line is one cell' in message:
+        whole = rows("convert", "in.txt", delimiter=",")
+        assert column(whole, content.splitlines()[0]) == content.splitlines()[1:]
 
 
 @pytest.mark.parametrize("gap", ["::", " ", "   "])
