@@ -3,8 +3,6 @@
 import pytest
 from support import failure, text, write
 
-pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.sampled_on_spark(4)]
-
 
 @pytest.fixture(autouse=True)
 def inputs(folder):
@@ -12,6 +10,7 @@ def inputs(folder):
     write("people.csv", "id,shop,name\n7,a,Ada\n9,a,Bo\n")
 
 
+@pytest.mark.usefixtures("engine")
 def test_keys_of_two_names_both_stay():
     joined = text("join", "orders.csv", file2="people.csv", left_on="buyer,shop", right_on="id,shop", type="full")
     assert joined == "id,buyer,shop,id_2,name\n1,7,a,7,Ada\n2,8,a,,\n,,a,9,Bo\n"

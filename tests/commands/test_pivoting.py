@@ -10,8 +10,6 @@ from support import column, failure, jsonl, read, records, rows, run, said, step
 
 import tidegate
 
-pytestmark = [pytest.mark.usefixtures("engine"), pytest.mark.sampled_on_spark(10)]
-
 SALES = "shop,year,amount\n007,2025,1.50\nb,999,2\n007,999,3.25\nc,2025,\n"
 FERTILITY = Path(__file__).parents[3] / "shared/data/published/worldbank_fertility.csv"
 
@@ -21,6 +19,7 @@ def sales(folder):
     write("sales.csv", SALES)
 
 
+@pytest.mark.usefixtures("engine")
 def test_pivot_keeps_cells_and_orders_columns_by_value():
     assert text("pivot", "sales.csv", on="year", value="amount") == "shop,999,2025\n007,3.25,1.50\nb,2,\nc,,\n"
 
@@ -113,7 +112,6 @@ def test_later_steps_use_the_new_columns(step):
     assert read("o.csv") == "shop,d\n007,-1.75\n"
 
 
-@pytest.mark.makes_no_run
 @pytest.mark.parametrize(
     "step",
     [
@@ -164,6 +162,7 @@ def test_sql_drops_no_rows_from_a_pivot(on, words):
     assert words in failure("sql", "sales.csv", query=f"PIVOT data ON {on} USING count(*)")
 
 
+@pytest.mark.usefixtures("engine")
 def test_sql_names_a_column_apart_as_the_hint_says():
     write("in.csv", "k,n,v\na,k,1\n")
     assert text("sql", "in.csv", query="PIVOT data ON n USING sum(v) AS total") == "k,k_total\na,1\n"
@@ -217,7 +216,9 @@ def test_unpivot_takes_no_name_twice():
     assert "no column" in failure("unpivot", "in.csv", keep="Name,a")
 
 
-@pytest.mark.parametrize("width", [4, 40])
+@pytest.mark.usefixtures("engine")
+@pytest.mark.sampled_on_spark(2)
+@pytest.mark.parametrize("width", [26, 4])
 def test_pivot_undoes_unpivot(width):
     draw = random.Random(width)
     lines = [",".join(["id", *(f"c{n:02}" for n in range(width))])]

@@ -44,7 +44,7 @@ def test_each_file_gets_its_own_output():
     )
     assert [read(f"out/{name}.csv") for name in "abc"] == ["m,source\n2,a\n", "m,source\n4,b\n", "m,source\n6,c\n"]
     assert [(item.item, item.outputs[0].path) for item in result.items][-1] == ("drops/c.csv", "out/c.csv")
-    jsonschema.validate(json.loads(read("p.json")), tidegate.schema())
+    jsonschema.Draft7Validator(tidegate.schema()).validate(json.loads(read("p.json")))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ def people(folder):
 
 def runs(file):
     """Runs a JSON step file, which an editor must take too."""
-    jsonschema.validate(json.loads(read(file)), tidegate.schema())
+    jsonschema.Draft7Validator(tidegate.schema()).validate(json.loads(read(file)))
     return run(file)
 
 
