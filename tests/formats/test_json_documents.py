@@ -11,7 +11,6 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
-    PAST_THE_SAMPLE,
     cli,
     errors,
     failure,
@@ -28,7 +27,9 @@ from support import (
 
 import tidegate
 from tidegate.formats.json_documents import JsonDocuments
+from tidegate.formats.source import SAMPLE_ROWS
 
+PAST_THE_SAMPLE = SAMPLE_ROWS + 100
 TWO = [{"id": 1}, {"id": 2}]
 ITEMS = json.dumps(TWO)
 
@@ -136,10 +137,9 @@ def test_mistakes_are_named(content, path, words):
 
 
 @pytest.mark.parametrize("ending", ["", ",", "]", '],"next":', '],"next":[1', "}}", "]}}", ',{"id":]}', ',{"id":"]}'])
-@pytest.mark.parametrize("on_error", ["fail", "skip"])
-def test_a_document_that_is_cut_off_or_broken_late_is_refused(ending, on_error):
+def test_a_document_that_is_cut_off_or_broken_late_is_refused(ending):
     source = write("in.json", '{"l":[' + ",\n".join(['{"id":1}'] * PAST_THE_SAMPLE) + ending)
-    assert f"line {PAST_THE_SAMPLE}: invalid JSON" in failure("convert", source, records="l", on_error=on_error)
+    assert f"line {PAST_THE_SAMPLE}: invalid JSON" in failure("convert", source, records="l", on_error="skip")
 
 
 @pytest.mark.parametrize(

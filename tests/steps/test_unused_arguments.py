@@ -33,7 +33,7 @@ def refusals(*calls):
         ("parquet", {"infer": False}),
         ("parquet", {"on_error": "skip"}),
         ("parquet", {"header": False}),
-        ("jsonl", {"tagname": "r"}),
+        ("xml", {"records": "r"}),
         ("jsonl", {"skip_rows": 1}),
         ("jsonl", {"quotechar": "'"}),
         ("csv", {"table": "Sheet1"}),

@@ -154,7 +154,7 @@ class JsonDocuments:
         self.route = route
 
 
-class Outline(NamedTuple):
+class DocumentOutline(NamedTuple):
     """Where a document could hold records."""
 
     # The lists whose first item is an object.
@@ -180,7 +180,7 @@ class Outline(NamedTuple):
         return bad_data(file, None, cause, hint, "wrapped-records")
 
 
-def outline_of(stream: JsonStream, enters_lists: bool = False) -> Outline:
+def outline_of(stream: JsonStream, enters_lists: bool = False) -> DocumentOutline:
     """Read the value that starts here. It stops early in GeoJSON, and after very many values."""
     lists: dict[Route, None] = {}
     empty_lists: dict[Route, None] = {}
@@ -209,6 +209,6 @@ def outline_of(stream: JsonStream, enters_lists: bool = False) -> Outline:
     for route, value in itertools.islice(values, _MOST_SURVEYED_VALUES):
         is_collection |= route == ("type",) and value == "FeatureCollection"
         if is_collection and not enters_lists and (("features",) in lists or ("features",) in empty_lists):
-            return Outline([], [], is_geojson=True)
+            return DocumentOutline([], [], is_geojson=True)
     is_whole = next(values, None) is None
-    return Outline(list(filter(None, lists)), list(filter(None, empty_lists)), is_whole=is_whole)
+    return DocumentOutline(list(filter(None, lists)), list(filter(None, empty_lists)), is_whole=is_whole)

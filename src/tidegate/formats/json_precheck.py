@@ -1,7 +1,7 @@
 """Checks large JSON files against the sample's shapes before a scan, so that the scan need not.
 
 Inside the engine, the check of a record takes twice as long as parsing it, and forces a second parse. A template in
-Python's `re` takes a third of that time. Where it fails nothing is lost but time: the scan then checks as usual.
+Python's `re` takes half of that time. Where it fails nothing is lost but time: the scan then checks as usual.
 """
 
 import contextlib

@@ -41,7 +41,7 @@ class JsonShape:
         """Take in values a kind at a time, which is several times as fast as one by one."""
         classes = dict.fromkeys(map(type, values))
         for kind in classes:
-            alike = values if len(classes) == 1 else [value for value in values if type(value) is kind]
+            alike: Sequence[Any] = values if len(classes) == 1 else [each for each in values if type(each) is kind]
             if kind is NoneType:
                 self.has_null = True
                 continue

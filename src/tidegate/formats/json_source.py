@@ -1,4 +1,4 @@
-"""Reads JSON and JSON Lines. One pattern over each record's text checks its keys, types and numbers."""
+"""Reads JSON and JSON Lines. A pattern checks each record's keys, types and numbers, in the scan or ahead of it."""
 
 import copy
 import itertools
@@ -129,21 +129,29 @@ class JsonSource(FileSource):
         if self.database.is_translated or self.database.is_rehearsing:
             return None
         paths = [path for part in self.parts for path in part.engine_input(is_read_whole=True).paths]
+        if not (self.precheck and self.precheck.has_passed and self.precheck.paths == paths):
+            self._run_precheck(paths)
+        if self.precheck and self.precheck.has_passed and self.precheck.is_current():
+            return self.database.watch(self.precheck.is_current)
+        return None
+
+    def _run_precheck(self, paths: list[str]) -> None:
+        """Run it, unless the files are small or irregular, or the same one has failed."""
+        last, self.precheck = self.precheck, None
         sample = [record.text for part in self.parts[:SAMPLE_FILES] for record in part.sample[:_PRECHECK_SAMPLE]]
         if not sample or sum(os.path.getsize(path) for path in paths if os.path.exists(path)) < PRECHECKED_BYTES:
-            return None
+            return
         from tidegate.formats.json_precheck import Precheck
         from tidegate.formats.json_template import record_templates, usual_date
 
         templates = record_templates(self.keys.values(), self.orders, sample[0], self.depth)
         if not templates:
-            return None
-        if not (self.precheck and self.precheck.subject == (paths, *templates)):
-            self.precheck = Precheck(paths, *templates, {name for name, key in self.keys.items() if usual_date(key)})
-            self.precheck.run(self.database, sample)
-        if not (self.precheck.has_passed and self.precheck.is_current()):
-            return None
-        return self.database.watch(self.precheck.is_current)
+            return
+        if last and last.subject == (paths, *templates):
+            self.precheck = last
+            return
+        self.precheck = Precheck(paths, *templates, {name for name, key in self.keys.items() if usual_date(key)})
+        self.precheck.run(self.database, sample)
 
     @property
     def _has_mixed_parts(self) -> bool:

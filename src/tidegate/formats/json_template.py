@@ -132,7 +132,7 @@ class RecordTemplate:
         is_long = reading.type == types.INTEGER and max(map(len, shape.numbers)) > 18
         if reading.type == types.FLOAT or has_exponents or is_long or not self.is_strict:
             return f"(?>(?:{reading.patterns[0]})(?![-+.0-9eE]))"
-        digit = "[-0-9]" if any(number.startswith("-") for number in shape.numbers) else "[0-9]"
+        digit = "-?+[0-9]" if any(number.startswith("-") for number in shape.numbers) else "[0-9]"
         if reading.type == types.INTEGER:
             return f"{digit}{{1,18}}+"
         scale = types.scale_of(reading.type)
