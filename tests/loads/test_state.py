@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import said, write
-from syncing import COLUMNS, at, connection, node, spec
+from syncing import COLUMNS, Sync, at, connection, node, spec
 
 import tidegate
 from tidegate.connectors.postgres.cdc.positions import LogPosition
@@ -98,6 +98,14 @@ def test_stored_states_of_postgres_keep_their_log_position_and_their_writers():
 def test_a_stored_state_keeps_its_types_and_whether_python_makes_keys():
     record = parse_state((STATES / "format_4_typed.json").read_text()).pipelines["sync"]
     assert (record.makes_keys, record.sources["raw"].types["v"]) == (True, ["BIGINT", "BOOLEAN"])
+
+
+def test_a_stored_state_knows_its_dag_run(new_store):
+    sync = Sync(new_store("duckdb"), new_store("sqlite"), "append", None)
+    sync.put((1, "a", at(0)))
+    sync.run()
+    sync.target.sql("UPDATE _tidegate_state SET content = ?", (STATES / "format_4_dag_runs.json").read_text())
+    assert [sync.run(run_id=name, origin="airflow") for name in ("monday", "tuesday")] == [0, 1]
 
 
 def test_each_key_of_the_state_is_in_a_stored_sample():

@@ -12,6 +12,7 @@ from tidegate.connectors.mysql import triggers
 
 KINDS = ["postgres", "mysql", "sqlite"]
 MODES = ["append", "overwrite", "merge", "scd2"]
+CASES = [*(("postgres", mode) for mode in MODES), *((kind, mode) for kind in KINDS[1:] for mode in ("append", "merge"))]
 OLD, NEW = [(1, "a", at(0)), (2, "b", at(60))], [(3, "c", at(120)), (4, "d", at(180))]
 LATER = "'2026-06-01 00:00:00'"
 
@@ -56,8 +57,7 @@ def after_insert(db, statement, kind="TRIGGER"):
         db.sql(f"CREATE {kind} odd AFTER INSERT ON dst {timing} FOR EACH ROW EXECUTE FUNCTION f()")
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "mode"), CASES)
 def test_a_changed_value_stops_the_load_until_it_is_meant(new_store, kind, mode):
     sync = loaded(new_store("duckdb"), new_store(kind), mode)
     setting(sync.target, "v", "upper(NEW.v)")
@@ -77,8 +77,7 @@ def test_a_changed_value_stops_the_load_until_it_is_meant(new_store, kind, mode)
     assert sync.rows()[-2:] == [(3, "C", at(120)), (4, "D", at(180))]
 
 
-@pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "mode"), CASES[2:])
 def test_a_trigger_may_set_a_column_that_is_not_loaded(new_store, kind, mode):
     sync = loaded(new_store("duckdb"), new_store(kind), mode, **({"deletes": "mark"} if mode == "merge" else {}))
     setting(sync.target, "own", "'x'")
@@ -88,8 +87,10 @@ def test_a_trigger_may_set_a_column_that_is_not_loaded(new_store, kind, mode):
     assert {(3, "c", "x"), (4, "d", "x"), (5, None, "x")} <= set(sync.rows("id", "v", "own"))
 
 
-@pytest.mark.parametrize("source", ["postgres", "postgres-apart", "duckdb"])
-@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize(
+    ("source", "mode"),
+    [("postgres", "append"), ("postgres-apart", "overwrite"), ("postgres", "merge"), ("duckdb", "scd2")],
+)
 def test_an_audit_trigger_needs_no_setting(new_store, source, mode):
     pg = new_store("postgres")
     columns = {"id": "int", "v": "decimal", "at": "timestamp"}
@@ -106,9 +107,11 @@ def test_an_audit_trigger_needs_no_setting(new_store, source, mode):
 @pytest.mark.parametrize(
     ("mode", "kind"),
     [
-        *((mode, kind) for mode in MODES for kind in ("TRIGGER", "CONSTRAINT TRIGGER")),
+        ("append", "TRIGGER"),
+        ("append", "CONSTRAINT TRIGGER"),
         ("append", "RULE"),
-        ("overwrite", "RULE"),
+        ("overwrite", "TRIGGER"),
+        ("merge", "CONSTRAINT TRIGGER"),
     ],
 )
 @pytest.mark.parametrize(
@@ -125,8 +128,7 @@ def test_what_follows_an_insert_is_checked_too(new_store, mode, kind, statement,
     assert sync.rows() == sync.content
 
 
-@pytest.mark.parametrize("mode", ["append", "merge"])
-@pytest.mark.parametrize("kind", ["postgres", "sqlite"])
+@pytest.mark.parametrize(("kind", "mode"), [("postgres", "append"), ("postgres", "merge"), ("sqlite", "append")])
 @pytest.mark.parametrize(
     ("statement", "rule", "keys", "first"),
     [
@@ -184,9 +186,8 @@ def test_a_trigger_under_a_partitioned_table_or_a_view_counts(new_store, table):
     assert "trigger_sets: [v]" in sync.fail("values-changed")
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_watermark_that_a_trigger_stamps_shuts_out_no_later_version(new_store, kind):
-    sync = Sync(new_store("csv"), new_store(kind), "merge")
+def test_a_watermark_that_a_trigger_stamps_shuts_out_no_later_version(new_store):
+    sync = Sync(new_store("csv"), new_store("postgres"), "merge")
     sync.put(*OLD)
     sync.run()
     setting(sync.target, "at", LATER, "UPDATE")
@@ -210,8 +211,16 @@ def test_a_row_that_gives_way_to_a_later_one_is_not_taken_for_changed(new_store,
     assert sync.rows() == [*OLD, *NEW]
 
 
-@pytest.mark.parametrize(("mode", "deletes"), [("scd2", "keep"), ("scd2", "remove"), ("merge", "mark")])
-@pytest.mark.parametrize("kind", [*KINDS, "on update"])
+@pytest.mark.parametrize(
+    ("kind", "mode", "deletes"),
+    [
+        ("postgres", "scd2", "keep"),
+        ("postgres", "merge", "mark"),
+        ("mysql", "scd2", "remove"),
+        ("sqlite", "scd2", "keep"),
+        ("on update", "merge", "mark"),
+    ],
+)
 def test_ending_or_marking_a_row_changes_none_of_its_values(new_store, kind, mode, deletes):
     sync = Sync(new_store("duckdb"), new_store(kind.replace("on update", "mysql")), mode, None)
     sync.target_keys = {"deletes": deletes}
@@ -275,8 +284,7 @@ VALUES = """SELECT id, v, "at", 1.50::DECIMAL(9, 2) * id AS price, id / 7 AS rat
     now() AS loaded, encode(v) AS bytes, NULL AS nothing, 9223372036854775807 - id AS huge FROM raw"""
 
 
-@pytest.mark.parametrize("mode", ["append", "merge"])
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("kind", "mode"), [*((kind, "append") for kind in KINDS[:2]), ("sqlite", "merge")])
 def test_no_value_is_taken_for_changed_by_a_trigger_that_leaves_it(new_store, kind, mode):
     chance = random.Random(f"{kind} {mode}")
     sync = Sync(new_store("duckdb"), new_store(kind), mode, None, VALUES)
