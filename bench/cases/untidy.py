@@ -33,6 +33,12 @@ CASES = [
 ]
 CASES.append(
     CASES[0]._replace(
+        title="untidy CSV to Parquet: an empty line below each row",
+        setup=WRITE.format(above="", among="\n", below="", start=0, step=1),
+    )
+)
+CASES.append(
+    CASES[0]._replace(
         title="untidy CSV to Parquet: blank rows below the sample",
         setup=WRITE.format(above="", among=",,,,,,,,\n", below="", start=50_000, step=50_000),
     )

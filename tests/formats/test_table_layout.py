@@ -332,8 +332,9 @@ CELLS = st.sampled_from(["a", "", "#", '5"', "x,y", "p\n\nq", "p\n# q", "\n,\n",
     st.lists(st.tuples(CELLS, CELLS) | st.sampled_from(["", ",", " ", "# c", '# "c', "#,"]), max_size=12),
     st.sampled_from(["\n", "\r\n"]),
     st.sampled_from([16, 1 << 18]),
+    st.sampled_from([-1, 20]),
 )
-def test_a_quick_copy_leaves_out_only_lines_between_rows(lines, end, block):
+def test_a_quick_copy_leaves_out_only_lines_between_rows(lines, end, block, few):
     def spelt(cell):
         return '"' + cell.replace('"', '""') + '"' if re.search(r'^$|^["#]|[,\n]', cell) else cell
 
@@ -341,6 +342,7 @@ def test_a_quick_copy_leaves_out_only_lines_between_rows(lines, end, block):
     source = write("in.csv", end.join(["a,b", ",", *["x,y"] * 1000, *body, "z,z", "The end"]))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("tidegate.formats.csv_trimming.BLOCK_BYTES", block)
+        patch.setattr("tidegate.formats.csv_trimming._FEW_LINES", few)
         found = rows("convert", source, comment="#", skip_footer=1, quotechar='"')
     assert [tuple(row.values()) for row in found[1000:-1]] == [line for line in lines if not isinstance(line, str)]
 

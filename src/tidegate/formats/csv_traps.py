@@ -5,7 +5,7 @@ import os
 import re
 
 from tidegate.formats.csv_records import CsvDialect, CsvRecord, Splitter, lines_of
-from tidegate.formats.csv_trimming import blocks
+from tidegate.formats.csv_trimming import blocks, open_quote
 
 # Files with these separators are often written with no quoting at all.
 _OFTEN_UNQUOTED = "\t|"
@@ -63,8 +63,8 @@ def may_swallow_lines(path: str, splitter: Splitter, width: int, has_trailing_se
     quote, delimiter = splitter.dialect.quote.encode(), splitter.dialect.delimiter.encode()
     others = bytes(set(range(256)) - {*quote, *delimiter, *b"\r\n"})
     gaps = (width - 1, width if has_trailing_separators else width - 1)
-    spelt = {b"quote": re.escape(quote), b"gap": re.escape(delimiter), b"gaps": b"%d,%d" % gaps}
-    opened = rb"%(quote)s(?<![^%(gap)s\r\n ]%(quote)s)(?:[^%(quote)s\r\n]++|%(quote)s%(quote)s)*+[\r\n]++" % spelt
+    spelt = {b"gap": re.escape(delimiter), b"gaps": b"%d,%d" % gaps}
+    opened = open_quote(splitter.dialect)
     spelt |= {b"cell": rb"[^%(gap)s\r\n]*+" % spelt, b"prose": rb"(?:[^%(gap)s\r\n]++|%(gap)s )*+" % spelt}
     row = rb"(?:%(cell)s(?:%(gap)s%(cell)s){%(gaps)s}|%(prose)s(?:%(gap)s%(prose)s){%(gaps)s})(?![^\r\n])" % spelt
     is_row = re.compile(row).match

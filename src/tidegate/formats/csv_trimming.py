@@ -7,11 +7,13 @@ from collections.abc import Iterator
 from typing import IO, NamedTuple
 
 from tidegate.formats.csv_footer import above_footer
-from tidegate.formats.csv_records import Splitter, lines_of
+from tidegate.formats.csv_records import CsvDialect, Splitter, lines_of
 
 # Small enough to stay in the processor's cache.
 BLOCK_BYTES = 1 << 18
 _TAIL_BYTES = 1 << 15
+# With more unwanted lines in a block, one search for an open quote costs less than a look above each of them.
+_FEW_LINES = 20
 
 
 class TableEnd(NamedTuple):
@@ -66,6 +68,12 @@ def blocks(path: str, start: int, end: int) -> Iterator[tuple[int, bytes]]:
             start += length
 
 
+def open_quote(dialect: CsvDialect) -> bytes:
+    """A pattern for each quote that may open a cell and is not closed on its line, up to the end of that line."""
+    spelt = {b"quote": re.escape(dialect.quote.encode()), b"gap": re.escape(dialect.delimiter.encode())}
+    return rb"%(quote)s(?<![^%(gap)s\r\n ]%(quote)s)(?:[^%(quote)s\r\n]++|%(quote)s%(quote)s)*+[\r\n]++" % spelt
+
+
 class QuoteState:
     """Tells whether a line starts inside a quoted cell, from as few of the lines above it as can settle that.
 
@@ -76,6 +84,14 @@ class QuoteState:
         self._splitter = splitter
         self._quote = splitter.dialect.quote.encode()
         self.is_inside = False
+
+    def stays_outside(self, block: bytes) -> bool:
+        """Whether it is plain that each line of a block starts outside quotes, and the next block too."""
+        if self.is_inside:
+            return False
+        if not self._quote or self._quote not in block:
+            return True
+        return not re.search(open_quote(self._splitter.dialect), block)
 
     def advance(self, block: bytes, start: int, end: int) -> None:
         """Go past these whole lines."""
@@ -137,13 +153,22 @@ def copy_table(path: str, copy: IO[bytes], rows: range, splitter: Splitter, blan
         copy.writelines(block for _, block in blocks(path, rows.start, rows.stop))
         return Trimmed(0, 0)
     unwanted = _unwanted(splitter, comment, blanks)
-    state, blank_rows, comments = QuoteState(splitter), 0, 0
+    only_comments, only_blanks = _unwanted(splitter, comment or b"#", False), _unwanted(splitter, b"", True)
+    state, blank_rows, comments, before = QuoteState(splitter), 0, 0, 0
     for _, lines in blocks(path, rows.start, rows.stop):
         if not blanks and comment[:1] not in lines:
             state.advance(lines, 0, len(lines))
             copy.write(lines)
             continue
         block = b"\n" + lines if lines.endswith(b"\n") else b"\n" + lines + b"\n"
+        # The last block tells whether this one is likely to have many.
+        is_dense, before = blank_rows + comments - before > _FEW_LINES, blank_rows + comments
+        if is_dense and lines.endswith(b"\n") and state.stays_outside(block):
+            kept, found_comments = only_comments.subn(b"", block) if comment else (block, 0)
+            kept, found_blanks = only_blanks.subn(b"", kept) if blanks else (kept, 0)
+            comments, blank_rows = comments + found_comments, blank_rows + found_blanks
+            copy.write(memoryview(kept)[1:])
+            continue
         view, copied, seen = memoryview(block), 1, 1
         for found in unwanted.finditer(block):
             state.advance(block, seen, found.start() + 1)
