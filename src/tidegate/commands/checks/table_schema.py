@@ -27,6 +27,13 @@ _MOMENTS = {
     "datetime": (f"{_DAY}[T ]{_CLOCK}", "TIMESTAMPTZ"),
     "time": (_CLOCK, "TIME"),
 }
+# The casts pass over the spaces around a number, and take every text that these match.
+_NUMERALS = {
+    "integer": r" *[+-]?0*\d{1,38} *",
+    "year": r" *\d{1,4} *",
+    "number": r" *([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:nan|[+-]?inf)) *",
+}
+_WHOLE_NUMBER = "coalesce(TRY_CAST({0} AS BIGINT), TRY_CAST({0} AS HUGEINT))"
 _DEGREES = r"-?\d+(\.\d+)?"
 _SHAPES = {
     "yearmonth": r"\d{4}-(0[1-9]|1[0-2])",
@@ -63,12 +70,16 @@ def apply_schema(rows: Relation, schema: Mapping[str, Any]) -> Typed:
         if missing:
             is_filled = sql("{} AND {} NOT IN ({})", is_filled, cell, _texts(missing))
             text = sql("CASE WHEN {} THEN {} END", is_filled, cell)
-        parse = parser(field)
-        columns[field["name"]] = Column(field["name"], types.TEXT, parse(text), text)
-        misfits[field["name"]] = (
-            Sql("false") if parse(cell) == cell else sql("{} IS NULL AND {}", parse(cell), is_filled)
-        )
+        columns[field["name"]] = Column(field["name"], types.TEXT, parser(field)(text), text)
+        misfits[field["name"]] = sql("{} AND {}", _is_not_of_type(field, cell), is_filled)
     return Typed(rows, schema, columns, misfits)
+
+
+def _is_not_of_type(field: Field, cell: Sql) -> Sql:
+    if pattern := _NUMERALS.get(field.get("type", "any")):
+        return sql("NOT regexp_full_match({}, {})", _bare_number(cell, field), literal(pattern))
+    value = parser(field)(cell)
+    return Sql("false") if value == cell else sql("{} IS NULL", value)
 
 
 def checks_of(typed: Typed) -> list[Check]:
@@ -134,17 +145,10 @@ def parser(field: Field) -> Callable[[Sql], Sql]:
         return sql("CASE WHEN regexp_full_match({}, {}) THEN {} END", text, literal(pattern), value)
 
     def parse(text: Sql) -> Sql:
-        if kind in ("integer", "number", "year"):
-            # The casts pass over spaces around a number.
+        if kind in _NUMERALS:
             digits = _bare_number(text, field)
-            if kind == "number":
-                number = r" *([+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:nan|[+-]?inf)) *"
-                return if_like(number, digits, sql("TRY_CAST({} AS DOUBLE)", digits))
-            return if_like(
-                r" *\d{1,4} *" if kind == "year" else r" *[+-]?\d+ *",
-                digits,
-                sql("coalesce(TRY_CAST({0} AS BIGINT), TRY_CAST({0} AS HUGEINT))", digits),
-            )
+            cast = "TRY_CAST({0} AS DOUBLE)" if kind == "number" else _WHOLE_NUMBER
+            return if_like(_NUMERALS[kind], digits, sql(cast, digits))
         if kind == "boolean":
             true = _texts(field.get("trueValues", ["true", "True", "TRUE", "1"]))
             false = _texts(field.get("falseValues", ["false", "False", "FALSE", "0"]))

@@ -16,6 +16,7 @@ from tidegate.commands.package.descriptor import (
     resources_of,
 )
 from tidegate.commands.package.resource import describe, slug
+from tidegate.commands.profiling.profile import survey
 from tidegate.commands.scope import Report, Scope, Table
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -133,7 +134,8 @@ def _file_by_file(scope: Scope, table: Table) -> list[Table]:
     for file in table.source.files:
         source = scope.read(file.name, table.source.options.for_file(file.name)._replace(file_settings=())).source
         assert source
-        source.infer_types()
+        # This proves the guessed types, which takes one pass where finding them takes two.
+        survey(scope, rows_of(source).without_refusals())
         tables.append(table._replace(rows=rows_of(source), path=file.name, source=source))
     return tables
 
