@@ -4,7 +4,6 @@ from typing import Annotated, Any, Literal
 
 from tidegate.commands.columns import find_all
 from tidegate.commands.declaration import Arg, Fields, OneTable, Rows, command
-from tidegate.commands.profiling.profile import survey
 from tidegate.commands.reporting import (
     JsonFlag,
     as_records,
@@ -23,8 +22,6 @@ from tidegate.document.grid import Grid
 from tidegate.document.markup import plain_text
 from tidegate.document.wording import counted
 from tidegate.formats.cells import as_json, as_text
-from tidegate.formats.csv_source import CsvSource
-from tidegate.formats.json_source import JsonSource
 from tidegate.formats.source import FileSource
 from tidegate.plan import types
 from tidegate.plan.sql import Sql
@@ -80,6 +77,8 @@ def sniff(scope: Scope, data: OneTable, wants_json: JsonFlag = False, format_nam
     """
     if not scope.is_running:
         return Report("")
+    from tidegate.commands.profiling.profile import survey
+
     total, tallies = survey(scope, data.rows.without_refusals())
     facts = (_layout(data.source) if data.source else {}) | {"rows": total}
     columns = list(zip(data.rows.columns, tallies, strict=True))
@@ -139,12 +138,19 @@ def _count(scope: Scope, query: str) -> int:
 
 
 def _header_names_all(source: FileSource | None) -> bool:
+    if not source or source.finds_columns_late:
+        return False
+    from tidegate.formats.csv_source import CsvSource
+
     if not (isinstance(source, CsvSource) and source.options.header and source.options.on_error == "fail"):
         return False
     return all(all(part.layout.header) for part in source.parts)
 
 
 def _layout(source: FileSource) -> dict[str, Any]:
+    from tidegate.formats.csv_source import CsvSource
+    from tidegate.formats.json_source import JsonSource
+
     facts: dict[str, Any] = {"file": source.name, "format": source.format}
     facts |= {"files": len(source.files)} if len(source.files) > 1 else {}
     facts["compression"] = source.files[0].compression[1:] or None

@@ -69,6 +69,7 @@ class JsonStream:
         self._line_end = "\r" if "\n" not in self.text and "\r" in self.text[:-1] else "\n"
         self.position = 0
         self.line = 1
+        self.counts_lines = True
 
     def peek(self) -> str:
         """Pass any spaces, and give the next character. It is empty at the end."""
@@ -209,7 +210,8 @@ class JsonStream:
         return bool(chunk)
 
     def _advance(self, end: int) -> None:
-        self.line += self.text.count(self._line_end, self.position, end)
+        if self.counts_lines:
+            self.line += self.text.count(self._line_end, self.position, end)
         self.position = end
 
     def _expect(self, marks: str) -> str:
