@@ -166,6 +166,8 @@ def run(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     """Checks the plan, and runs it if neither that nor the caller found an error."""
     with contextlib.closing(_session(options, will_run=True)) as session:
         session.allow_spilling()
+        if not plan.loads:
+            session.instance.preconnect()
         inputs = _inputs(session, options)
         if plan.for_each:
             return _run_items(session, inputs, plan.for_each, is_valid, options)

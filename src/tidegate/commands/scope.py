@@ -4,7 +4,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from tidegate.connectors.urls import parse_url
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.formats.options import ReadOptions
 from tidegate.plan.database import Database
@@ -55,6 +54,8 @@ class TableLoad(NamedTuple):
 
     @property
     def title(self) -> str:
+        from tidegate.connectors.urls import parse_url
+
         return f"table {self.table} in {parse_url(self.url).name}"
 
 

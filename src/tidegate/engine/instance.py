@@ -1,5 +1,6 @@
 """The DuckDB database that a run's sessions share, with its memory limit and the folder that rows spill to."""
 
+import contextlib
 import threading
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,7 @@ class Instance:
         self._database: duckdb.DuckDBPyConnection | None = None
         self._scratch: PrivateFolder | None = None
         self._spill_path = ""
+        self._starter: threading.Thread | None = None
 
     def connect(self) -> "duckdb.DuckDBPyConnection":
         """Opens a connection, whose temporary tables no other one sees."""
@@ -42,6 +44,18 @@ class Instance:
                 database.execute(f"SET GLOBAL TimeZone = 'UTC'; SET temp_directory = {string(self._spill_path)}")
                 self._database = database
             return self._database.cursor().execute("SET enable_progress_bar = false")
+
+    def preconnect(self) -> None:
+        """Has DuckDB start on another core, while the caller samples its inputs. The import cannot be shared so."""
+        import duckdb
+
+        def start() -> None:
+            # The caller's own attempt reports the error.
+            with contextlib.suppress(duckdb.Error):
+                self.connect().close()
+
+        self._starter = threading.Thread(target=start, daemon=True)
+        self._starter.start()
 
     def scratch_path(self) -> str:
         """Gives a new path in the run's private folder."""
@@ -57,6 +71,8 @@ class Instance:
                 self._database.execute(f"SET temp_directory = {string(self._spill_path)}")
 
     def close(self) -> None:
+        if self._starter:
+            self._starter.join()
         if self._database:
             self._database.close()
         self.remove_scratch()

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Mapping
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tidegate.document.diagnostic import Diagnostic, Mistake, Severity
 from tidegate.document.nodes import Place
 from tidegate.document.secrets import Secrets
-from tidegate.plan.loads import Loads
-from tidegate.plan.unit_tests import UnitTest
+
+if TYPE_CHECKING:
+    from tidegate.plan.loads import Loads
+    from tidegate.plan.unit_tests import UnitTest
 
 STANDARD_STREAM = "-"
 # Where a generated pipeline file lists the copies of its code, each with its digest.
@@ -120,8 +122,8 @@ class Plan(NamedTuple):
     # The file that it was compiled from, if any.
     file: str | None = None
     header: Header | None = None
-    loads: Loads | None = None
-    tests: tuple[UnitTest, ...] = ()
+    loads: "Loads | None" = None
+    tests: "tuple[UnitTest, ...]" = ()
     # The mistakes in how the tests are written. They are apart from the pipeline's own, as they stop no load.
     test_diagnostics: tuple[Diagnostic, ...] = ()
     # With this, `steps` only describe what each item does, and are never run.
