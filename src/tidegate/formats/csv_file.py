@@ -16,6 +16,7 @@ from tidegate.formats.csv_layout import JUDGED_ROWS, find_layout
 from tidegate.formats.csv_places import row_lines
 from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, fits, lines_of
 from tidegate.formats.csv_sample import first_lines, first_records, is_hard_to_skip, line_ends
+from tidegate.formats.csv_second_table import may_repeat_header, refuse_second_header
 from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
 from tidegate.formats.csv_trimming import (
     copy_table,
@@ -69,6 +70,7 @@ class CsvFile:
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
         self._first_records = records
         self._may_have_comments = options.comment is None and options.skip_rows is None and not options.is_sheet
+        refuse_second_header(file.name, self.layout, options, records, self._records)
         if is_whole:
             self._inspect_footer(records, self._footer_lines)
         self.sample = [self._padded(record) for record in records if self._is_row(record)]
@@ -129,6 +131,12 @@ class CsvFile:
         if self.width > 1:
             footer.refuse(self.file.name, keeps_misfits, not options.is_sheet, options.skip_footer or 0)
         footer.refuse_data(self.file.name, list(self.splitter.records(iter(left_out))))
+
+    def refuse_repeated_header(self) -> None:
+        """Search the whole file for its header."""
+        path = self.file.plain_path(self.options.encoding)
+        if may_repeat_header(path, offset_of_line(path, self.layout.lines_above), self.layout):
+            refuse_second_header(self.file.name, self.layout, self.options, self._records(), self._records)
 
     def trim(self, has_failed: bool = False) -> bool:
         """Copy the table without what stands above and below it, comments and blank rows. True if it made a copy.

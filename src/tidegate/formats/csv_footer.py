@@ -34,6 +34,9 @@ _NOTE = re.compile(
     r"|\(?\d+ (?:rows?|records?)\b|end of (?:report|file|data)\b|(?:report )?"
     r"(?:generated|exported|printed|downloaded|extracted|(?:last )?updated)(?::| (?:on|at|by|from)\b| \d))"
 ).match
+# Titles have colons too, as in `Alien: Covenant`, but hardly a date or an address after them.
+_STAMP = re.compile(r" *[^\W\d][\w ]{2,40}: +(?:\d[-\d./:]{5}|https?://)").match
+_RULE = re.compile(r" *[-_=*]{5,} *").fullmatch
 _NUMBER = re.compile(r"-?\d{1,25}(?:\.\d+)?").fullmatch
 
 
@@ -71,12 +74,12 @@ class Footer:
             return
 
         def setting(some: Sequence[CsvRecord]) -> int:
-            return skipped + sum(_filled_lines(row) if counts_lines else 1 for row in some)
+            return skipped + sum(filled_lines(row) if counts_lines else 1 for row in some)
 
         label = _label(rows[0])[1] or rows[0].text.strip()
         is_total = bool(_SUMMARY(label)) and not _NOTE(label)
         if len(rows) == 1:
-            kind = "a totals row" if is_total or not rows[0].cells[:1] or not rows[0].cells[0] else "a note"
+            kind = "a totals row" if is_total or is_number(label) else "a note"
             cause = f"the last row, {shown(label)}, looks like {kind}"
         else:
             cause = f"the last {len(rows)} rows, from {shown(label)} on, look like totals or notes"
@@ -117,7 +120,7 @@ class Footer:
         if not fits(row, self.width) or len(row.filled) < 2 or _NOTE(label) or _SUMMARY(label):
             return True
         if index:
-            return row is self._rows[-1] and all(map(is_number, row.filled))
+            return _has_only_phrases(row) or (row is self._rows[-1] and all(map(is_number, row.filled)))
         return len(label.split()) >= _PROSE_WORDS and not any(map(is_number, row.filled))
 
     def _is_new_label(self, row: CsvRecord, matches: Callable[[str], object]) -> bool:
@@ -142,6 +145,10 @@ class Footer:
         if index >= self.width or is_number(label) or not (is_lone or is_thin or self._has_word_among_numbers(row)):
             return False
         if self._is_new_label(row, _NOTE):
+            return True
+        if is_lone and is_thin and (self._is_new_label(row, _STAMP) or self._is_new_label(row, _RULE)):
+            return True
+        if index and all(self._columns[0]) and _has_only_phrases(row) and self._has_word_among_numbers(row):
             return True
         words = len(label.split())
         longest = max(map(len, filter(None, self._columns[index])), default=0)
@@ -213,6 +220,10 @@ class _Sum:
         return abs(self.value - self.total) <= min(last_place * self.count / 2, abs(self.total) / 200)
 
 
+def _has_only_phrases(row: CsvRecord) -> bool:
+    return all(len(cell.split()) > 2 and not is_number(cell) for cell in row.filled)
+
+
 def _own_setting(file: str, count: int) -> str:
     entry = f"{{path: {file}, skip_footer: {count}}}"
     return f"give this file its own setting: write {entry} as its input, or in file_settings for a file of a folder"
@@ -228,7 +239,7 @@ def _number(cell: str | None, style: NumberStyle) -> Decimal | None:
     return Decimal(plain) if _NUMBER(plain) else None
 
 
-def _filled_lines(row: CsvRecord) -> int:
+def filled_lines(row: CsvRecord) -> int:
     return sum(map(is_filled, re.split(r"\r\n?|\n", row.text)))
 
 

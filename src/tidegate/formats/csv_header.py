@@ -16,6 +16,7 @@ _DETAIL = re.compile(
     r"(?i) *(?:(?:report|data|file|export)(?: (?:name|title|date|source))|(?:exported|generated|created|printed|"
     r"prepared|downloaded|(?:last )?updated)(?: (?:on|at|by))?|report|title|author|source|date|period|units?) *"
 ).fullmatch
+_MOMENT = re.compile(r" *(?:\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|[-\d ]{0,12}\d:\d\d:\d\d)").match
 _MAX_DETAIL_ROWS = 20
 # With this many numbers below them, a few different words at the top of a column are hardly its values.
 _LONG_RUN = 10
@@ -26,23 +27,23 @@ def is_number(cell: str) -> bool:
     return bool(starts_as_number(cell)) or is_value_like(cell)
 
 
-def _is_word(cell: str | None) -> bool:
+def is_word(cell: str | None) -> bool:
     return bool(cell and cell.strip() and not is_number(cell) and not is_placeholder(cell))
 
 
-def _number_columns(rows: Sequence[CsvRecord]) -> list[int]:
+def number_columns(rows: Sequence[CsvRecord]) -> list[int]:
     """The columns that have numbers and no words."""
     columns = itertools.zip_longest(*(row.cells for row in rows))
     return [
         index
         for index, cells in enumerate(columns)
-        if not any(map(_is_word, cells)) and any(map(is_number, filter(None, cells)))
+        if not any(map(is_word, cells)) and any(map(is_number, filter(None, cells)))
     ]
 
 
 def stands_above_numbers(row: CsvRecord, below: Sequence[CsvRecord]) -> bool:
     """Whether a row has a word above a column of numbers."""
-    return any(_is_word(row.cells[index]) for index in _number_columns(below) if index < len(row.cells))
+    return any(is_word(row.cells[index]) for index in number_columns(below) if index < len(row.cells))
 
 
 def has_years(row: CsvRecord, below: Sequence[CsvRecord]) -> bool:
@@ -86,11 +87,14 @@ def unique_names(names: Sequence[str]) -> list[str]:
     return unique
 
 
+def header_below_details(rows: Sequence[CsvRecord]) -> int:
+    """The index of a row that may be the header, with details of the file above it. 0 if there is none."""
+    return 0 if len(rows[0].cells) < 2 else _below_labels(rows) or _above_numbers(rows)
+
+
 def refuse_details(file: str, rows: Sequence[CsvRecord]) -> None:
     """Stop if the first of these rows may be details, such as `Unit:,Percent`, above a header of the same width."""
-    if len(rows[0].cells) < 2:
-        return
-    if index := _below_labels(rows) or _above_numbers(rows):
+    if index := header_below_details(rows):
         cause = "this line could be the header, with details of the file above it, or a row of data"
         hint = f"use skip_rows: {rows[index].line - 1} if it is the header; otherwise skip_rows: {rows[0].line - 1}"
         raise bad_data(file, rows[index].line, cause, hint, "ambiguous-layout")
@@ -112,7 +116,7 @@ def _below_labels(rows: Sequence[CsvRecord]) -> int:
         has_gap = row.line > above.line + above.line_count
         is_last_label = _is_label(above) and not any(map(_is_label, rows[index:]))
         is_detail = _is_label(above) or any(map(is_number, rows[0].filled))
-        if (is_last_label or (has_gap and is_detail)) and all(map(_is_word, row.filled)) and rows[index + 1 :]:
+        if (is_last_label or (has_gap and is_detail)) and all(map(is_word, row.filled)) and rows[index + 1 :]:
             return index
     return 0
 
@@ -122,17 +126,17 @@ def _above_numbers(rows: Sequence[CsvRecord], has_details: bool = False) -> int:
     for index in range(min(len(rows) - 3, _MAX_DETAIL_ROWS), 0, -1):
         row, above, below = rows[index], rows[:index], rows[index + 1 :]
         names = row.filled
-        if len(names) < 2 or len(set(names)) < len(names) or not all(_is_word(n) or is_year(n) for n in names):
+        if len(names) < 2 or len(set(names)) < len(names) or not all(is_word(n) or is_year(n) for n in names):
             continue
-        numbered = [column for column in _number_columns(below) if column < len(row.cells)]
-        headed = [column for column in numbered if _is_word(row.cells[column])]
+        numbered = [column for column in number_columns(below) if column < len(row.cells)]
+        headed = [column for column in numbered if is_word(row.cells[column])]
         if not headed or any(len(detail.filled) > max(2, len(names) - 1) for detail in above):
             continue
         if any(map(_is_label, above)) or any(_is_dated(detail) for detail in above[:1]):
             return index
         # One word in a column of numbers may be a value, such as `absent`, and then the rows above it are data too.
         firsts = [[other.cells[column] for other in rows[1 : index + 1] if other.cells[column:]] for column in headed]
-        are_words = all(len(set(cells)) == index > 1 and sum(map(_is_word, cells)) * 2 > index for cells in firsts)
+        are_words = all(len(set(cells)) == index > 1 and sum(map(is_word, cells)) * 2 > index for cells in firsts)
         if are_words and (has_details or len(headed) > 1 or len(below) >= max(_LONG_RUN, 3 * index)):
             return index
     return 0
@@ -174,10 +178,17 @@ def refuse_group_names(file: str, rows: Sequence[CsvRecord]) -> None:
         raise bad_data(file, rows[1].line, cause, hint, "ambiguous-layout")
 
 
-def refuse_repeated_values(file: str, header: CsvRecord) -> None:
-    """Stop at a header such as `Ann,1,1`, which is more likely a row of data."""
-    for name, count in Counter(filter(None, names_in(header))).items():
-        if count > 1 and is_number(name) and not is_year(name):
-            cause = f"this line has {shown(name)} {count} times, so it could be the header or a row of data"
-            hint = f"use skip_rows: {header.line - 1} if it is the header; otherwise header: false"
-            raise bad_data(file, header.line, cause, hint, "ambiguous-layout")
+def refuse_values_as_names(file: str, rows: Sequence[CsvRecord]) -> None:
+    """Stop at a header such as `Ann,1,1`, or `2026-01-31,rain` above other days, which is more likely a row of data."""
+    header, names = rows[0], names_in(rows[0])
+    signs = [
+        f"has {shown(name)} {count} times"
+        for name, count in Counter(filter(None, names)).items()
+        if count > 1 and is_number(name) and not is_year(name)
+    ]
+    if len(names) > 1 and len(rows) > 1 and all(row.cells and _MOMENT(row.cells[0] or "") for row in rows):
+        signs.append(f"starts with {shown(names[0])}, much like the lines below")
+    if signs:
+        cause = f"this line {signs[0]}, so it could be the header or a row of data"
+        hint = f"use skip_rows: {header.line - 1} if it is the header; otherwise header: false"
+        raise bad_data(file, header.line, cause, hint, "ambiguous-layout")

@@ -7,13 +7,14 @@ from typing import NamedTuple
 
 from tidegate.document.wording import counted, shown
 from tidegate.formats.csv_comments import leading_comments
+from tidegate.formats.csv_deep_header import has_deep_header, refuse_deep_header
 from tidegate.formats.csv_header import (
     has_years,
     is_year,
     joined_names,
     refuse_details,
     refuse_group_names,
-    refuse_repeated_values,
+    refuse_values_as_names,
     stands_above_numbers,
     starts_as_number,
     starts_with_groups,
@@ -248,10 +249,13 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
     if len(rows) < count or any(row.fault for row in rows[:count]):
         raise bad_data(file, header.line, f"the header does not have {count} whole rows", "check header_rows")
     if options.skip_rows is None and options.header_rows is None:
-        refuse_details(file, rows)
+        if options.skip_units is None:
+            refuse_deep_header(file, rows)
+        if options.skip_units is None or not has_deep_header(rows):
+            refuse_details(file, rows)
         if options.skip_units is None:
             refuse_group_names(file, rows)
-        refuse_repeated_values(file, header)
+        refuse_values_as_names(file, rows)
     names = joined_names(rows[:count])
     rows = rows[count - 1 :]
     if options.skip_rows is None and _is_row_of_numbers(names) and not _are_years(names, rows[1:]):

@@ -227,7 +227,12 @@ class CsvSource(FileSource):
         if self.database.rows(f"SELECT count(*) {blank}")[0][0] and self._may_have_blank_rows:
             self._repair()
         typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
+        typed = [typer for typer in typers.values() if typer.reading.type != types.TEXT]
         learn_from_all_rows(self.database, self._clauses(), typers)
+        # A header among the rows turns columns of numbers into text.
+        if any(typer.reading.type == types.TEXT for typer in typed):
+            for part in self.parts:
+                part.refuse_repeated_header()
         while self._share_decimal_mark():
             learn_from_all_rows(self.database, self._clauses(), typers)
         # Even if no guess changed, the scan no longer stops at a row that only looks blank.

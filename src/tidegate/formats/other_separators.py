@@ -2,9 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from tidegate.formats.cell_reading import compiled
+from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS
 from tidegate.formats.dates import DATE_LIKE
 from tidegate.formats.files import bad_data
 
@@ -12,10 +13,16 @@ from tidegate.formats.files import bad_data
 _RARE_SIGN = r"[:|~^!@#*$%&=+]{2,}|[~^¦§þ¬\x01\x02\x1c-\x1f]"
 _GAP = r"\S  +\S"
 _NUMBER = r"[-+]?\.?\d[\d.,]*(?:[eE][-+]?\d+)?"
-_LOG_LINE = r"\W{0,2}(?:\d{4}[-/]\d\d|\d+\.\d+\.\d+\.\d|[A-Z][a-z]{2} +\d\d? \d\d:)\S* +\S+ +\S"
+_LOG_LINE = (
+    r"(?:\W{0,2}(?:\d{4}[-/]\d\d|\d+\.\d+\.\d+\.\d|\d{6} \d{6})|^[^,;\t]{0,80}?\d\d[:.]\d\d[:.]\d\d)"
+    r"\S* +\S+ +\S"
+)
 _MILLISECONDS = r"(?<=:\d\d),(?=\d{3}\W)"
 _LONGEST_JUDGED_LINE = 10_000
 _MAX_TITLE_LINES = 4
+# Numbers grow wider further down, so widths are measured on more lines than are judged.
+_MEASURED_LINES = 5000
+_PROSE_WORDS = 8
 # So many lines of three words each are no accident.
 _MANY_LINES = 6
 
@@ -27,8 +34,12 @@ def may_be_unsplit(first_row: Sequence[str | None]) -> bool:
     return bool(re.search(f"{_RARE_SIGN}|{_GAP}|{_LOG_LINE}", ",".join(filter(None, first_row))))
 
 
-def refuse_other_separator(file: str, lines: Mapping[int, str], has_header: bool, usual: str) -> None:
-    """Stops if the first lines are a table under a setting that is not given. `usual` are the separators tried."""
+def refuse_other_separator(file: str, read: Callable[[int], Mapping[int, str]], has_header: bool, usual: str) -> None:
+    """Stops if the first lines are a table under a setting that is not given.
+
+    `read` gives that many lines, by their numbers. `usual` are the separators tried.
+    """
+    lines = read(JUDGED_ROWS)
     rows = [line[:_LONGEST_JUDGED_LINE] for line in lines.values()]
     bare = [re.sub(r'"[^"]*"', "x", row) for row in rows]
     if len(rows) < 2:
@@ -37,12 +48,12 @@ def refuse_other_separator(file: str, lines: Mapping[int, str], has_header: bool
     if is_log:
         bare = [re.sub(_MILLISECONDS, ".", row, count=1) for row in bare]
     splitting = [sign for sign in usual if _most(sign in row for row in bare) and sign in bare[0]]
-    if separator := _separator_of(bare, splitting, has_header):
+    if separator := _separator_of(bare, splitting, has_header and not is_log):
         spelt = separator if separator.isprintable() else f"\\x{ord(separator):02x}"
         cause, setting = f'"{spelt}" seems to stand between the cells', f'delimiter: "{spelt}"'
-    elif splitting:
+    elif splitting and not (is_log and len({row.count(splitting[0]) for row in bare}) > 1):
         return
-    elif layout := _spaced_layout(rows, bare, has_header, is_log):
+    elif layout := _aligned_layout(bare, read, is_log) or _spaced_layout(bare, has_header, is_log):
         cause, setting = "the cells seem to be set apart by spaces", layout
     elif is_log:
         cause, setting = "the lines look like a log", "line_pattern: '(?P<line>.*)', with a group for each column"
@@ -74,14 +85,32 @@ def _separator_of(rows: Sequence[str], splitting: Sequence[str], has_header: boo
     return None
 
 
-def _spaced_layout(rows: Sequence[str], bare: Sequence[str], has_header: bool, is_log: bool) -> str | None:
-    if _most(re.search(_GAP, row) for row in bare):
-        table = [index for index, row in enumerate(bare) if re.search(_GAP, row)]
-        if len({len(bare[index].split()) for index in table}) == 1:
-            return "delimiter: whitespace"
-        widths = _widths([rows[index] for index in table])
-        if len(widths) > 1 and not is_log:
-            return f"widths: {widths}"
+def _aligned_layout(bare: Sequence[str], read: Callable[[int], Mapping[int, str]], is_log: bool) -> str | None:
+    """The settings for columns that are padded with spaces."""
+    if not _most(re.search(_GAP, row) for row in bare):
+        return None
+    start = 0 if is_log else _below_prose(bare)
+    lines = list(read(_MEASURED_LINES).items())[start:]
+    skipping = f"skip_rows: {lines[0][0] - 1} with " if start else ""
+    if len({len(row.split()) for row in bare[start:] if re.search(_GAP, row)}) == 1:
+        return f"{skipping}delimiter: whitespace"
+    if is_log:
+        return None
+    aligned = [line[:_LONGEST_JUDGED_LINE] for _, line in lines if re.search(_GAP, line)]
+    judged = _widths(aligned[:JUDGED_ROWS])
+    # A note far down may run across the gaps.
+    widths = max(_widths(aligned), judged, key=len)
+    return f"{skipping}widths: {widths}" if len(widths) > 1 else None
+
+
+def _below_prose(rows: Sequence[str]) -> int:
+    """The index of the row under the last sentence at the top. A sentence may have two spaces, as a table has."""
+    most_words = max(_PROSE_WORDS, *(len(row.split()) for row in rows[len(rows) // 2 :]))
+    top = enumerate(itertools.takewhile(lambda row: not row.lstrip()[:1].isdigit(), rows[:MAX_TITLE_ROWS]), 1)
+    return max((below for below, row in top if len(row.split()) > most_words and not re.search(_GAP, row)), default=0)
+
+
+def _spaced_layout(bare: Sequence[str], has_header: bool, is_log: bool) -> str | None:
     starts = range(min(_MAX_TITLE_LINES + 1, len(bare) - 1))
     is_table = any(_is_table_of_words(bare[start:], has_header, is_first=not start) for start in starts)
     return "delimiter: whitespace" if is_table and not is_log else None

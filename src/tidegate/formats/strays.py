@@ -18,13 +18,13 @@ from tidegate.plan.sql import Slot, Sql, string
 _DIGITS = "[.,]?\\d(?:[\\d.,' \xa0\u202f]*\\d)?(?:[eE][+-]?\\d+)?"
 _UNIT = f"[ \xa0\u202f]?(?:%|{CURRENCY_SIGN})| [A-Za-z]{{1,3}}"
 _SIGN = "[-+(\u2212]?"
-_BEFORE_DIGITS = f"{_SIGN}(?:(?:{CURRENCY_SIGN})[ \xa0]*{_SIGN}|(?:USD|EUR|GBP|CHF)[ \xa0]{_SIGN})? ?"
+_BEFORE_DIGITS = f"{_SIGN}(?: ?(?:{CURRENCY_SIGN})[ \xa0]*{_SIGN}|(?:USD|EUR|GBP|CHF)[ \xa0]{_SIGN})? ?"
 _VALUE_LIKE = rf" *(?:{_BEFORE_DIGITS}{_DIGITS}\)?(?:{_UNIT})?\)?|{DATE_LIKE}) *"
 _PLACEHOLDER = (
     r" *(?i:n\.?/?a\.?|nan|nat|null|none|nil|unknown|missing|tbd|[-+]?inf(?:inity)?|#[\w/]+[!?]?|\\N|[-.?–—]+) *"
 )
-# Three numbers between points, such as 1.10.2 or 10.0.0.1, are a version or an address.
-_DOTTED = r"\d+(?:\.\d+)+\.\d\d?"
+# Three numbers between points, such as 1.10.2 or 10.0.0.1, are a version or an address, but 25.08.23 is a day.
+_DOTTED = r"(?!(?:0[1-9]|[12]\d|3[01])\.(?:0[1-9]|1[0-2])\.\d\d$)\d+(?:\.\d+)+\.\d\d?"
 INSPECTED_CELLS = 2000
 
 
@@ -65,7 +65,7 @@ def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
     if len({len(cell) for cell in values}) == 1 and all(cell.isdigit() for cell in values):
         return None
     kind = _kind(values[0])
-    wanted = "decimal" if kind == "number" else "'date %d/%m/%y'"
+    wanted = "decimal" if kind == "number" else f"'date {_likely_format(values[0])}'"
     remedy = f"say how to read it, such as types: {{{column}: {wanted}}}, {keep_as_text}"
     if odd := _first_odd(values, column):
         cause = f"the cell {shown(odd)} is not a plain {kind}, or not spelt like the other cells"
@@ -75,6 +75,13 @@ def doubt_about(cells: Collection[str], column: str) -> Doubt | None:
 
 def _kind(value: str) -> str:
     return "date" if compiled(DATE_LIKE).fullmatch(value.strip()) else "number"
+
+
+def _likely_format(date: str) -> str:
+    """A format with this date's separator and kind of month, as an example."""
+    parts = compiled(DATE_LIKE).fullmatch(date.strip())
+    assert parts
+    return parts["gap"].join(["%d", "%b" if parts["second"].isalpha() else "%m", "%y"])
 
 
 def _first_odd(values: list[str], column: str) -> str | None:

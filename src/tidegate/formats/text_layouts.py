@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Iterator
+from functools import partial
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
@@ -32,12 +33,12 @@ def open_text_table(
         part = CsvFile(readable, csv_options, usual_delimiter, sample_rows)
     except Mistake as mistake:
         if not csv_options.delimiter and mistake.rule in ("bad-data", "ambiguous-layout"):
-            refuse_other_separator(file.name, _first_rows(file, options), csv_options.header, SEPARATORS)
+            refuse_other_separator(file.name, partial(_first_rows, file, options), csv_options.header, SEPARATORS)
         raise
     layout = part.layout
     if not csv_options.delimiter and may_be_unsplit(layout.header if csv_options.header else [*part.sample, []][0]):
-        lines = _first_rows(file, options._replace(skip_rows=layout.header_line - 1))
-        refuse_other_separator(file.name, lines, csv_options.header, layout.dialect.delimiter)
+        read = partial(_first_rows, file, options._replace(skip_rows=layout.header_line - 1))
+        refuse_other_separator(file.name, read, csv_options.header, layout.dialect.delimiter)
     if options.widths:
         _check_widths(file, options, part)
     if options.widths or options.delimiter == WHITESPACE:
@@ -76,7 +77,7 @@ def _separator_among_escapes(file: DataFile, options: ReadOptions, usual: str) -
     return find_layout(file.name, lines, options._replace(header=has_header), usual).dialect.delimiter
 
 
-def _first_rows(file: DataFile, options: ReadOptions) -> dict[int, str]:
+def _first_rows(file: DataFile, options: ReadOptions, count: int = JUDGED_ROWS) -> dict[int, str]:
     """The first lines that are neither skipped, blank nor comments, by their numbers."""
     with file.open_text(options.encoding) as stream:
         lines = itertools.islice(enumerate(lines_of(stream), 1), options.skip_rows or 0, None)
@@ -85,7 +86,7 @@ def _first_rows(file: DataFile, options: ReadOptions) -> dict[int, str]:
             rows = (row for row in rows if not row[1].startswith(options.comment))
         elif options.skip_rows is None:
             rows = itertools.dropwhile(lambda row: row[1].startswith("#"), rows)
-        return dict(itertools.islice(rows, JUDGED_ROWS))
+        return dict(itertools.islice(rows, count))
 
 
 def _leading_comments(file: DataFile, options: ReadOptions) -> int:

@@ -28,6 +28,12 @@ UNCALCULATED = "#UNCALCULATED"
 _COVER_ROWS = 15
 _MUCH_LARGER = 5
 
+# A list of a workbook's sheets or series is a table too, so only its name gives it away.
+_COVER_NAME = re.compile(
+    r"(?i)[\W\d_]*(?:(?:table of )?contents?|toc|index|cover(?: ?(?:sheet|page))?|read ?me|about|notes|metadata|"
+    r"info(?:rmation)?|intro(?:duction)?|instructions|inhalt(?:sverzeichnis)?|sommaire|[ií]ndice)\W*"
+).fullmatch
+
 _DAMAGE = (
     *(calamine.CalamineError, zipfile.BadZipFile, zlib.error, ElementTree.ParseError),
     *(EOFError, LookupError, ValueError, OverflowError, RuntimeError, OSError),
@@ -118,15 +124,16 @@ class _Workbook:
 
         A few lines could also be a short list, or a table on a day with no rows, so no other sheet is taken.
         """
-        is_table = _is_table(rows)
-        if is_table and not _is_short_list_of_pairs(rows):
+        is_table, is_named_cover = _is_table(rows), _COVER_NAME(first)
+        if is_table and not is_named_cover and not _is_short_list_of_pairs(rows):
             return
         for name in others:
             if name in self.hidden:
                 continue
             other = self._read(name).rows
             if is_table:
-                is_cover = _is_table(other) and _cell_count(other) >= _MUCH_LARGER * _cell_count(rows)
+                factor = 1 if is_named_cover else _MUCH_LARGER
+                is_cover = _is_table(other) and _cell_count(other) >= factor * _cell_count(rows)
             else:
                 is_cover = _is_table(other) or _cell_count(other) > _cell_count(rows)
             if is_cover:
