@@ -72,3 +72,21 @@ def test_a_file_that_comes_alone_is_read_as_among_the_others(inbox):
     assert {row["v"] for row in inbox.target.rows("dst")} == {"ö"}
     inbox.source_keys["file_settings"] = [{"path": "b.csv", "skip_foter": 1}]
     assert "did you mean 'skip_footer'" in said(tidegate.validate(inbox.file()))
+
+
+@pytest.mark.parametrize("keeps_first", [False, True], ids=["renamed", "copied"])
+def test_a_correction_of_rows_that_came_under_another_name_doubles_none(new_store, keeps_first):
+    inbox = Sync(new_store("csv"), new_store("duckdb"))
+    inbox.source_keys = {"object": "in/", "filename_column": "file"}
+    (inbox.source.folder / "in").mkdir(parents=True)
+    inbox.source.set("in/a.csv", table(1, 2).encode())
+    inbox.run()
+    inbox.source.set("in/b.csv", table(1, 2).encode())
+    if not keeps_first:
+        (inbox.source.folder / "in/a.csv").unlink()
+    assert loaded(inbox) == [(1, "a.csv"), (2, "a.csv")]
+    inbox.source.set("in/b.csv", table(1, 2, 3).replace("2,x", "2,y").encode())
+    assert "changed after they were appended" in said(inbox.attempt())
+    assert inbox.run(old_rows="keep") == 2
+    inbox.source.set("in/b.csv", table(1, 2, 3, 4).replace("2,x", "2,y").encode())
+    assert inbox.run() == 1

@@ -11,6 +11,7 @@ from tidegate.formats.options import TYPE_NAMES, ReadOptions, declared_type
 from tidegate.formats.registry import FORMATS, SYNONYMS, WRITABLE
 from tidegate.formats.sheet_range import checked_range
 from tidegate.formats.text_arguments import checked_delimiter, checked_width
+from tidegate.formats.width_units import WIDTH_UNITS
 from tidegate.plan.set_aside import percentage
 
 # Steps written for undatum may tune its engines. Ours needs none of it.
@@ -156,6 +157,11 @@ READER = [
     ),
     _reader(
         "widths", Kind.FIELDS, Arg("For fixed-width text: each column's number of characters.", check=checked_width)
+    ),
+    _reader(
+        "width_unit",
+        Kind.CHOICE,
+        Arg("What widths count in text that is not ASCII. Default: found in the file.", choices=WIDTH_UNITS),
     ),
     _reader(
         "line_pattern",

@@ -9,6 +9,7 @@ from tidegate.commands.shared_arguments import FILE_SETTINGS, INPUT_SETTINGS
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.nodes import Mapping, Node, Scalar, Sequence
 from tidegate.document.wording import shown, suggestion
+from tidegate.formats.text_arguments import conflicting_arguments
 
 FLAG_WORDS = {
     **dict.fromkeys(("true", "yes", "on", "1"), True),
@@ -65,6 +66,8 @@ def _file_settings(node: Node, expand: Expand) -> dict[str, Any]:
         is_null = isinstance(item, Scalar) and item.is_null
         if not is_null and (value := value_of(parameter, item, expand)) is not None:
             settings[parameter.name] = value
+    for conflict in conflicting_arguments(settings):
+        raise Mistake(conflict.rule, conflict.message, conflict.hint, word=conflict.argument)
     return settings
 
 

@@ -26,6 +26,8 @@ _FITS_EITHER_MARK = compiled(r"[1-9]\d{0,2}[.,]\d{3}").fullmatch
 # Those who write these signs first, and a comma before three digits, mean thousands.
 _WRITTEN_WITH_POINT = ("$", "US$", "£", "¥", "₹")
 _NO_JSON_FRACTION = r"-?\d+|.*[^-\d. ].*"
+# A JSON string of this kind gets a sign that no JSON number has, so that its point may mark thousands.
+_LIKE_JSON_NUMBER = r" *-?[1-9]\d{0,2}(?:[.]\d{3})+ *"
 _CENTS = 2
 
 
@@ -72,6 +74,19 @@ def _amounts(cells: Collection[str]) -> list[_Amount] | None:
     return found
 
 
+def as_json_string(text: str) -> str:
+    """The cell for an amount that is a JSON string, and not a JSON number."""
+    if not compiled(_LIKE_JSON_NUMBER).fullmatch(text):
+        return text
+    return f"+{text.strip(' ')}".replace("+-", _MINUS)
+
+
+def json_amount(cell: str, token: str) -> str:
+    """SQL that does the same, for a cell and its JSON text."""
+    is_alike = f"starts_with({token}, '\"') AND regexp_full_match({cell}, {string(_LIKE_JSON_NUMBER)})"
+    return f"CASE WHEN {is_alike} THEN replace('+' || trim({cell}, ' '), '+-', {string(_MINUS)}) ELSE {cell} END"
+
+
 def units_in(cells: Collection[str]) -> list[str]:
     """The currencies and percent signs of those cells that are amounts."""
     units = (parts["before"] or parts["after"] for parts in map(_parts, cells) if parts and parts["digits"])
@@ -102,7 +117,9 @@ def read_amounts(cells: Collection[str], column: str, declared: AmountType, mark
     elif unit == "%":
         return None
     fitting: dict[str, Reading] = {}
-    for candidate in declared.mark or ".,":
+    # One slip such as $1,20 must not make each $1,204 a thousand times smaller.
+    has_thousands = mark is not DecimalMark.COMMA and any(_has_usual_thousands(amount) for amount in amounts)
+    for candidate in declared.mark or ("." if has_thousands else ".,"):
         for reading in _readings(cells, amounts, unit, candidate):
             if declared.in_json and candidate == ",":
                 reading = reading._replace(patterns=(*reading.patterns, _NO_JSON_FRACTION))
@@ -126,13 +143,17 @@ def _without_marks(unit: str) -> tuple[str]:
     return (f"(?:[^.,]|{_spelt(unit)})*" if "." in unit else "[^.,]*",)
 
 
+def _has_usual_thousands(amount: _Amount) -> bool:
+    """Whether it is such as $1,204."""
+    is_usual = amount.unit in _WRITTEN_WITH_POINT and amount.is_unit_first
+    return is_usual and "," in amount.digits and bool(_FITS_EITHER_MARK(amount.digits))
+
+
 def _usual_mark(amount: _Amount, unit: str, mark: DecimalMark) -> str | None:
-    """The decimal mark of cells such as $1,204, which do not show it."""
+    """The decimal mark of cells such as €1,204, which do not show it."""
     if mark in (DecimalMark.POINT, DecimalMark.COMMA):
         return str(mark.value)
     has_point = "." in amount.digits
-    if unit in _WRITTEN_WITH_POINT and amount.is_unit_first and not has_point:
-        return "."
     # Few prices have three decimals, so the separator alone does not make $1.204 one of them.
     return "." if unit == "%" and has_point and mark is DecimalMark.LIKELY_POINT else None
 

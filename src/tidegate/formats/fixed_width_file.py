@@ -8,11 +8,13 @@ from typing import AnyStr
 
 from tidegate.formats.converted_file import COMMENT, SEPARATOR, ConvertedFile
 from tidegate.formats.csv_footer import starts_as_footer
-from tidegate.formats.files import is_utf8
+from tidegate.formats.files import bad_data
 from tidegate.formats.options import ReadOptions
+from tidegate.formats.width_units import CHARACTERS, FILLER, WIDTH_UNITS, Spreader, likely_units
 
 # As `bytes.strip` does. That of `str` would also take a no-break space.
 _strip = operator.methodcaller("strip", " \t\v\f")
+_JUDGED_LINES = 200
 
 
 class FixedWidthFile(ConvertedFile):
@@ -23,23 +25,65 @@ class FixedWidthFile(ConvertedFile):
         return super().csv_options._replace(quotechar="")
 
     def convert(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
-        length = None
+        length, first_line = 0, self.verbatim_lines + 1
+        units = self._possible_units()
         for block, following in itertools.pairwise(itertools.chain(blocks, [b""])):
-            if (comment := (self.options.comment or "").encode()) and comment in block:
-                block = re.sub(rb"([\r\n])%s[^\r\n]*" % re.escape(comment), rb"\1" + COMMENT.encode(), b"\n" + block)[
-                    1:
-                ]
-            lines = block.splitlines()
+            lines = self._without_comments(block).splitlines()
             footer = [] if following or self.options.skip_footer is not None else self._take_footer(lines)
-            if length is None:
-                length = _record_length(lines) if is_utf8(self.options.encoding) else 0
+            length = length or _record_length(lines)
             if block.isascii():
                 yield self._cut(lines, bytes.strip, SEPARATOR.encode(), b"\n")
             else:
-                # Programs that pad by bytes leave a line with accents short of characters, so it is cut by bytes too.
-                texts = [line.decode("ascii" if len(line) == length else "utf-8", "surrogateescape") for line in lines]
-                yield self._cut(texts, _strip, SEPARATOR, "\n").encode(errors="surrogateescape")
+                texts = list(map(bytes.decode, lines))
+                units = self._narrowed(units, texts, first_line, length)
+                yield self._cut_in(units[0], texts).encode()
             yield b"".join(line + b"\n" for line in footer)
+            first_line += len(lines)
+
+    def _without_comments(self, block: bytes) -> bytes:
+        """Leaves only the mark of each comment."""
+        comment = (self.options.comment or "").encode()
+        if not comment or comment not in block:
+            return block
+        return re.sub(rb"(?<![^\r\n])%s[^\r\n]*" % re.escape(comment), COMMENT.encode(), block)
+
+    def _possible_units(self) -> list[Spreader]:
+        encoding = self.options.encoding or "utf-8"
+        if len("a".encode(encoding)) > 1:
+            # A file in UTF-16, or with a byte-order mark, was padded before it was saved so.
+            encoding = "utf-8"
+        return [Spreader(unit, encoding) for unit in WIDTH_UNITS if self.options.width_unit in (None, unit)]
+
+    def _narrowed(self, units: list[Spreader], lines: list[str], first_line: int, length: int) -> list[Spreader]:
+        """The units that these lines leave open. They all cut them alike."""
+        if len(units) == 1:
+            return units
+        disputed = {number: line for number, line in enumerate(lines, first_line) if not line.isascii()}
+        while disputed := self._disputed(units, disputed):
+            likely = likely_units(list(disputed.values())[:_JUDGED_LINES], units, self.options.column_widths, length)
+            if len(likely) == len(units):
+                cause = f"this line's cells depend on whether widths count {' or '.join(each.unit for each in units)}"
+                hint = f"use {', or '.join(f'width_unit: {each.unit}' for each in units)}"
+                raise bad_data(self.name, next(iter(disputed)), cause, hint, "ambiguous-layout")
+            units = likely
+        return units
+
+    def _disputed(self, units: list[Spreader], lines: dict[int, str]) -> dict[int, str]:
+        """Those of the numbered lines that the units cut differently."""
+        letters = "".join(set().union(*lines.values()))
+        unlike = {letters.translate(unit): unit for unit in units}.values()
+        if len(unlike) < 2:
+            return {}
+        cuts = (self._cut_in(unit, list(lines.values())).split("\n") for unit in unlike)
+        return {number: lines[number] for number, *rows in zip(lines, *cuts, strict=False) if len(set(rows)) > 1}
+
+    def _cut_in(self, unit: Spreader, lines: list[str]) -> str:
+        if unit.unit == CHARACTERS:
+            return self._cut(lines, _strip, SEPARATOR, "\n")
+        spread = [line if line.isascii() else line.translate(unit) for line in lines]
+        text = self._cut(spread, _strip, SEPARATOR, "\n")
+        # A character that is cut in two gives its row too many cells.
+        return text.replace(SEPARATOR + FILLER, SEPARATOR * (len(self.options.widths) + 1) + "?").replace(FILLER, "")
 
     def _take_footer(self, lines: list[bytes]) -> list[bytes]:
         """Takes notes and totals off the end. Cut into `Sourc` and `e: ONS`, the CSV reader would not know them."""
@@ -65,6 +109,11 @@ class FixedWidthFile(ConvertedFile):
 
     def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
         length, total = len(text.rstrip(" \r\n")), sum(self.options.column_widths)
+        if length <= total and not (text.isascii() or starts_as_footer(text)):
+            return (
+                "widths do not fit the bytes or the columns of this line",
+                f"check widths and width_unit; otherwise {hint}",
+            )
         if length <= total:
             return "the line looks like a note or a total", "use skip_footer to leave it out, or skip_footer: 0"
         return f"the line has {length} characters, and widths cover {total}", f"check widths; otherwise {hint}"

@@ -37,6 +37,7 @@ class ReadOptions(NamedTuple):
     quotechar: str | None = None
     escapechar: str | None = None
     widths: tuple[str, ...] = ()
+    width_unit: str | None = None
     line_pattern: str | None = None
     names: tuple[str, ...] = ()
     clean_names: bool = False
@@ -73,6 +74,8 @@ class ReadOptions(NamedTuple):
     padding: str | None = None
     # Whether the text is a sheet's copy, in which `skip_footer` counts rows and no line is a comment.
     is_sheet: bool = False
+    # Whether the text is the copy of one that is cut at spaces or by widths, where a comment can pass for any row.
+    is_aligned: bool = False
     # Whether the reader's `file_number` will be used.
     numbers_files: bool = False
 

@@ -11,7 +11,7 @@ _JSON = ("json", "jsonl")
 _WORKBOOKS = ("xlsx", "xls")
 # An argument that is not listed is for every format.
 _FORMATS_USING = {
-    **dict.fromkeys(("delimiter", "quotechar", "escapechar", "widths", "line_pattern"), _CSV),
+    **dict.fromkeys(("delimiter", "quotechar", "escapechar", "widths", "width_unit", "line_pattern"), _CSV),
     "names": (*_CSV, *_WORKBOOKS),
     **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_units", "skip_footer"), (*_CSV, *_WORKBOOKS)),
     "encoding": (*_CSV, *_JSON, "xml"),

@@ -36,6 +36,25 @@ def checked_width(text: str) -> str:
     return str(int(text))
 
 
+def displaced_by(own: Mapping[str, Any]) -> set[str]:
+    """The shared arguments that do not hold for a file, since its own settings give it another layout."""
+    displaced = {other for name, others in _NO_USE_BESIDE.items() if name in own for other in others}
+    if own.keys() & {"delimiter", "widths"}:
+        displaced |= {"widths", "line_pattern"}
+    if own.get("header") or "header_rows" in own:
+        displaced.add("names")
+    if own.keys() & {"names", "line_pattern"}:
+        displaced.add("header")
+    if "widths" in displaced and "widths" not in own:
+        displaced.add("width_unit")
+    return displaced - own.keys()
+
+
+def with_own_settings(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+    displaced = displaced_by(own)
+    return {name: value for name, value in shared.items() if name not in displaced} | dict(own)
+
+
 def conflicting_arguments(given: Mapping[str, Any]) -> Iterator[Mistake]:
     """A mistake for each of these reading arguments that does not go with the others."""
     for name, others in _NO_USE_BESIDE.items():
@@ -44,6 +63,10 @@ def conflicting_arguments(given: Mapping[str, Any]) -> Iterator[Mistake]:
                 message = f"{other} has no effect beside {name}"
                 yield Mistake("unused-argument", message, "keep one of them", argument=other)
     names, widths = given.get("names", ()), given.get("widths", ())
+    if "width_unit" in given and not (widths or "file_settings" in given or "path" in given):
+        yield Mistake(
+            "unused-argument", "width_unit has no effect without widths", "leave it out", argument="width_unit"
+        )
     if given.get("header") and (names or "line_pattern" in given):
         message = f"{'names' if names else 'line_pattern'} is for a file with no header"
         yield Mistake("bad-value", message, "to leave a header out, use skip_rows: 1 in its place", argument="header")

@@ -65,6 +65,10 @@ class Misfit(Exception):
         if declared.startswith("money") and len(units) > 1 and "%" not in units:
             self.cause = f"column {shown(column)} has two currencies, {units[0]} and {units[1]}, as in {shown(cell)}"
             self.hint = f"their sum would mean nothing: use types: {{{column}: text}}, and take the cells apart in SQL"
+        elif declared == "money" and read_amounts(
+            [*fitting, cell], column, AmountType(declared, ","), DecimalMark.COMMA
+        ):
+            self.hint = f"if its decimal mark is a comma, use types: {{{column}: money comma}}; otherwise {self.hint}"
         elif declared.endswith("excel") and cell.strip(" ").partition(".")[0] == "60":
             self.cause += ", which is Excel's 29 February 1900, a day that never was"
         elif other := _other_type(cell.strip(" "), declared):

@@ -14,8 +14,10 @@ from tidegate.engine.inputs import Inputs
 from tidegate.engine.scope import MAX_FUSED_STAGES, EngineScope
 from tidegate.engine.session import Session
 from tidegate.formats.cells import as_text
+from tidegate.formats.file_settings import names_of, unmatched_entries
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.read_arguments import unused_options
+from tidegate.formats.registry import is_zip
 from tidegate.formats.source import FileSource
 from tidegate.loads.connections import Connections
 from tidegate.plan import names, types
@@ -79,6 +81,8 @@ class NodeLowering(EngineScope[Site]):
         rows = self.rows_in(opened)
         if unused := unused_options(opened.options, [opened.format]):
             raise unused[0]
+        if opened.options.file_settings and not self.is_running:
+            self._check_file_settings(opened)
         declared = [name for name in source.columns if name != source.filename_column]
         if opened.finds_columns_late and _absent([*declared, *expected], rows):
             opened.infer_types()
@@ -86,6 +90,16 @@ class NodeLowering(EngineScope[Site]):
         if source.filename_column:
             rows = with_file_names(rows, source.filename_column, file_names(opened), opened.file_number.sql)
         return with_declared_types(rows, source)
+
+    def _check_file_settings(self, opened: FileSource) -> None:
+        """Looks for each entry's file, also among those that a ledger spares from being opened."""
+        files = names_of(opened.files)
+        unopened = sorted(set(self.inputs.matching(opened.name)).difference(files))
+        # An entry may be for a member of one of those.
+        if not any(map(is_zip, unopened)):
+            for mistake, severity in unmatched_entries(opened.options.file_settings, [*files, *unopened]):
+                if (found := self.site().report(mistake, severity)) not in self.diagnostics:
+                    self.diagnostics.append(found)
 
     def keeps_ledger(self, source: Source) -> bool:
         """Whether each target records the source's files, and reads only those that are new or have changed."""

@@ -19,6 +19,7 @@ from tidegate.engine.session import Session
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import names_data, stem_of
 from tidegate.formats.source import FileSource
+from tidegate.formats.text_arguments import with_own_settings
 from tidegate.plan import names
 from tidegate.plan.graph import STANDARD_STREAM, Input, Step
 from tidegate.plan.paths import covers, identity, is_glob
@@ -42,7 +43,7 @@ def read_options(step: Step, item: Input | None = None) -> ReadOptions:
         replaced = set(map(names.folded, own["types"]))
         kept = {name: kind for name, kind in given["types"].items() if names.folded(name) not in replaced}
         own["types"] = {**kept, **own["types"]}
-    options = {**given, **command.read_options(step.arguments), **own}
+    options = with_own_settings({**given, **command.read_options(step.arguments)}, own)
     return ReadOptions(**options, shared=shared, shares_types=shares_types, numbers_files="filename_column" in options)
 
 

@@ -19,7 +19,7 @@ from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.rehearsal import rehearse
 from tidegate.engine.session import Session
 from tidegate.formats.clean_names import with_clean_names
-from tidegate.formats.file_settings import is_for
+from tidegate.formats.file_settings import names_of, unmatched_entries
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.read_arguments import unused_options
 from tidegate.formats.registry import FORMATS, format_named_by, stem_of
@@ -111,15 +111,13 @@ class StepValidator(StepLowering):
                 self.report(mistake)
 
     def _check_file_settings(self, step: Step, tables: list[Table]) -> None:
-        """Warns of an entry that names no file. It is no error, since a folder's files differ from day to day."""
         sources = [table.source for table in tables if table.source]
-        if len(sources) < len(paths_read(step)):
+        entries = list(itertools.chain(*step.values_of("file_settings")))
+        if not entries or len(sources) < len(paths_read(step)):
             return
-        for entry in itertools.chain(*step.values_of("file_settings")):
-            if not any(is_for(entry, file) for source in sources for file in source.files):
-                message, hint = f"no input file is {shown(entry['path'])}", "check the path, or leave the entry out"
-                mistake = Mistake("unused-argument", message, hint, argument="file_settings", word=entry["path"])
-                self.report(mistake, "warning")
+        files = names_of([file for source in sources for file in source.files])
+        for mistake, severity in unmatched_entries(entries, files):
+            self.report(mistake, severity)
 
     def _check_side_files(self, step: Step, command: Command) -> None:
         """Refuse a report or a file of rejects that would replace what the step reads, or rejects over its output."""

@@ -17,7 +17,7 @@ from tidegate.document.nodes import Mapping, Node, Place, Scalar, Sequence, is_e
 from tidegate.document.substitution import Unresolved
 from tidegate.document.variables import empty_value, is_optional
 from tidegate.document.wording import listed, nearest, shown, suggestion
-from tidegate.formats.text_arguments import conflicting_arguments
+from tidegate.formats.text_arguments import conflicting_arguments, with_own_settings
 from tidegate.plan.graph import Input, Step
 from tidegate.plan.paths import covers, identity, is_stream, with_home
 from tidegate.steps.input_settings import input_settings, inputs_read_twice
@@ -315,7 +315,9 @@ def unused_arguments(step: Step, command: Command) -> Iterator[Mistake]:
         if needs and (mistake := _unmet(step, command, name, *needs)):
             yield mistake
     shared = {name: step.arguments[name] for name in command.reading_arguments if name in step.arguments}
-    conflicts = (found for item in step.inputs for found in conflicting_arguments({**shared, **item.settings}))
+    conflicts = (
+        found for item in step.inputs for found in conflicting_arguments(with_own_settings(shared, item.settings))
+    )
     yield from {conflict.message: conflict for conflict in conflicts}.values()
     if command.gives_rows and not step.unresolved.keys() & {"output", "format_out", "partition_by"}:
         yield from _unused_by_writer(step, command)

@@ -248,9 +248,15 @@ class KnownRows:
         come = f"SELECT file, place FROM {prints} WHERE number NOT IN (SELECT number FROM {shared} WHERE is_known)"
         kept = f"SELECT file FROM {shared} JOIN {prints} USING (number) WHERE is_known"
         paired = f"SELECT file FROM ({gone}) AS gone JOIN ({come}) AS come USING (file, place)"
-        has_lost, has_kept, has_pair = (
+        # A file that was renamed, or sent again, has rows that were loaded from another.
+        lent = f"SELECT DISTINCT file, owner FROM {shared} JOIN {prints} USING (number) WHERE is_known AND owner <> '-'"
+        others = f"{known} JOIN ({lent}) AS lent USING (owner) JOIN {files} USING (file)"
+        lacked = f"SELECT file, known_place AS place FROM {others} LEFT JOIN {counts} USING (tag, print)"
+        lacked += " WHERE owner <> tag AND coalesce(nth, 0) < n AND known_place <= old_high"
+        crossed = f"SELECT file FROM ({lacked}) AS lacked JOIN ({come}) AS come USING (file, place)"
+        has_lost, has_kept, has_pair, corrects_other = (
             {file for (file,) in self.session.rows(f"SELECT DISTINCT file FROM ({query}) AS t")}
-            for query in (gone, kept, paired)
+            for query in (gone, kept, paired, crossed)
         )
         for number, old in changed.items():
             if (name := self.read.names[number]) in self.picking.torn and old.rows:
@@ -267,6 +273,10 @@ class KnownRows:
                 # The rows that it no longer has are history, which no correction may remove.
                 self.ledger.files[name] = self.ledger.files[name]._replace(written=0)
             if not is_same:
+                continue
+            if number in corrects_other and not self._lacks_columns(name):
+                # Its own name does not find the old row.
+                self.picking.corrected.append(name)
                 continue
             has_doubtful = self.ledger.known_from is not None and old.low < self.ledger.known_from
             if low <= old.low and (number in has_lost or has_doubtful):

@@ -1,0 +1,91 @@
+"""Reading arguments in combination, and files that could be misread under them."""
+
+import random
+from decimal import Decimal
+
+import pytest
+from spec_support import file_spec
+from support import column, failure, records, rows, run, said, text, write
+
+import tidegate
+from tidegate.formats.source import SAMPLE_ROWS
+
+PADDINGS = {
+    "characters": lambda name: len(name),
+    "bytes": lambda name: len(name.encode()),
+    "columns": lambda name: len(name) + sum(letter in "山田太郎" for letter in name),
+}
+
+
+@pytest.mark.parametrize("unit", PADDINGS)
+def test_widths_count_what_the_file_was_padded_by(unit):
+    chance = random.Random(7)
+    for _ in range(12):
+        names = chance.choices(["Ann", "Zoë Lö", "Änn", "山田", "山田 太郎", "Bo Li"], k=chance.randint(1, 4))
+        wanted = [{"a": name, "b": chance.randint(100, 999), "c": chance.choice(["Oslo", "Paris"])} for name in names]
+        lines = (f"{row['a']}{' ' * (15 - PADDINGS[unit](row['a']))}{row['b']}{row['c']}\n" for row in wanted)
+        assert rows("convert", write("in.txt", "".join(lines)), widths=[15, 3, 6], names="a,b,c") == wanted
+
+
+def test_widths_count_the_bytes_of_the_files_own_encoding_also_below_the_sample():
+    source = write("in.txt", ("Ann     12\n" * 20 * SAMPLE_ROWS + "山田ｱ   345\n").encode("shift_jis"))
+    assert rows("convert", source, widths=[8, 3], names="a,b", encoding="shift_jis")[-1] == {"a": "山田ｱ", "b": 345}
+
+
+def test_a_line_that_can_be_cut_in_two_ways_asks_for_the_unit():
+    source, settings = write("in.txt", "ZoëLiab\n"), {"widths": [5, 4], "names": "a,b"}
+    assert "use width_unit: characters, or width_unit: bytes" in failure("convert", source, **settings)
+    assert rows("convert", source, width_unit="characters", **settings) == [{"a": "ZoëLi", "b": "ab"}]
+    assert rows("convert", source, width_unit="bytes", **settings) == [{"a": "ZoëL", "b": "iab"}]
+    run(file_spec(source, width_unit="bytes", **settings))
+    assert records("out.parquet") == [{"a": "ZoëL", "b": "iab"}]
+    assert "width_unit" in failure("convert", source, width_unit="bytes", widths=[3, 6], names="a,b")
+    assert "without widths" in failure("convert", source, width_unit="bytes")
+
+
+@pytest.mark.parametrize("layout", [{"widths": [3, 3], "names": "x,y"}, {"line_pattern": r"(?P<x>\d) +(?P<y>\d)"}])
+def test_a_files_own_layout_takes_the_place_of_the_shared_one(layout):
+    write("in/a.txt", "1  2\n")
+    write("in/b.csv", "x,y\n3,4\n")
+    own, both = {"delimiter": ",", "header": True}, "x,y\n1,2\n3,4\n"
+    assert text("convert", "in/", file_settings=[{"path": "b.csv", **own}], **layout) == both
+    assert text("cat", ["in/a.txt", {"path": "in/b.csv", **own}], **layout) == both
+    assert text("convert", "in/", file_settings=[{"path": "*.txt", **layout}]) == both
+    assert "no effect beside" in failure("convert", "in/", file_settings=[{"path": "*.txt", **layout, **own}])
+
+
+@pytest.mark.parametrize("load_mode", ["full", "new_files"])
+def test_a_spec_tells_of_settings_that_fit_no_file(load_mode):
+    def with_entry(path):
+        return tidegate.run(file_spec("in/", load_mode, file_settings=[{"path": path, "skip_footer": 1}]))
+
+    write("in/north.csv", "id,v\n1,a\nend,b\n")
+    for slip in ("North.csv", "north"):
+        result = with_entry(slip)
+        assert not result.ok
+        assert "did you mean 'north.csv'" in said(result)
+    assert not said(with_entry("north.csv"))
+    write("in/web.csv", "id,v\n2,c\n")
+    assert not said(with_entry("north.csv"))
+    assert column(records("out.parquet"), "id") == [1, 2]
+    write("in/west.csv", "id,v\n3,c\n")
+    result = tidegate.validate(file_spec("in/", load_mode, file_settings=[{"path": "nort.csv", "skip_footer": 1}]))
+    assert [found.severity for found in result.diagnostics] == ["warning"]
+    assert "no input file is 'nort.csv' | did you mean 'north.csv'" in said(result)
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "latin-1", "cp1251"])
+def test_an_encoding_for_one_file_garbles_no_utf8(encoding):
+    source = write("in.csv", "city\nMalmö\n")
+    assert "use encoding: utf-8" in failure("convert", source, encoding=encoding)
+    assert "would garble" in said(tidegate.run(file_spec(source, encoding=encoding)))
+    confirmed = rows("convert", source, file_settings=[{"path": source, "encoding": encoding}])
+    assert confirmed == [{"city": "Malmö".encode().decode(encoding)}]
+
+
+@pytest.mark.parametrize("count", [1, SAMPLE_ROWS + 1])
+def test_one_slip_does_not_make_thousands_of_dollars_decimals(count):
+    source = write("in.csv", "k;v\n" + "1;$1,204\n" * count + "2;$1,20\n")
+    assert "use types: {v: money comma}" in failure("convert", source, types={"v": "money"})
+    assert rows("convert", source, types={"v": "money comma"})[0]["v"] == Decimal("1.204")
+    assert rows("convert", source, types={"v": "money"}, on_error="skip") == [{"k": 1, "v": 1204}] * count
