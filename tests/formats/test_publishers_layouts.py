@@ -78,6 +78,27 @@ def test_a_first_row_that_starts_with_a_date_is_not_taken_for_the_header(moment)
     assert second_column(source, **choices(source)[-1]) == [1, 2, 3]
 
 
+@pytest.mark.parametrize("label", ["Subtotal,all", "Total,", ",Total"])
+def test_subtotals_are_named(label):
+    source = write("in.csv", f"area,shop,n\nN,a,1\nN,b,2\n{label},3\nTotalEnergies,c,4\nS,d,5\n{label},9\n")
+    comment = re.search(r"comment: '(.*?)'", failure("convert", source))[1]
+    assert column(rows("convert", source, comment=comment), "n") == [1, 2, 4, 5]
+    assert len(rows("convert", source, skip_footer=0)) == 6
+
+
+@BOTH
+def test_subtotals_with_names_of_their_own_are_left_to_a_filter(name):
+    source = saved(name, "area,shop,n\nN,a,1\nN,b,2\nN Total,,3\nS,c,4\nS,d,5\nS Total,,9\n")
+    [keeping] = choices(source)
+    assert column(rows("convert", source, **keeping, where="shop IS NOT NULL"), "n") == [1, 2, 4, 5]
+
+
+@BOTH
+def test_details_with_no_colon_above_text_are_named(name):
+    source = saved(name, "Report,Staff\nOwner,Finance\nname,city\nAnn,Rome\nBo,Oslo\n")
+    assert column(rows("convert", source, **choices(source)[0]), "city") == ["Rome", "Oslo"]
+
+
 def test_joined_exports_are_read_as_one():
     source = write("in.csv", "id,n\n1,2\n3,4\nid,n\n5,6\n")
     assert "give the header's line as comment" in failure("convert", source)
@@ -112,6 +133,14 @@ def test_stamps_rules_and_notes_under_columns_are_footers(name, footer):
         "title,year,n\nHeat,1995,1\nUp,2009,2\nBlade Runner: 2049,,\n",
         "name,a,b\nAl,1,2\nAnn,absent,absent\nBo,ill,ill\n" + "Cy,1,2\n" * 30,
         "day,a,b\n2025-12-30,trace,low\n2025-12-31,low,trace\n" + DAYS,
+        "title,year\nUp,2009\nJaws,1975\nThe Good the Bad and the Ugly,\n",
+        "name,n\nABBA,1\nQueen,2\n*NSYNC,\n",
+        "event,user\nCreated,ann\nSeen,bo\nUpdated by admin,\n",
+        "Product Code\nAB 12\nCD 34\n",
+        "street address\n12 Main\n13 High\n",
+        "sex,year,n\nMale,2025,1\nFemale,2025,2\nTotal,2025,3\nMale,2026,1\nFemale,2026,2\nTotal,2026,3\n",
+        "item,n\na,1\nb,2\nSubtotal,9\nc,1\n",
+        "Title,Author\nEmma,Austen\nUlysses,Joyce\nDune,Herbert\n",
         "key,value\na,b\nkey,value\nc,d\n",
         "id,note\n1,a\n,no id was given\n2,b\n,nor for this one\n",
     ],

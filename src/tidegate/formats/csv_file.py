@@ -17,6 +17,7 @@ from tidegate.formats.csv_places import row_lines
 from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, fits, lines_of
 from tidegate.formats.csv_sample import first_lines, first_records, is_hard_to_skip, line_ends
 from tidegate.formats.csv_second_table import may_repeat_header, refuse_second_header
+from tidegate.formats.csv_subtotals import refuse_subtotals
 from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
 from tidegate.formats.csv_trimming import (
     copy_table,
@@ -71,6 +72,7 @@ class CsvFile:
         self._first_records = records
         self._may_have_comments = options.comment is None and options.skip_rows is None and not options.is_sheet
         refuse_second_header(file.name, self.layout, options, records, self._records)
+        refuse_subtotals(file.name, records, options)
         if is_whole:
             self._inspect_footer(records, self._footer_lines)
         self.sample = [self._padded(record) for record in records if self._is_row(record)]

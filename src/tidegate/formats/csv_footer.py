@@ -30,9 +30,9 @@ _SUMMARY = re.compile(
 _TRAILER = re.compile(r"(?i)\W*(?:trailer|trl|footer|end|eof|records|rows|count|average|mean|median)\W*").fullmatch
 _NOTE = re.compile(
     r"(?i) *(?:(?:data )?(?:sources?|notes?|footnotes?|quelle|fuente|n\.?b\.?)(?: \d+)? *:|(?:foot)?notes *$"
-    r"|©|copyright\b|(?:\*+|[†‡¹²³]) ?\w|# |(?:\(\w\)|\[\w\]|\d\d?[/)]) +[^\W\d]"
+    r"|©|copyright\b|(?:\*+(?!(?-i:[A-Z]+)$)|[†‡¹²³]) ?\w|# |(?:\(\w\)|\[\w\]|\d\d?[/)]) +[^\W\d]"
     r"|\(?\d+ (?:rows?|records?)\b|end of (?:report|file|data)\b|(?:report )?"
-    r"(?:generated|exported|printed|downloaded|extracted|(?:last )?updated)(?::| (?:on|at|by|from)\b| \d))"
+    r"(?:generated|exported|printed|downloaded|extracted|(?:last )?updated(?! by \D*$))(?::| (?:on|at|by|from)\b| \d))"
 ).match
 # Titles have colons too, as in `Alien: Covenant`, but hardly a date or an address after them.
 _STAMP = re.compile(r" *[^\W\d][\w ]{2,40}: +(?:\d[-\d./:]{5}|https?://)").match
@@ -152,7 +152,7 @@ class Footer:
             return True
         words = len(label.split())
         longest = max(map(len, filter(None, self._columns[index])), default=0)
-        if is_thin and words >= _PROSE_WORDS and len(label) > 2 * longest and not any(map(is_number, row.filled)):
+        if is_thin and _is_sentence(label) and len(label) > 2 * longest and not any(map(is_number, row.filled)):
             return True
         if not (is_lone and words > 1):
             return False
@@ -180,8 +180,7 @@ class Footer:
 
         The row is number `depth` from the end of what `read` gives.
         """
-        ways = itertools.product(range(self.width), (PLAIN, *LOCAL_STYLES))
-        sums = {(i, style): _Sum(total, style) for i, style in ways if (total := _number(row.cells[i], style))}
+        sums = _possible_sums(row.cells[: self.width])
         rows = (record for record in self._read() if not record.is_blank)
         for record in _without_last(rows, depth):
             sums = {way: total for way, total in sums.items() if total.add(record.cells[way[0] : way[0] + 1])}
@@ -220,8 +219,28 @@ class _Sum:
         return abs(self.value - self.total) <= min(last_place * self.count / 2, abs(self.total) / 200)
 
 
+def _is_sentence(text: str) -> bool:
+    """Whether a text is long, and not a title with most of its words capitalised."""
+    words = text.split()
+    return len(words) >= _PROSE_WORDS and (text.endswith(".") or sum(map(str.istitle, words)) * 2 <= len(words))
+
+
 def _has_only_phrases(row: CsvRecord) -> bool:
     return all(len(cell.split()) > 2 and not is_number(cell) for cell in row.filled)
+
+
+def is_sum_of(row: CsvRecord, group: Sequence[CsvRecord]) -> bool:
+    """Whether a number in a row is the sum of two or more in these rows."""
+    return any(
+        all(total.add(other.cells[index : index + 1]) for other in group) and total.is_reached and total.count > 1
+        for (index, _), total in _possible_sums(row.cells).items()
+    )
+
+
+def _possible_sums(cells: Cells) -> dict[tuple[int, NumberStyle], _Sum]:
+    """A sum for each cell, and each way to read it as a number."""
+    ways = itertools.product(range(len(cells)), (PLAIN, *LOCAL_STYLES))
+    return {(i, style): _Sum(total, style) for i, style in ways if (total := _number(cells[i], style))}
 
 
 def _own_setting(file: str, count: int) -> str:

@@ -14,7 +14,7 @@ starts_as_number = re.compile(r" *[-+]?[.,]?\d[-\d.,:/ TZ+]*").fullmatch
 is_year = re.compile(r"(?:19|20)\d\d").fullmatch
 _DETAIL = re.compile(
     r"(?i) *(?:(?:report|data|file|export)(?: (?:name|title|date|source))|(?:exported|generated|created|printed|"
-    r"prepared|downloaded|(?:last )?updated)(?: (?:on|at|by))?|report|title|author|source|date|period|units?) *"
+    r"prepared|downloaded|(?:last )?updated)(?: (?:on|at|by))?|report|title|author|owner|source|date|period|units?) *"
 ).fullmatch
 _MOMENT = re.compile(r" *(?:\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}|[-\d ]{0,12}\d:\d\d:\d\d)").match
 _MAX_DETAIL_ROWS = 20
@@ -107,7 +107,7 @@ def _is_label(row: CsvRecord) -> bool:
 
 def _below_labels(rows: Sequence[CsvRecord]) -> int:
     """The index of the row under the last label, or under a blank row, if the first row is a detail."""
-    if not (_is_label(rows[0]) or (_DETAIL(rows[0].cells[0] or "") and len(rows[0].filled) == 2)):
+    if not (_is_label(rows[0]) or _is_keyed(rows[0])):
         return 0
     if index := _above_numbers(rows, has_details=True):
         return index
@@ -118,7 +118,14 @@ def _below_labels(rows: Sequence[CsvRecord]) -> int:
         is_detail = _is_label(above) or any(map(is_number, rows[0].filled))
         if (is_last_label or (has_gap and is_detail)) and all(map(is_word, row.filled)) and rows[index + 1 :]:
             return index
-    return 0
+    # One such word may be a column's name, but hardly with another as its first value.
+    keyed = len(list(itertools.takewhile(_is_keyed, top)))
+    return keyed if 1 < keyed < len(rows) - 1 and all(map(is_word, rows[keyed].filled)) else 0
+
+
+def _is_keyed(row: CsvRecord) -> bool:
+    """Whether a row is such as `Author,Finance`."""
+    return len(row.filled) == 2 and bool(_DETAIL(row.cells[0] or ""))
 
 
 def _above_numbers(rows: Sequence[CsvRecord], has_details: bool = False) -> int:

@@ -8,6 +8,7 @@ from tidegate.formats.cell_reading import compiled
 from tidegate.formats.csv_layout import JUDGED_ROWS, MAX_TITLE_ROWS
 from tidegate.formats.dates import DATE_LIKE
 from tidegate.formats.files import bad_data
+from tidegate.formats.registry import format_named_by
 
 # Signs that stand between cells, but hardly ever in a column's name.
 _RARE_SIGN = r"[:|~^!@#*$%&=+]{2,}|[~^¦§þ¬\x01\x02\x1c-\x1f]"
@@ -51,7 +52,7 @@ def refuse_other_separator(file: str, read: Callable[[int], Mapping[int, str]], 
     if separator := _separator_of(bare, splitting, has_header and not is_log):
         spelt = separator if separator.isprintable() else f"\\x{ord(separator):02x}"
         cause, setting = f'"{spelt}" seems to stand between the cells', f'delimiter: "{spelt}"'
-    elif splitting and not (is_log and len({row.count(splitting[0]) for row in bare}) > 1):
+    elif _is_split_well(bare, splitting, is_log) or _are_two_word_values(file, bare):
         return
     elif layout := _aligned_layout(bare, read, is_log) or _spaced_layout(bare, has_header, is_log):
         cause, setting = "the cells seem to be set apart by spaces", layout
@@ -62,6 +63,17 @@ def refuse_other_separator(file: str, read: Callable[[int], Mapping[int, str]], 
     other = (splitting or [","])[0].replace("\t", "tab")
     hint = f'use {setting}; or delimiter: "{other}" if {"that is the one" if splitting else "each line is one cell"}'
     raise bad_data(file, next(iter(lines)), cause, hint, "ambiguous-layout")
+
+
+def _is_split_well(rows: Sequence[str], splitting: Sequence[str], is_log: bool) -> bool:
+    """Whether a usual separator splits the lines. In a log's messages it occurs any number of times."""
+    return bool(splitting) and not (is_log and len({row.count(splitting[0]) for row in rows}) > 1)
+
+
+def _are_two_word_values(file: str, rows: Sequence[str]) -> bool:
+    """Whether a file that is named as CSV has one column of values such as `AB 12`."""
+    is_pair = all(row.strip().count(" ") == 1 for row in rows)
+    return is_pair and format_named_by(file) == "csv" and not all(map(compiled(_NUMBER).fullmatch, rows[-1].split()))
 
 
 def _most(votes: Iterable[object]) -> bool:
