@@ -89,3 +89,35 @@ def test_one_slip_does_not_make_thousands_of_dollars_decimals(count):
     assert "use types: {v: money comma}" in failure("convert", source, types={"v": "money"})
     assert rows("convert", source, types={"v": "money comma"})[0]["v"] == Decimal("1.204")
     assert rows("convert", source, types={"v": "money"}, on_error="skip") == [{"k": 1, "v": 1204}] * count
+
+
+def test_aligned_rows_that_start_with_a_hash_are_rows():
+    source, both = write("in.txt", "#ff0000 red\n#00ff00 green\n"), 'h,n\n"#ff0000",red\n"#00ff00",green\n'
+    assert text("convert", source, delimiter="whitespace", names="h,n") == both
+    assert "otherwise skip_rows: 0" in failure("convert", source, widths=[8, 6], names="h,n")
+    assert text("convert", source, widths=[8, 6], names="h,n", skip_rows=0) == both
+    ranks = write("in.txt", "#rank n\n#1 5\n#2 7\n")
+    assert rows("convert", ranks, delimiter="whitespace") == [{"#rank": "#1", "n": 5}, {"#rank": "#2", "n": 7}]
+
+
+def test_a_header_in_a_comment_costs_no_row():
+    source = write("in.txt", "# name city\nAnn Oslo\nBo Rome\n")
+    assert 'use names: ["name", "city"]' in failure("convert", source, delimiter="whitespace")
+    assert column(rows("convert", source, delimiter="whitespace", names=["name", "city"]), "name") == ["Ann", "Bo"]
+    source = write("in.txt", "# my data\nname age\nAnn 3\n")
+    assert rows("convert", source, delimiter="whitespace") == [{"name": "Ann", "age": 3}]
+
+
+def test_a_pattern_alone_says_what_a_line_holds():
+    assert column(rows("convert", write("in.log", "sep=;\nb\n"), line_pattern="(?P<x>.*)"), "x") == ["sep=;", "b"]
+    found = rows("convert", write("in.log", "a= x\nb= y\n"), line_pattern=r"(?P<k>\w)=(?P<v>.*)")
+    assert column(found, "v") == [" x", " y"]
+
+
+def test_one_file_shows_no_decimal_mark_of_money_in_a_file_with_another_separator():
+    write("in/a.csv", "k,v\n1,€1.50\n")
+    write("in/b.csv", "k;v\n2;€1.204\n")
+    assert "can mean 1.204 or 1204" in failure("convert", "in/", types={"v": "money"})
+    assert column(rows("convert", "in/", types={"v": "money point"}), "v") == [Decimal("1.5"), Decimal("1.204")]
+    write("in/b.csv", "k;v\n2;€1204\n")
+    assert column(rows("convert", "in/", types={"v": "money"}), "v") == [Decimal("1.5"), 1204]

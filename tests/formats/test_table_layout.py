@@ -400,7 +400,9 @@ def test_a_row_of_nulls_is_bare_separators_for_other_readers(engine):
     source = write("in.csv", "k,a,b\n1,x,y\n2,,\n")
     assert text("select", source, fields="a,b") == 'a,"b"\nx,y\n,\n'
     assert rows("convert", "result.csv") == [{"a": "x", "b": "y"}, {"a": None, "b": None}]
-    assert "write Parquet or JSON" in failure("fmt", "result.csv", quote="always", output="refused.csv")
+    succeed("fmt", input="result.csv", quote="always", output="quoted.csv")
+    assert read("quoted.csv") == '"a",b\n"x","y"\n,\n'
+    assert rows("convert", "quoted.csv") == [{"a": "x", "b": "y"}, {"a": None, "b": None}]
 
 
 @pytest.mark.parametrize("before", [0, 1100])

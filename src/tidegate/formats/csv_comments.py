@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Sequence
 
+from tidegate.formats.converted_file import SEPARATOR
 from tidegate.formats.csv_header import stands_above_numbers
 from tidegate.formats.csv_records import CsvDialect, CsvRecord, Splitter
 from tidegate.formats.files import bad_data
@@ -52,7 +53,9 @@ def leading_comments(file: str, lines: Sequence[str], options: ReadOptions, deli
 
 def refuse_comment_among_rows(file: str, row: CsvRecord, header_line: int, others: Sequence[CsvRecord] | None) -> None:
     """Stop at a row that may be a comment. With `others`, it must also have a word where they have numbers."""
-    if not row.text.startswith("# ") or _NAME(row.cells[0] or ""):
+    # Where text is cut at spaces, the mark is a cell of its own.
+    is_cut_off = others is None and row.text.startswith(f"#{SEPARATOR}")
+    if not is_cut_off and (not row.text.startswith("# ") or _NAME(row.cells[0] or "")):
         return
     if others is None or stands_above_numbers(row, [other for other in others if not other.text.startswith("#")]):
         hint = f"{COMMENT_HINT}; otherwise skip_rows: {header_line - 1}"

@@ -95,7 +95,11 @@ class _Candidate(NamedTuple):
 def find_layout(file: str, lines: list[str], options: ReadOptions, usual: str) -> CsvLayout:
     skipped = options.skip_rows or 0
     delimiters = options.delimiter or usual + SEPARATORS.replace(usual, "")
-    if lines[skipped:] and (named := re.fullmatch(r'"?sep=(.)"?\s*', lines[skipped], re.IGNORECASE)):
+    if (
+        not options.line_pattern
+        and lines[skipped:]
+        and (named := re.fullmatch(r'"?sep=(.)"?\s*', lines[skipped], re.IGNORECASE))
+    ):
         delimiters, skipped = options.delimiter or named[1], skipped + 1
     is_marked = options.comment is None and options.skip_rows is None and not options.is_sheet
     leading = leading_comments(file, lines[skipped:], options, delimiters) if is_marked else 0
@@ -240,7 +244,8 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
     if header.fault:
         raise bad_data(file, header.line, header.fault, f"{UNQUOTED_HINT}; otherwise mend the header row")
     rows = [record for record in table.records[table.start :] if not record.is_blank]
-    dialect = CsvDialect(table.delimiter, options.quote, _is_spaced(rows, table.delimiter), options.comment or "")
+    is_spaced = not options.line_pattern and _is_spaced(rows, table.delimiter)
+    dialect = CsvDialect(table.delimiter, options.quote, is_spaced, options.comment or "")
     titles = table.records[: table.start]
     if not options.header:
         numbered = list(options.names) or [f"column_{index + 1}" for index in range(len(header.cells))]

@@ -3,10 +3,10 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from functools import cached_property
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
+from tidegate.formats.amounts import AmountType
 from tidegate.formats.clean_names import clean_name
 from tidegate.formats.files import as_patterns
 from tidegate.formats.numbers import DecimalMark
@@ -40,6 +40,7 @@ class CsvSource(FileSource):
         # Where a check converts the cell anyway, the scan passes the value on in one of these.
         self.value_slots: dict[str, Slot] = defaultdict(Slot)
         self.delimiters = dict.fromkeys(part.layout.dialect.delimiter for part in self.parts)
+        self._by_separator: dict[str, CsvSource] = {}
         self._gather()
 
     def _gather(self) -> None:
@@ -101,7 +102,7 @@ class CsvSource(FileSource):
         names = [n for n in guessed if types.scale_of(self.typers[n].reading.type) >= 3 and not self.typers[n].declared]
         if not names or len(self.delimiters) == 1:
             return
-        for source in self._sources_by_separator:
+        for source in (self._source_with(delimiter) for delimiter in self.delimiters if delimiter != ","):
             source.infer_types()
             for name in source.typers.keys() & names:
                 if source.typers[name].needs_mark and source.typers[name].mark is not DecimalMark.POINT:
@@ -112,16 +113,24 @@ class CsvSource(FileSource):
                     hint = f"use types: {{{name}: decimal}} if they are decimal points, or else read the files apart"
                     raise Mistake("mixed-column", message, hint, argument="types", word=name, summary=source.name)
 
-    @cached_property
-    def _sources_by_separator(self) -> "list[CsvSource]":
-        """The files that commas do not separate, with a source for each separator."""
-        sources = []
+    def _refuse_borrowed_marks(self, guessed: Collection[str]) -> None:
+        """Refuse amounts such as €1.204 whose decimal mark only a file with another separator shows."""
+        names = [name for name in guessed if (kind := AmountType.parse(self.typers[name].declared)) and not kind.mark]
+        if not names or len(self.delimiters) == 1:
+            return
         for delimiter in self.delimiters:
-            if delimiter != ",":
-                pairs = zip(self.files, self.parts, strict=True)
-                files = [file for file, part in pairs if part.layout.dialect.delimiter == delimiter]
-                sources.append(type(self)(files[0].name, self.format, files, self.options, self.database))
-        return sources
+            source = self._source_with(delimiter)
+            source.infer_types()
+            for name in source.typers.keys() & names:
+                source.typers[name].refuse_if_undecided()
+
+    def _source_with(self, delimiter: str) -> "CsvSource":
+        """A source of the files that have this separator."""
+        if delimiter not in self._by_separator:
+            pairs = zip(self.files, self.parts, strict=True)
+            files = [file for file, part in pairs if part.layout.dialect.delimiter == delimiter]
+            self._by_separator[delimiter] = type(self)(files[0].name, self.format, files, self.options, self.database)
+        return self._by_separator[delimiter]
 
     def _collect_findings(self) -> None:
         self.notes = [note for part in self.parts for note in part.notes]
@@ -154,6 +163,7 @@ class CsvSource(FileSource):
 
     def scan(self, slots: Collection[Slot], guessed: Collection[str], is_partial: bool = False) -> str:
         self._refuse_thousands_among_decimals(guessed)
+        self._refuse_borrowed_marks(guessed)
         guessed = self.guesses_to_check(self.typers, guessed)
         read = [n for n, slot in self.slots.items() if slot in slots or self.value_slots[n] in slots or n in guessed]
         values, misfits, is_translated = "", [], self.database.is_translated

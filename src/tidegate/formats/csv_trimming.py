@@ -6,12 +6,14 @@ import shutil
 from collections.abc import Iterator
 from typing import IO, NamedTuple
 
+from tidegate.formats.converted_file import SEPARATOR
 from tidegate.formats.csv_footer import above_footer
 from tidegate.formats.csv_records import CsvDialect, Splitter, lines_of
 
 # Small enough to stay in the processor's cache.
 BLOCK_BYTES = 1 << 18
 _TAIL_BYTES = 1 << 15
+_COMMENT_START = re.compile(f"[\r\n]#[ {SEPARATOR}]".encode())
 # With more unwanted lines in a block, one search for an open quote costs less than a look above each of them.
 _FEW_LINES = 20
 
@@ -135,7 +137,7 @@ def has_blank_rows(path: str, rows: range, splitter: Splitter) -> bool:
 
 def has_comments(path: str, first: int) -> bool:
     stretches = blocks(path, first, os.path.getsize(path))
-    return any(b"#" in block and b"\n# " in b"\n" + block for _, block in stretches)
+    return any(b"#" in block and _COMMENT_START.search(b"\n" + block) for _, block in stretches)
 
 
 def copy_whole_table(path: str, copy_path: str, rows: range, line_end: str) -> None:

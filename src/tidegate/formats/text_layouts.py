@@ -7,6 +7,7 @@ from functools import partial
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
+from tidegate.formats.aligned_comments import leading_comment_lines
 from tidegate.formats.converted_file import ConvertedFile
 from tidegate.formats.csv_file import CsvFile
 from tidegate.formats.csv_header import stands_above_numbers
@@ -64,7 +65,8 @@ def _as_csv(file: DataFile, options: ReadOptions, usual: str, database: Database
     else:
         converted = DelimitedFile(file, options, options.delimiter or _separator_among_escapes(file, options, usual))
     if options.widths or options.delimiter == WHITESPACE:
-        converted.verbatim_lines += _leading_comments(file, options)
+        converted.verbatim_lines += leading_comment_lines(file, options)
+        return converted, converted.csv_options._replace(is_aligned=True)
     return converted, converted.csv_options
 
 
@@ -87,27 +89,6 @@ def _first_rows(file: DataFile, options: ReadOptions, count: int = JUDGED_ROWS) 
         elif options.skip_rows is None:
             rows = itertools.dropwhile(lambda row: row[1].startswith("#"), rows)
         return dict(itertools.islice(rows, count))
-
-
-def _leading_comments(file: DataFile, options: ReadOptions) -> int:
-    """How many lines at the top are comments. Once they are cut at spaces or by widths, they look like any row."""
-    if options.comment or options.skip_rows is not None:
-        return 0
-    with file.open_text(options.encoding) as stream:
-        last, text, first_row = 0, "", ""
-        for number, line in enumerate(lines_of(stream), 1):
-            if line.startswith("#"):
-                last, text = number, line
-            elif line.strip():
-                first_row = line
-                break
-    if not last or not (options.widths or len(text.split()) == len(first_row.split())):
-        return last
-    if not options.widths and text[1:2].isalnum():
-        # A name such as #id, which the CSV reader can judge.
-        return last - 1
-    hint = f'use comment: "#" if it is a comment; otherwise skip_rows: {last - 1}'
-    raise bad_data(file.name, last, "this line could be a comment or part of the table", hint, "ambiguous-layout")
 
 
 def _check_widths(file: DataFile, options: ReadOptions, part: CsvFile) -> None:

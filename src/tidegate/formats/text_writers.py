@@ -7,7 +7,7 @@ import re
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats.cells import as_json
 from tidegate.formats.csv_header import unique_names
-from tidegate.formats.csv_null_rows import header_cell, marked_header
+from tidegate.formats.csv_null_rows import header_cell, header_with_one_bare, marked_header
 from tidegate.formats.csv_numbers import csv_cells
 from tidegate.formats.options import WriteOptions
 from tidegate.plan import types
@@ -42,7 +42,10 @@ def write_csv(database: Database, relation: Relation, path: str, options: WriteO
     except QueryFailed as error:
         if _NULL_ROW not in error.message:
             raise
-    if not (marked := marked_header(names)):
+    marked = marked_header(names)
+    if not marked and options.escape != "backslash":
+        marked = header_with_one_bare(_headings(relation), delimiter)
+    if not marked:
         message = "a row has no value in any column, which CSV cannot hold under a header whose names are quoted"
         raise Mistake("bad-value", message, "filter such rows out, or write Parquet or JSON", argument="output")
     return _write_rows(database, relation, path, options, marked, cells)
