@@ -99,8 +99,8 @@ def test_an_index_is_kept_unless_it_only_numbers_the_rows(frame, expected):
 @pytest.mark.parametrize(
     ("frame", "words"),
     [
-        (pandas.DataFrame({"code": [1, "a"]}), "column code"),
-        (pandas.DataFrame([[1, 2]], columns=["a", "a"]), "Duplicate column names"),
+        (pandas.DataFrame({"code": [1, "a"]}), "column 'code'"),
+        (pandas.DataFrame([[1, 2]], columns=["a", "a"]), "column 'a' 2 times"),
         (pandas.DataFrame(), "no columns"),
         (polars.LazyFrame({"a": [1]}), "call its collect()"),
     ],
@@ -196,3 +196,65 @@ def test_a_result_reads_the_output_of_the_last_step_or_of_a_named_one():
 def test_a_failed_run_gives_no_rows():
     with pytest.raises(tidegate.PipelineError, match="does not exist"):
         tidegate.run_command("head", input="absent.csv").to_pandas()
+
+
+DAY, NOON = datetime.date(2026, 1, 2), datetime.datetime(2026, 1, 2, 12)
+FINE = pandas.Timestamp("2026-01-02 00:00:00.123456789")
+
+
+def objects(*values):
+    return pandas.DataFrame({"a": pandas.Series(values, dtype=object)})
+
+
+@pytest.mark.parametrize(
+    ("frame", "expected"),
+    [
+        (pandas.DataFrame({"a": pandas.PeriodIndex(["2026-01", None], freq="M"), "b": 1}), "a,b\n2026-01,1\n,1\n"),
+        (pandas.DataFrame({"a": [1]}, index=pandas.PeriodIndex(["2026Q1"], freq="Q")), "index,a\n2026Q1,1\n"),
+        (pandas.DataFrame({"a": pandas.cut([1, 9], [0, 5]), "b": 1}), 'a,b\n"(0, 5]",1\n,1\n'),
+        (pandas.DataFrame({"k": [1, 1], "v": 2}).groupby("k").agg(["sum", "max"]), "k,v_sum,v_max\n1,4,2\n"),
+        (pandas.DataFrame({"k": [1], "v": 2}).set_index("k", drop=False), "k,v\n1,2\n"),
+        (pandas.DataFrame({"a": pandas.arrays.SparseArray([0, 1])}), "a\n0\n1\n"),
+        (objects(FINE), f"a\n{FINE}\n"),
+        (objects([1, 2.5], float("nan"), []), 'a\n"[1.0,2.5]"\n\n[]\n'),
+    ],
+)
+def test_what_only_pandas_has_keeps_its_meaning(frame, expected):
+    succeed("convert", input=frame, output="out.csv")
+    assert read("out.csv") == expected
+
+
+@pytest.mark.parametrize(
+    ("frame", "words"),
+    [
+        (objects(DAY, NOON), "'a' mixes dates and timestamps"),
+        (objects(DAY, 5), "mixes dates and numbers"),
+        (objects(NOON, NOON.replace(tzinfo=datetime.UTC)), "timestamps with a time zone"),
+        (objects(1.5, True), "mixes booleans and numbers"),
+        (objects({"b": [DAY]}, {"b": [NOON]}), "'a.b' mixes"),
+        (objects([FINE]), "nanoseconds"),
+        (objects(datetime.time(5, tzinfo=datetime.UTC)), "times of day with a time zone"),
+        (pandas.DataFrame({"a": [1]}, index=pandas.Index([7], name="a")), "index and a column"),
+        (polars.DataFrame({"a": polars.Series([object()], dtype=polars.Object)}), "holds Python objects"),
+        (pandas.Series([1]), "to_frame()"),
+        ({"a": pandas.DataFrame({"a": [1]}), "b": "b.csv"}, "tidegate.read(path)"),
+    ],
+)
+def test_values_that_a_table_would_change_are_refused(frame, words):
+    assert words in said(tidegate.run_command("convert", input=frame))
+
+
+def test_durations_and_fine_times_come_back():
+    spans = [datetime.timedelta(-1, 3, 5), None, datetime.timedelta(0)]
+    frame = polars.DataFrame({"span": spans, "time": polars.Series([1234567891, 0, None]).cast(polars.Time)})
+    result = succeed("convert", input=frame)
+    assert result.to_polars().equals(frame)
+    assert result.to_pandas()["span"].sum() == spans[0]
+    with pytest.raises(ValueError, match="intervals of months"):
+        succeed("convert", input=frame, add="wait = INTERVAL 1 MONTH").to_polars()
+
+
+def test_a_package_gets_a_file_of_a_frame():
+    succeed("package create", input=pandas.DataFrame(COLUMNS), package_dir="dist")
+    [resource] = json.loads(read("dist/datapackage.json"))["resources"]
+    assert tidegate.read(f"dist/{resource['path']}").to_arrow()["id"].to_pylist() == COLUMNS["id"]

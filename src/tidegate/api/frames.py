@@ -8,12 +8,11 @@ from tidegate.compiling import PipelineError
 from tidegate.document.diagnostic import Diagnostic, Mistake, has_errors
 from tidegate.document.nodes import Place
 from tidegate.document.wording import listed, shown
-from tidegate.plan.frames import Frame
+from tidegate.plan.frames import IN_MEMORY, Frame
 from tidegate.plan.graph import Output, Plan
 from tidegate.plan.paths import is_remote, is_stream
 from tidegate.plan.results import RunOptions, RunResult
 
-IN_MEMORY = "memory://"
 _PLAIN = (str, bytes, int, float, os.PathLike, type(None))
 
 
@@ -28,6 +27,8 @@ def with_frames_named(values: Mapping[str, object]) -> tuple[dict[str, object], 
     def named(name: str, value: object) -> object:
         if isinstance(value, RunResult) and not value.ok:
             raise Mistake("bad-input", f"{name} is the result of a run that failed", "see that result's diagnostics")
+        if hasattr(type(value), "to_frame"):
+            raise Mistake("wrong-type", f"{name} is a {type(value).__name__}, not a table", "call its to_frame() first")
         if is_frame(value):
             path = f"{IN_MEMORY}{name}"
             if path in frames:
@@ -36,10 +37,14 @@ def with_frames_named(values: Mapping[str, object]) -> tuple[dict[str, object], 
             return path
         if isinstance(value, list | tuple):
             return [named(f"{name}_{number}", item) for number, item in enumerate(value, 1)]
+        if isinstance(value, dict) and any(is_frame(item) for key, item in value.items() if key != "path"):
+            if not all(map(is_frame, value.values())):
+                raise Mistake(
+                    "wrong-type", f"{name} names frames and other values", "give a file as tidegate.read(path)"
+                )
+            return [named(str(key), item) for key, item in value.items()]
         if isinstance(value, dict) and "path" in value:
             return {**value, "path": named(name, value["path"])}
-        if isinstance(value, dict) and value and all(map(is_frame, value.values())):
-            return [named(str(key), item) for key, item in value.items()]
         if not isinstance(value, _PLAIN) and hasattr(type(value), "collect"):
             raise Mistake("wrong-type", f"{name} is a {type(value).__name__}, not a table", "call its collect() first")
         return value

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow
 import pyarrow.ipc
 
+from tidegate.document.wording import shown
 from tidegate.formats.files import DataFile, bad_data
 
 
@@ -20,7 +21,8 @@ class MemoryTable(DataFile):
             self.table = arrow_table(frame)
         except (pyarrow.ArrowException, ValueError, TypeError, OverflowError) as error:
             cause = f"cannot take it as a table: {'; '.join(map(str, error.args))}"
-            raise bad_data(name, None, cause, "give each column one name and one type, as with astype(str)") from None
+            hint = "give each column a name of its own and one type, as with astype(str) or cast(polars.String)"
+            raise bad_data(name, None, cause, hint) from None
         if not self.table.num_columns:
             raise bad_data(name, None, "it has no columns", "give it at least one", "empty-input")
 
@@ -33,16 +35,17 @@ class MemoryTable(DataFile):
 
 
 def arrow_table(frame: Any) -> pyarrow.Table:
-    """Converts a frame. A pandas index becomes columns, unless it only numbers the rows."""
-    pandas = sys.modules.get("pandas")
+    """Converts a frame, or a dict of columns."""
+    pandas, polars = sys.modules.get("pandas"), sys.modules.get("polars")
     if isinstance(frame, dict):
         return pyarrow.table(frame)
-    if not (pandas and isinstance(frame, pandas.DataFrame)):
-        return pyarrow.RecordBatchReader.from_stream(frame).read_all()
-    is_numbering = frame.index.names == [None] and frame.index.dtype.kind in "iu"
-    # An index that set_index(drop=False) made is among the columns already.
-    is_repeated = all(name in frame.columns for name in frame.index.names if name is not None) and all(
-        frame.index.names
-    )
-    columns = frame if is_numbering or is_repeated else frame.reset_index()
-    return pyarrow.Table.from_pandas(columns, preserve_index=False).replace_schema_metadata()
+    if pandas and isinstance(frame, pandas.DataFrame):
+        from tidegate.formats.pandas_tables import table_of
+
+        return table_of(frame)
+    if polars and isinstance(frame, polars.DataFrame):
+        for name, kind in frame.schema.items():
+            # Arrow would get the addresses of Python's objects.
+            if kind == polars.Object:
+                raise ValueError(f"column {shown(name)} holds Python objects")
+    return pyarrow.RecordBatchReader.from_stream(frame).read_all()

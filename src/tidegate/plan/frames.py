@@ -1,10 +1,14 @@
 """Rows in memory, as the Python API hands them to PyArrow, pandas and Polars."""
 
 import contextlib
+import datetime
 from typing import Any, Literal
 
 from tidegate.document.diagnostic import Diagnostic
 from tidegate.document.wording import shown
+
+# What a frame's name starts with, where it stands for a path.
+IN_MEMORY = "memory://"
 
 # What pandas gets for a decimal column with a value that no float gives back.
 LongDecimals = Literal["fail", "float", "exact"]
@@ -37,8 +41,13 @@ class Frame:
     def to_polars(self) -> Any:
         """Gives a `polars.DataFrame`, with exact values."""
         import polars
+        import pyarrow
 
-        return polars.from_arrow(self._table)
+        columns = list(map(_with_durations, self._table.columns))
+        for name, column in zip(self._table.column_names, columns, strict=True):
+            if pyarrow.types.is_interval(column.type):
+                raise ValueError(f"column {shown(name)} has intervals of months, which Polars lacks: cast it to text")
+        return polars.from_arrow(pyarrow.table(columns, names=self._table.column_names))
 
     def to_pandas(self, long_decimals: LongDecimals = "fail") -> Any:
         """Gives a `pandas.DataFrame` whose number columns are integers and floats, as pandas computes with no others.
@@ -59,7 +68,11 @@ def _series(name: str, column: Any, long_decimals: LongDecimals) -> Any:
 
     if pyarrow.types.is_decimal(column.type):
         column = _as_numbers(name, column, long_decimals)
+    column = _with_durations(column)
     kind = column.type
+    if kind == pyarrow.time64("ns"):
+        # Python's own times have no nanoseconds.
+        return column.to_pandas(types_mapper=pandas.ArrowDtype)
     # Left to itself, PyArrow makes floats of integers with nulls among them, also inside a list, and so rounds ids.
     if pyarrow.types.is_nested(kind):
         return pandas.Series(column.to_pylist(), dtype=object)
@@ -67,6 +80,19 @@ def _series(name: str, column: Any, long_decimals: LongDecimals) -> Any:
         nullable = pandas.array(pyarrow.array([], kind).to_numpy(zero_copy_only=False)).dtype
         return column.to_pandas(types_mapper={kind: nullable}.get)
     return column.to_pandas(date_as_object=False)
+
+
+def _with_durations(column: Any) -> Any:
+    """Turns the engine's intervals into durations, unless one has months, whose length varies."""
+    import pyarrow
+
+    if not pyarrow.types.is_interval(column.type):
+        return column
+    intervals = column.to_pylist()
+    if any(item and item.months for item in intervals):
+        return column
+    spans = [item and datetime.timedelta(item.days, microseconds=item.nanoseconds // 1000) for item in intervals]
+    return pyarrow.array(spans, pyarrow.duration("us"))
 
 
 def _as_numbers(name: str, decimals: Any, long_decimals: LongDecimals) -> Any:

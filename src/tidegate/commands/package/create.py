@@ -23,6 +23,7 @@ from tidegate.document.wording import shown
 from tidegate.formats.options import WriteOptions
 from tidegate.formats.rejects import rows_of
 from tidegate.formats.text_writers import write_jsonl
+from tidegate.plan.frames import IN_MEMORY
 from tidegate.plan.graph import STANDARD_STREAM
 
 
@@ -124,11 +125,12 @@ def _with_resources(
 
 def _file_by_file(scope: Scope, table: Table) -> list[Table]:
     """A table for each file under a glob, since each is a resource of its own."""
+    is_frame = (table.path or "").startswith(IN_MEMORY)
     # A copy of an archive is no table, and one of the file would lack the added column.
     is_unlike_file = table.source and (
         table.source.options.filename_column or any(file.name != file.listed_name for file in table.source.files)
     )
-    if not table.source or table.path == STANDARD_STREAM or is_unlike_file:
+    if not table.source or table.path == STANDARD_STREAM or is_unlike_file or is_frame:
         return [table._replace(rows=scope.keep(table.rows), path=None, source=None)]
     tables = []
     for file in table.source.files:
