@@ -238,3 +238,14 @@ def test_the_world_banks_years_unpivot():
     found = rows("unpivot", str(FERTILITY), to="parquet", keep=keep, name="year")
     assert len(found) == 12_031
     assert all(isinstance(row["value"], Decimal | float) for row in found)
+
+
+def test_a_pivot_on_a_field_of_an_object_needs_by():
+    source = write("in.jsonl", '{"k":1,"o":{"h":"a","v":1}}\n{"k":1,"o":{"h":"b","v":2}}\n')
+    assert "set by" in failure("pivot", source, on="o.h", value="o.v")
+    assert rows("pivot", source, on="o.h", value="o.v", by="k") == [{"k": 1, "a": 1, "b": 2}]
+
+
+def test_a_key_of_minus_zero_keeps_its_spelling():
+    source = write("in.csv", "k,h,v\n-0,a,1\n-7,a,2\n,a,3\n")
+    assert text("pivot", source, on="h", value="v") == "k,a\n-0,1\n-7,2\n,3\n"

@@ -1,6 +1,7 @@
 """Commands that turn a column's values into columns, and back."""
 
 import functools
+import itertools
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, Literal
 
@@ -15,7 +16,7 @@ from tidegate.formats.cells import as_text
 from tidegate.formats.strays import orderable
 from tidegate.plan import types
 from tidegate.plan.relation import Column, Relation, Spelling
-from tidegate.plan.sql import Slot, Sql, cast, joined, literal, sql
+from tidegate.plan.sql import Slot, Sql, cast, fresh_name, joined, literal, sql
 from tidegate.plan.stages import Select
 from tidegate.sql.headings import Heading, headings_in, refuse_taken
 
@@ -59,7 +60,7 @@ def pivot(
     headings = headings_in(scope.database, rows, heading, "on", hint)
     refuse_taken([item.name for item in headings], [key.name for key in keys], "on", "rename that column first")
     if not aggregate:
-        _refuse_shared_cells(scope, rows)
+        _refuse_shared_cells(scope, rows, headings)
     spread = _side_by_side if len(headings) <= _FEW_COLUMNS else _through_lists
     return spread(rows, headings, aggregate)
 
@@ -72,6 +73,10 @@ def _keys_heading_and_cell(
     cell = find(scope, rows, value, "value") if value else Column("", types.INTEGER, Sql("1"))
     keys = find_all(scope, rows, by, "by")
     if not by:
+        if inner := next((item.name for item in (heading, cell) if item.name and item.name not in rows.names), None):
+            # The object as a key would give each row one of its own, and without it its other fields would be lost.
+            message = f"{shown(inner)} is inside an object, so the columns that identify a row must be named"
+            raise Mistake("missing-argument", message, "set by, or flatten the rows first", argument="on")
         keys = [key for key in keys if key.name not in (heading.name, cell.name)]
     if heading.name in [key.name for key in keys]:
         message = f"{shown(heading.name)} is in both on and by"
@@ -104,12 +109,27 @@ def _require_measure(cell: Column, aggregate: Aggregate) -> None:
     raise Mistake("type-mismatch", message, "name a column of numbers, or use count, first or last", argument="value")
 
 
-def _refuse_shared_cells(scope: Scope, rows: Relation) -> None:
+def _may_share_cells(scope: Scope, filled: Relation, keys: list[Column], headings: list[Heading]) -> bool:
+    """Most inputs have no repeats, and numbers show that at less cost than whole keys."""
+    *others, heading = keys
+    if len(headings) > _FEW_COLUMNS or not (headings and others) or scope.database.is_translated:
+        hashes = scope.database.query(filled, [sql("hash({})", joined(key.value for key in keys))])
+        return bool(scope.database.rows(f"SELECT 1 FROM ({hashes}) t(h) GROUP BY h HAVING count(*) > 1 LIMIT 1"))
+    # With a bit for each new column, one group for each row of the result is enough.
+    cases = (sql("WHEN {} THEN {}", _is_under(heading, item), Sql(str(1 << n))) for n, item in enumerate(headings))
+    outputs = [sql("hash({})", joined(key.value for key in others)), sql("CASE {} END", joined(cases, " "))]
+    groups = f"FROM ({scope.database.query(filled, outputs)}) t(h, b) GROUP BY h"
+    return bool(scope.database.rows(f"SELECT 1 {groups} HAVING count(*) > bit_count(bit_or(b)) LIMIT 1"))
+
+
+def _is_under(heading: Column, item: Heading) -> Sql:
+    return sql("{} = {}", heading.value, cast(literal(item.value), heading.type))
+
+
+def _refuse_shared_cells(scope: Scope, rows: Relation, headings: list[Heading]) -> None:
     *keys, cell = rows.without_refusals().columns
     filled = rows.where(sql("{} IS NOT NULL", cell.value))
-    hashes = scope.database.query(filled, [sql("hash({})", joined(key.value for key in keys))])
-    # Most inputs have no repeats, and numbers show that at less cost than whole keys.
-    if not scope.database.rows(f"SELECT 1 FROM ({hashes}) t(h) GROUP BY h HAVING count(*) > 1 LIMIT 1"):
+    if not _may_share_cells(scope, filled, keys, headings):
         return
     groups = _KeyedRows(filled, tuple(keys), rows.ranked()[1])
     texts, size = [as_text(key) for key in groups.keys], groups.slotted(Sql("count(*)"))
@@ -139,8 +159,9 @@ class _KeyedRows:
         if key.text.text == key.value.text:
             return self.slotted(key.text)
         if key.spelling is Spelling.BARE and key.type == types.INTEGER:
-            # Such a number has one spelling, so none need be looked for.
-            return self.slotted(sql("any_value({})", key.text))
+            # Such a number has one spelling, unless it is zero, so none need be kept for each group.
+            template = "CASE WHEN bool_and({} = '-0') THEN '-0' ELSE CAST({} AS VARCHAR) END"
+            return self.slotted(sql(template, key.text, key.value))
         return self.slotted(sql("arg_min({}, {})", key.text, self.rank))
 
     def slotted(self, expression: Sql) -> Sql:
@@ -193,10 +214,7 @@ def _mapped(column: Column, change: Callable[[Sql], Sql]) -> Column:
 def _side_by_side(rows: Relation, headings: list[Heading], aggregate: Aggregate | None) -> Relation:
     *keys, heading, cell = rows.columns
     groups = _KeyedRows(rows, tuple(keys))
-    cells = []
-    for item in headings:
-        is_mine = sql("{} = {}", heading.value, cast(literal(item.value), heading.type))
-        cells.append(groups.cell(cell._replace(name=item.name), aggregate, is_mine))
+    cells = [groups.cell(cell._replace(name=item.name), aggregate, _is_under(heading, item)) for item in headings]
     return groups.relation(cells)
 
 
@@ -212,14 +230,25 @@ def _through_lists(rows: Relation, headings: list[Heading], aggregate: Aggregate
     rows = groups.relation([_mapped(pairs, functools.partial(_parts_of, field)) for field in "hc"]).computed()
     *keys, places, lists = rows.columns
 
-    def picked(item: Heading) -> Column:
-        wanted = cast(literal(item.value), heading.type)
-        value = sql("{}[list_position({}, {})]", lists.value, places.value, wanted)
-        text = lists.text and places.text and sql("{}[list_position({}, {})]", lists.text, places.text, wanted)
-        value = sql("coalesce({}, 0)", value) if aggregate == "count" else value
-        return lists._replace(name=item.name, value=value, text=text)
+    wanted, each = (
+        cast(sql("[{}]", joined(literal(item.value) for item in headings)), f"{heading.type}[]"),
+        Sql(fresh_name()),
+    )
 
-    return rows.with_columns([*keys, *map(picked, headings)]).computed()
+    def in_order(cells: Sql, among: Sql) -> Sql:
+        template = "list_transform({0}, lambda {1}: {2}[list_position({3}, {1})])"
+        return sql(template, wanted, each, cells, among)
+
+    # One search for all columns is planned much faster than one for each.
+    text = lists.text and places.text and in_order(lists.text, places.text)
+    rows = rows.with_columns([*keys, lists._replace(value=in_order(lists.value, places.value), text=text)]).computed()
+    *keys, lists = rows.columns
+
+    def picked(place: int, item: Heading) -> Column:
+        template = "coalesce({}[{}], 0)" if aggregate == "count" else "{}[{}]"
+        return _mapped(lists, lambda cells: sql(template, cells, Sql(str(place))))._replace(name=item.name)
+
+    return rows.with_columns([*keys, *itertools.starmap(picked, enumerate(headings, 1))]).computed()
 
 
 def _parts_of(field: str, pairs: Sql) -> Sql:
