@@ -16,7 +16,8 @@ import tidegate
 from tidegate import RunOptions
 from tidegate.plan.database import QueryFailed
 from tidegate.plan.summary import summary_as_json, summary_of
-from tidegate.steps import runner
+from tidegate.steps import appends, runner
+from tidegate.steps.resume import Checkpoints
 
 COPY = ("convert", {"input": "${item}", "output": "out/${item_stem}.csv"})
 
@@ -89,6 +90,100 @@ def test_resume_loads_no_item_twice():
     assert tidegate.run(file, options=RunOptions(resume=True)).ok
     with duckdb.connect("d.duckdb") as database:
         assert database.execute("SELECT id FROM t").fetchall() == [("a",), ("c",), ("b",)]
+
+
+APPEND = {"db": "duckdb:///d.duckdb", "table": "t", "create_table": True}
+
+
+def resumed(file):
+    return tidegate.run(file, options=RunOptions(resume=True))
+
+
+def loaded():
+    with duckdb.connect("d.duckdb") as database:
+        return [n for (n,) in database.execute("SELECT n FROM t ORDER BY n").fetchall()]
+
+
+def test_resume_appends_no_rows_again_after_an_edit_an_upgrade_or_a_new_download(monkeypatch):
+    run(each(COPY, ("db load", APPEND)))
+    monkeypatch.setattr(Checkpoints, "_still_holds", lambda *_: False)
+    assert resumed("p.json").ok
+    write("drops/a.csv", read("drops/a.csv"))
+    write("drops/d.csv", "id,n\nd,4\n")
+    result = resumed(each(("db load", APPEND | {"input": "${item}"})))
+    assert statuses(result) == {"a.csv": "skipped", "b.csv": "skipped", "c.csv": "skipped", "d.csv": "done"}
+    assert loaded() == [1, 2, 3, 4]
+
+
+@pytest.mark.usefixtures("engine")
+@pytest.mark.sampled_on_spark(1)
+@pytest.mark.parametrize(("choice", "expected"), [("append", [1, 2, 2, 3, 20]), ("skip", [1, 2, 3])])
+def test_resume_stops_at_an_appended_item_that_has_changed(choice, expected):
+    stamped = ("convert", {"input": "${item}", "add": "noise = random()"})
+    run(each(stamped, ("db load", APPEND)))
+    write("drops/b.csv", "id,n\nb,2\nb,20\n")
+    result = resumed("p.json")
+    assert statuses(result) == {"a.csv": "skipped", "b.csv": "failed", "c.csv": "skipped"}
+    assert (f"changed_item: {choice}" in said(result), loaded()) == (True, [1, 2, 3])
+    for _ in range(2):
+        assert resumed(each(stamped, ("db load", APPEND | {"changed_item": choice}))).ok
+        assert loaded() == expected
+
+
+def test_resume_does_not_guess_whether_a_commit_went_through(monkeypatch):
+    def cut_off(path, receipt):
+        if receipt.rows:
+            raise KeyboardInterrupt
+        save(path, receipt)
+
+    save, file = appends._save, each(("db load", APPEND | {"input": "${item}"}))
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(appends, "_save", cut_off)
+        tidegate.run(file)
+    assert "its rows may be there" in said(resumed(file))
+    assert loaded() == [1, 2, 3]
+
+
+def test_resume_completes_the_latest_run():
+    run(each(("db load", APPEND | {"input": "${item}"})))
+    os.remove("d.duckdb")
+    os.mkdir("d.duckdb")
+    assert not tidegate.run("p.json").ok
+    os.rmdir("d.duckdb")
+    assert resumed("p.json").ok
+    assert loaded() == [1, 2, 3]
+
+
+def test_resume_appends_again_to_a_table_that_it_replaces():
+    first = APPEND | {"input": write("first.csv", "id,n\nz,0\n"), "mode": "replace"}
+    run(each(("db load", first), ("db load", APPEND | {"input": "${item}"}), over="drops/a*.csv"))
+    write("first.csv", "id,n\nz,9\n")
+    assert resumed("p.json").ok
+    assert loaded() == [1, 9]
+
+
+def test_only_a_resumed_append_needs_a_place_for_its_record(monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", os.path.abspath("drops/a.csv"))
+    assert "set XDG_STATE_HOME" in said(run(each(("db load", APPEND | {"input": "${item}"}))))
+    assert not resumed("p.json").ok
+    assert loaded() == [1, 2, 3]
+
+
+def test_the_rows_that_items_print_are_one_table():
+    printed = run(each(("convert", {"input": "${item}"}))).stdout
+    assert [json.loads(line)["n"] for line in printed.splitlines()] == [1, 2, 3]
+    for name in ("csv", "parquet"):
+        assert "no one table" in said(tidegate.validate(each(("convert", {"input": "${item}", "format_out": name}))))
+
+
+def test_a_listed_value_loses_only_the_extension_of_a_data_file():
+    run(each(("convert", {"input": "drops/a.csv", "output": "out/${item_stem}.csv"}), over=["v1.10", "in/b.csv"]))
+    assert sorted(os.listdir("out")) == ["b.csv", "v1.10.csv"]
+
+
+def test_changed_item_needs_for_each():
+    result = tidegate.run_command("db load", input="drops/a.csv", changed_item="skip", **APPEND)
+    assert "without for_each" in said(result)
 
 
 def test_the_later_file_wins_an_upsert_even_after_a_resume():

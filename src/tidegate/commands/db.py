@@ -49,6 +49,10 @@ def load(
     ] = None,
     trigger_sets: Annotated[Fields, Arg("The loaded columns that the table's triggers are meant to set.")] = (),
     trigger_deletes: Annotated[bool, Arg("The table's triggers are meant to delete its earlier rows.")] = False,
+    changed_item: Annotated[
+        Literal["stop", "append", "skip"],
+        Arg("For append in a for_each: what --resume does with an appended item whose rows are different now."),
+    ] = "stop",
 ) -> Report:
     """Load rows into a database's table, all of them or none.
 
@@ -56,6 +60,9 @@ def load(
     """
     if mode == "upsert" and not upsert_key:
         raise Mistake("missing-argument", "upsert needs 'upsert_key'", "name the key's columns", argument="mode")
+    if mode != "append" and changed_item != "stop":
+        message = f"changed_item has no effect with mode: {mode}"
+        raise Mistake("unused-argument", message, "leave it out", argument="changed_item")
     key = tuple(find(scope, rows, name, "upsert_key", nested=False).name for name in upsert_key)
     for column in rows.columns:
         if column.name in key and column.originals:

@@ -1,7 +1,7 @@
 """The databases that steps name by URL."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from tidegate.commands.scope import TableLoad
 from tidegate.connectors import errors
@@ -57,7 +57,7 @@ def connected(url: str, workspace: Workspace) -> Iterator[Connector]:
         yield connector
 
 
-def commit(load: TableLoad, workspace: Workspace) -> int:
+def commit(load: TableLoad, workspace: Workspace, before_commit: Callable[[], None] | None = None) -> int:
     """Gives the number of rows that are new or changed."""
     with connected(load.url, workspace) as connector, contextlib.closing(connector.destination(load.table)) as target:
         if not load.may_create and target.columns() is None:
@@ -73,5 +73,7 @@ def commit(load: TableLoad, workspace: Workspace) -> int:
             count = target.write(change._replace(trigger_sets=load.trigger_sets, trigger_deletes=load.trigger_deletes))
         except QueryFailed as error:
             raise errors.refused(connector.name, error.message.partition("\n")[0]) from None
+        if before_commit:
+            before_commit()
         target.commit(state)
         return count

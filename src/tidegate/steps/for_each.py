@@ -10,7 +10,7 @@ from tidegate.document.nodes import Scalar, Sequence
 from tidegate.document.substitution import Substitution
 from tidegate.document.variables import Syntax, Variables
 from tidegate.document.wording import shown
-from tidegate.formats.registry import stem_of
+from tidegate.formats.registry import names_data, stem_of
 from tidegate.plan.paths import with_home
 
 ITEM_NAMES = ("item", "item_stem")
@@ -26,7 +26,9 @@ class ItemValue(NamedTuple):
 
     @property
     def variables(self) -> dict[str, str]:
-        return {"item": self.value, "item_stem": stem_of(self.value)}
+        # A listed value such as 1.10 has no extension.
+        has_stem = self.is_file or names_data(self.value)
+        return {"item": self.value, "item_stem": stem_of(self.value) if has_stem else self.value}
 
 
 def has_marks(text: str) -> bool:

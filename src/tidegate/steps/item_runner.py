@@ -19,6 +19,7 @@ from tidegate.engine.session import Session
 from tidegate.engine.threads import STOP_SECONDS, raise_interrupt_in
 from tidegate.plan.graph import Plan
 from tidegate.plan.results import ItemResult, Progress, RunOptions, RunResult
+from tidegate.steps.appends import forget_appends
 from tidegate.steps.items import ItemPlan, named_by_item
 
 DEFAULT_JOBS = 4
@@ -70,6 +71,9 @@ class ItemRunner:
         return Progress(running, len(self._results), len(self.items), None) if running else None
 
     def run(self) -> RunResult:
+        if not self.options.resume:
+            for item in self.items:
+                forget_appends(item.plan)
         jobs = self._jobs()
         if jobs > 1:
             with contextlib.closing(self._at_once(jobs)) as outcomes:

@@ -53,6 +53,9 @@ def planned_items(
     except Unchecked:
         return [], []
     items = [ItemPlan(name, *for_each.plan_for(name)) for name in names[:at_most]]
+    items = [
+        item._replace(plan=item.plan._replace(steps=tuple(map(_printing_lines, item.plan.steps)))) for item in items
+    ]
     claims = {item.item: list(_claims(item.plan)) for item in items}
     found = [*_shared_outputs(items, claims), *_shared_streams(items)]
     if for_each.pattern:
@@ -62,6 +65,18 @@ def planned_items(
     # One of each kind says it all.
     firsts = {(mistake.rule, mistake.span, mistake.hint): mistake for mistake in reversed(found)}
     return items, list(firsts.values())
+
+
+def _prints_rows(step: Step) -> bool:
+    command = find_command(step.command)
+    return bool(command and command.gives_rows and step.output and is_stream(step.output.path))
+
+
+def _printing_lines(step: Step) -> Step:
+    """Only JSON Lines of several items are still one table when they are printed one after another."""
+    if step.output and not step.output.format and _prints_rows(step):
+        return step._replace(output=step.output._replace(format="jsonl"))
+    return step
 
 
 def _claims(plan: Plan) -> Iterator[_Claim]:
@@ -165,6 +180,11 @@ def _shared_streams(items: list[ItemPlan]) -> Iterator[Diagnostic]:
     for source in (source for source in sources if source.path == STANDARD_STREAM):
         hint = "save it to a file first; for a file named -, write the glob as ./*"
         yield source.place.report(Mistake("bad-input", "standard input cannot be read once for each item", hint))
+    for step in (step for item in items[1:] for step in item.plan.steps):
+        if step.output and step.output.format != "jsonl" and _prints_rows(step):
+            message = f"several items would print {step.output.format}, one after another, which is no one table"
+            hint = "give each an output, as out/${item_stem}.csv, or print jsonl"
+            yield step.report(Mistake("bad-output", message, hint, argument="format_out"))
 
 
 def _future_items(pattern: str, claims: dict[str, list[_Claim]]) -> Iterator[Diagnostic]:

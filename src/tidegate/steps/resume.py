@@ -41,7 +41,6 @@ class Checkpoints:
         self, plan: Plan, batches: Sequence[Sequence[Step]], file_readers: Mapping[str, list[int]], inputs: Inputs
     ) -> None:
         self.path = state_path(plan.file, plan.item) if plan.file else None
-        self._is_item = plan.item is not None
         self.inputs = inputs
         self.batches = {batch[-1].name: batch for batch in batches}
         owners = [batch[-1].name for batch in batches for _ in batch]
@@ -67,7 +66,7 @@ class Checkpoints:
     def _key(self, batch: Sequence[Step]) -> str | None:
         """Stands for all that decides a batch's result but its files. None if nothing can."""
         earlier = [self.keys[name] for name in self._feeders(batch)]
-        if not (all(earlier) and all(_is_repeatable(step, self._is_item) for step in batch)):
+        if not (all(earlier) and all(map(_is_repeatable, batch))):
             return None
         steps = [
             (s.name, s.command, s.arguments, [(*item[:3], dict(item.settings)) for item in s.inputs], s.output)
@@ -79,9 +78,9 @@ class Checkpoints:
     def _versions(self, path: str) -> Versions:
         return {identity(name): self.inputs.version(name) for name in self.inputs.matching(path)}
 
-    def unchanged(self) -> set[str]:
-        """The batches that need not run, by their last steps' names."""
-        skipped: set[str] = set()
+    def unchanged(self, done: set[str]) -> set[str]:
+        """The batches that need not run, by their last steps' names. Those in `done` are known not to."""
+        skipped = set(done)
         rewritten: list[str] = []
         for name, batch in self.batches.items():
             record, output = self.records.get(self.keys[name] or ""), batch[-1].output
@@ -190,14 +189,9 @@ def _edited_in_place(record: Any) -> set[str]:
     return read & wrote
 
 
-def _is_repeatable(step: Step, is_item: bool) -> bool:
+def _is_repeatable(step: Step) -> bool:
     command = find_command(step.command)
-    if not (command and command.is_built_in and command.is_repeatable(step.arguments)):
-        return False
-    # Resuming after one item has failed must not append the rows of all the others again.
-    # An upsert is repeated, or the rows of the item that had failed would win over those of later ones.
-    is_done_once = is_item and command.database_use == "writes" and step.arguments.get("mode") != "upsert"
-    if command.database_use and not is_done_once:
+    if not (command and command.is_built_in and command.is_repeatable(step.arguments)) or command.database_use:
         return False
     codes = [step.arguments.get(name, "") for name, item in command.parameters.items() if item.arg.syntax != "text"]
     return not UNSTABLE_SQL.search(" ".join(code if isinstance(code, str) else " ".join(code) for code in codes))

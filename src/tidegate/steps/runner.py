@@ -24,6 +24,7 @@ from tidegate.plan.paths import identity, is_stream
 from tidegate.plan.relation import Cells, Column, Relation
 from tidegate.plan.results import PrintedRows, SetAside, Written
 from tidegate.plan.sql import Sql, joined, raise_refusal, sql
+from tidegate.steps.appends import Appends
 from tidegate.steps.batches import batches, file_readers_of, last_checks, readers_of
 from tidegate.steps.lowering import inputs_at, read_options
 from tidegate.steps.own_outputs import OutputReader
@@ -63,6 +64,7 @@ class StepRunner(OutputReader):
         self.batches = batches(plan.steps)
         self._file_readers = file_readers_of(plan.steps)
         self.checkpoints = Checkpoints(plan, self.batches, self._file_readers, inputs)
+        self.appends = Appends(plan, inputs)
         self.written: list[Written] = []
         self.skipped: list[str] = []
         self.set_aside: list[SetAside] = []
@@ -77,7 +79,7 @@ class StepRunner(OutputReader):
 
     def run(self, resume: bool) -> list[Diagnostic]:
         readers, waits_for = readers_of(self.plan.steps), last_checks(self.plan.steps)
-        unchanged = self.checkpoints.unchanged() if resume else set()
+        unchanged = self.checkpoints.unchanged(self.appends.resume()) if resume else set()
         findings: list[Diagnostic] = []
         done = 0
         for batch in self.batches:
@@ -267,9 +269,10 @@ class StepRunner(OutputReader):
     def _publish(self, finished: _Finished) -> None:
         self.step, produced = finished.step, finished.produced
         for load in finished.loads:
-            from tidegate.steps.databases import commit
-
-            self.written.append(Written(self.step.name, load.title, commit(load, self)))
+            if (count := self.appends.commit(self.step, load, self)) is None:
+                self.skipped += [step.name for step in self.checkpoints.batches[self.step.name]]
+            else:
+                self.written.append(Written(self.step.name, load.title, count))
         for staged in finished.staged:
             for path, temporary in self.outputs.changes(staged).items():
                 if self.inputs.held.get(identity(path)) == (path, temporary):
