@@ -1,6 +1,7 @@
 """What files that were written for undatum use."""
 
 import json
+import random
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -153,3 +154,73 @@ def test_named_rules(rule, good, bad):
     assert column(rows("validate", source, fields="v", rule=rule, mode="invalid"), "v") == bad
     write("rules.yml", f"rules: [{{field: v, custom: {rule}}}]")
     assert f"{len(bad)} violation" in said(tidegate.run_command("validate", input=source, rules="rules.yml"))
+
+
+def broken_rows(rule, cells):
+    write("rules.json", json.dumps({"rules": [{"field": "v", **rule}]}))
+    source = jsonl("in.jsonl", [{"v": cell} for cell in cells])
+    result = tidegate.run_command("validate", input=source, rules="rules.json", quarantine="bad.jsonl")
+    return column(records("bad.jsonl"), "v") if result.ok else said(result)
+
+
+@pytest.mark.parametrize(
+    ("rule", "good", "bad"),
+    [
+        ({"format": "pattern", "regex": "^[A-Z]{2}"}, ["AB", "", None], ["ABC", "ab"]),
+        ({"format": "date", "formats": ["%d.%m.%Y", "%Y/%m/%d"]}, ["31.01.2026", "2026/1/31"], ["30.02.2026", "x"]),
+        ({"format": "date", "date_formats": "%d.%m.%Y"}, ["31.01.2026", None], ["2026-01-31"]),
+        ({"custom": "datetime", "formats": "%d.%m.%Y %H:%M"}, ["31.01.2026 23:59"], ["31.01.2026"]),
+        (
+            {"format": "iban"},
+            ["DE89 3704 0044 0532 0130 00", "gb82west12345698765432"],
+            ["DE88370400440532013000", "x"],
+        ),
+    ],
+)
+def test_formats_with_their_keys(rule, good, bad):
+    assert broken_rows(rule, good + bad) == bad
+
+
+def test_each_iban_has_one_pair_of_check_digits():
+    draw = random.Random(7)
+    accounts = ["".join(draw.choices("0123456789ABCXYZ", k=length)) for length in (11, 18, 25, 30)] + ["Z" * 30]
+    cells = [f"MT{digits:02}{account}" for account in accounts for digits in range(2, 99)]
+    valid = [cell for cell in cells if int("".join(str(int(sign, 36)) for sign in cell[4:] + cell[:4])) % 97 == 1]
+    source = jsonl("in.jsonl", [{"v": cell} for cell in cells])
+    assert (len(valid), column(rows("validate", source, fields="v", rule="iban", mode="valid"), "v")) == (5, valid)
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"),
+    [
+        ({"format": "country", "alpha": 2}, "'country' needs a list of codes"),
+        ({"custom": "currency"}, "'currency' needs a list of codes"),
+        ({"format": "language"}, "'language' needs a list of codes"),
+        ({"format": "phone", "region": "DE"}, "region needs"),
+        ({"format": "email", "regex": "x"}, "regex has no effect without format: pattern"),
+        ({"format": "pattern"}, "needs 'regex'"),
+        ({"format": "date", "formats": ["%Q"]}, "no strptime format"),
+        ({"format": "date", "formats": "dd.mm.yyyy"}, "no strptime format"),
+    ],
+)
+def test_a_format_that_cannot_be_checked_is_refused(rule, words):
+    assert words in broken_rows(rule, ["x"])
+
+
+def test_flatten_nested_opens_lists_of_objects():
+    first = '{"l":[{"p":12345678901234567890.12,"o":{"s":"a"},"m":[{"q":1.5},{"q":2}]},{"p":null},{"m":[{"q":3}]}]}'
+    lines = first + '\n{"l":[]}\n{"l":null}\n'
+    succeed("head", input=write("in.jsonl", lines), flatten_nested=True, keep_nested_parents=False, output="o.jsonl")
+    assert read("o.jsonl").splitlines() == [
+        '{"l.p":[12345678901234567890.12,null,null],"l.o.s":["a",null,null],"l.m.q":[1.5,2,3]}',
+        '{"l.p":[],"l.o.s":[],"l.m.q":[]}',
+        '{"l.p":null,"l.o.s":null,"l.m.q":null}',
+    ]
+    assert rows("sql", "in.jsonl", flatten_nested=True, query='SELECT len("l.m") AS n FROM data')[0] == {"n": 3}
+
+
+@pytest.mark.parametrize("fields", ["u,l", "u.to,l.mail", "u.to.mail,l.mail"])
+def test_mask_hides_the_copies_that_flatten_nested_makes(fields):
+    source = jsonl("in.jsonl", [{"u": {"to": {"mail": "secret"}}, "l": [{"mail": "secret"}]}])
+    [masked] = rows("mask", source, fields=fields, flatten_nested=True)
+    assert ("secret" in str(masked), masked["u.to.mail"]) == (False, "***")

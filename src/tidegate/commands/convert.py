@@ -5,7 +5,7 @@ from typing import Annotated
 
 from tidegate.commands.columns import field_of
 from tidegate.commands.declaration import Arg, Rows, command
-from tidegate.commands.nested import without_needless_text
+from tidegate.commands.nested import fields_of_items, without_needless_text
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -41,8 +41,15 @@ def flatten(scope: Scope, rows: Rows, filter_text: Filter = None) -> Relation:
     return flattened(matching(scope, rows, filter_text, None))
 
 
-def flattened(rows: Relation, keeps_objects: bool = False, max_depth: int | None = None) -> Relation:
+def flattened(
+    rows: Relation, keeps_objects: bool = False, max_depth: int | None = None, opens_lists: bool = False
+) -> Relation:
     """With `keeps_objects`, the fields are added at the end, and do not take their objects' places."""
+
+    def fields(column: Column) -> list[Column]:
+        own = [field_of(column, key, type_name) for key, type_name in types.fields_of(column.type).items()]
+        return own or (fields_of_items(column) if opens_lists else [])
+
     # Whether a JSON key holds objects, and with which fields, is a guess that even a copy of its text relies on.
     guesses = joined(column.value for column in rows.columns).guesses
     rows = rows._replace(
@@ -50,15 +57,12 @@ def flattened(rows: Relation, keeps_objects: bool = False, max_depth: int | None
     )
     # One level at a time, because the SQL for a field repeats that of its object.
     depth, unfolded = 0, 0
-    while depth != max_depth and any(types.fields_of(column.type) for column in rows.columns[unfolded:]):
+    while depth != max_depth and any(map(fields, rows.columns[unfolded:])):
         if keeps_objects:
-            objects = (column for column in rows.columns[unfolded:] if types.fields_of(column.type))
-            columns, unfolded = (
-                [*rows.columns, *(field for item in objects for field in _fields(item))],
-                len(rows.columns),
-            )
+            columns = [*rows.columns, *(field for column in rows.columns[unfolded:] for field in fields(column))]
+            unfolded = len(rows.columns)
         else:
-            columns = [field for column in rows.columns for field in _fields(column)]
+            columns = [field for column in rows.columns for field in fields(column) or [column]]
         rows, depth = rows.with_columns(columns).computed(), depth + 1
     for name, count in Counter(rows.names).items():
         if count > 1:
@@ -70,7 +74,3 @@ def _checked(column: Column) -> Column:
     if column.text and column.spelling is Spelling.TOKEN:
         return without_needless_text(column._replace(text=column.text.relying_on(column.value.guesses)))
     return column
-
-
-def _fields(column: Column) -> list[Column]:
-    return [field_of(column, key, type_name) for key, type_name in types.fields_of(column.type).items()] or [column]

@@ -88,6 +88,7 @@ class _Masker:
         `a.b` can be a name, a path, or both. Every reading is masked, in every letter case.
         """
         known = [column.name for column in columns]
+        nested = {column.name for column in columns if types.is_nested(column.type)}
         whole: dict[str, list[str]] = {}
         inner: dict[str, list[Route]] = {}
 
@@ -97,6 +98,9 @@ class _Masker:
         for field, path in routes:
             for name in alike(path):
                 whole.setdefault(name, []).append(field)
+                # flatten_nested puts copies of an object's fields beside it.
+                for copy in (other for other in known if name in nested and other.startswith(f"{name}.")):
+                    whole.setdefault(copy, [])
             for dot in (index for index, char in enumerate(path) if char == "."):
                 for name in alike(path[:dot]):
                     inner.setdefault(name, []).append((field, path[dot + 1 :]))

@@ -175,7 +175,8 @@ class StepLowering(EngineScope[StepSite]):
         from tidegate.commands.convert import flattened
 
         try:
-            rows = flattened(table.rows, given.get("keep_nested_parents", True), given.get("max_nested_depth"))
+            keeps_objects = given.get("keep_nested_parents", True)
+            rows = flattened(table.rows, keeps_objects, given.get("max_nested_depth"), opens_lists=True)
         except Mistake as mistake:
             self.report(mistake)
             return None

@@ -1,5 +1,6 @@
 """The rules that are known by a name, as `format` and `custom` in a rule file and as the `rule` of `validate`."""
 
+import string
 from collections.abc import Callable, Sequence
 from typing import Annotated, Literal
 
@@ -10,7 +11,7 @@ from tidegate.commands.columns import find_all
 from tidegate.commands.declaration import Arg, Fields
 from tidegate.commands.scope import Scope
 from tidegate.plan.relation import Column, Relation
-from tidegate.plan.sql import Sql, joined, sql
+from tidegate.plan.sql import Sql, joined, literal, sql
 
 _PATTERNS = {
     "email": TEXT_FORMATS["email"],
@@ -49,7 +50,20 @@ def _is_ogrn(text: Sql) -> Sql:
     return sql("{} OR {}", checks_out(13), checks_out(15))
 
 
-_CHECK_DIGITS: dict[str, Callable[[Sql], Sql]] = {"ru.org.inn": _is_inn, "ru.org.ogrn": _is_ogrn}
+def _is_iban(text: Sql) -> Sql:
+    """With its first four signs at the end, and 10 to 35 for its letters, it must leave 1 when divided by 97."""
+    signs = sql("regexp_replace({}, {}, '', 'g')", text, literal(r"[\s\x{A0}]"))
+    number = sql("upper(substr({0}, 5) || substr({0}, 1, 4))", signs)
+    for value, letter in enumerate(string.ascii_uppercase, 10):
+        number = sql("replace({}, {}, {})", number, literal(letter), literal(str(value)))
+    # No integer type has that many digits, so it is divided in five parts of 14.
+    number = sql("lpad({}, 70, '0')", number)
+    parts = (sql("{} * {}", _digits(number, 57 - at, 14), Sql(str(pow(10, at, 97)))) for at in range(0, 70, 14))
+    shape = literal("[A-Za-z]{2}[0-9]{2}[A-Za-z0-9]{11,30}")
+    return sql("regexp_full_match({}, {}) AND ({}) % 97 = 1", signs, shape, joined(parts, " + "))
+
+
+_CHECK_DIGITS: dict[str, Callable[[Sql], Sql]] = {"iban": _is_iban, "ru.org.inn": _is_inn, "ru.org.ogrn": _is_ogrn}
 RULE_NAMES = (*_PATTERNS, "common.email", "common.url", *_CHECK_DIGITS)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from tidegate.commands.checks import check
 from tidegate.commands.checks.check import MOMENT, NUMBER, Check, filled_text
 from tidegate.commands.checks.named_rules import RULE_NAMES, named_check
+from tidegate.commands.checks.rule_formats import FORMAT_KEYS, check_format_keys, in_given_format
 from tidegate.commands.checks.table_schema import parser
 from tidegate.commands.columns import lookup, reachable_names
 from tidegate.commands.combining.keys import with_distinct_keys
@@ -56,7 +57,7 @@ _KINDS = {
     "date": ("date",),
     "datetime": ("timestamp",),
 }
-_FORMATS = [*RULE_NAMES, "number", "boolean", "date", "datetime"]
+_FORMATS = [*RULE_NAMES, "number", "boolean", "date", "datetime", "pattern"]
 
 
 class RuleFile:
@@ -72,8 +73,9 @@ class RuleFile:
             if Checker().text(given.get("type")) == "cross-field":
                 self.rules.append(self.checker.record(entry, ["type", "condition"], [*_LABELS, "fields"]))
             else:
-                self.rules.append(self.checker.record(entry, ["field"], [*_LABELS, *_TESTS]))
-                for test in _TESTS:
+                rule = self.checker.record(entry, ["field"], [*_LABELS, *_TESTS, *FORMAT_KEYS])
+                self.rules.append(check_format_keys(self.checker, rule))
+                for test in (*_TESTS, *FORMAT_KEYS):
                     if test in given and is_empty(given[test].node):
                         hint = f"give it a value, or leave {test} out"
                         self.checker.error(given[test].place, "bad-value", f"'{test}' is empty", hint)
@@ -136,8 +138,8 @@ class RuleFile:
                 column, [self.checker.text(item) or "" for item in self.checker.sequence(entry)]
             ),
             "pattern": lambda entry: check.matches(column, checked_pattern(self.scope, self.checker.text(entry) or "")),
-            "format": lambda entry: _in_format(column, self._choice(entry, _FORMATS) or "email"),
-            "custom": lambda entry: _in_format(column, self._choice(entry, _FORMATS) or "email"),
+            "format": lambda entry: self._in_format(column, entry, rule),
+            "custom": lambda entry: self._in_format(column, entry, rule),
             "references": lambda entry: self._referring(rows, column, entry),
         }
         for key in [key for key in rule if key in builders]:
@@ -145,6 +147,12 @@ class RuleFile:
                 yield from filter(None, [builders[key](rule[key])])
             except Mistake as mistake:
                 self.checker.report(rule[key].place, mistake)
+
+    def _in_format(self, column: Column, entry: Entry, rule: dict[str, Entry]) -> Check:
+        name = self._choice(entry, _FORMATS) or "email"
+        if name in RULE_NAMES:
+            return named_check(column, name)
+        return in_given_format(self.scope, self.checker, column, name, rule) or _of_type(column, name)
 
     def _column(self, rows: Relation, entry: Entry) -> Column | None:
         name = self.checker.text(entry)
@@ -213,10 +221,6 @@ def _of_type(column: Column, wanted: str) -> Check:
             "{} IS NOT NULL AND {} IS NULL", filled_text(column), parser({"type": wanted})(filled_text(column))
         )
     return Check(f"of type {wanted}", (column,), offends)
-
-
-def _in_format(column: Column, name: str) -> Check:
-    return named_check(column, name) if name in RULE_NAMES else _of_type(column, name)
 
 
 def _within(column: Column, operator: str, bound: str, words: str) -> Check:
