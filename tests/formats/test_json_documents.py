@@ -226,3 +226,78 @@ def test_any_document_gives_its_records_wherever_its_text_is_cut(monkeypatch, gi
     pieces = JsonDocuments("page", io.StringIO(content), "d.l").array_text(part_length=chunk)
     parts = "".join("\0" if piece is None else piece for piece in pieces).split("\0")
     assert [item for part in parts for item in json.loads(f"[{part}]")] == expected
+
+
+@pytest.mark.parametrize("name", ["in.json", "in.jsonl"])
+@pytest.mark.parametrize(
+    ("pages", "expected"),
+    [
+        ([{"items": []}], []),
+        ([{"persons": TWO}], TWO),
+        ([{"page": 1, "users": TWO[:1]}, {"page": 2, "users": TWO[1:]}], TWO),
+        ([{"errors": [], "data": {"items": []}}, {"errors": [], "data": {"items": TWO}}], TWO),
+        ([{"query": "x", "found": [item], "nextPageToken": "t"} for item in TWO], TWO),
+    ],
+)
+def test_pages_stop_and_both_hints_work(name, pages, expected):
+    source = write(name, "".join(json.dumps(page) + "\n" for page in pages))
+    inner, whole = hinted(failure("convert", source))
+    assert rows("convert", source, records=inner) == expected
+    assert rows("convert", source, records=whole) == pages
+
+
+def test_an_empty_day_and_a_list_of_pages_stop():
+    assert hinted(failure("convert", write("in.json", '{"day":"Monday","orders":[]}'))) == ["orders", "."]
+    assert hinted(failure("convert", write("in.json", json.dumps([{"count": 2, "results": TWO}])))) == ["results", "."]
+
+
+@pytest.mark.parametrize(
+    ("name", "objects"),
+    [
+        ("in.json", [{"id": 1, "tags": []}]),
+        ("in.jsonl", [{"customer": "a", "items": []}]),
+        ("in.jsonl", [{"orderId": 1, "status": "new", "total": 2, "items": TWO}] * 2),
+        ("in.jsonl", [{"page": "/cart", "user": "a", "items": TWO}] * 2),
+        ("in.jsonl", [{"data": {"id": 1, "items": TWO}}] * 2),
+        ("in.jsonl", [{"lines": TWO}] * 2),
+    ],
+)
+def test_records_are_not_taken_for_pages(name, objects):
+    assert rows("convert", write(name, "".join(json.dumps(each) + "\n" for each in objects))) == objects
+
+
+def test_rows_that_the_run_wrote_are_not_taken_for_pages():
+    write("in.jsonl", json.dumps({"id": 1, "items": TWO}))
+    steps = """
+        steps:
+        - {name: a, command: select, args: {input: in.jsonl, fields: items, output: a.jsonl}}
+        - {name: b, command: convert, args: {input: a.jsonl, output: b.parquet}}
+    """
+    run(pipeline(steps))
+    assert records("b.parquet") == [{"items": TWO}]
+
+
+@pytest.mark.parametrize("before", [1, PAST_THE_SAMPLE])
+@pytest.mark.parametrize("to", ["jsonl", "parquet"])
+def test_later_objects_may_span_lines_or_share_one(before, to):
+    first = '{"id":0,"l":null}\n' * before
+    later = '{"id":1,"l":[\n{"id":9}\n\n]}\n{"id":2,"l":[]}{"id":3,"l":[]}\n'
+    expected = [{"id": 1, "l": [{"id": 9}]}, {"id": 2, "l": []}, {"id": 3, "l": []}]
+    assert rows("convert", write("in.json", first + later), to=to)[before:] == expected
+    source = write("in.json", first + '{"id":\n' + later + "x\n")
+    assert rows("convert", source, to=to, on_error="skip")[before:] == expected
+    assert [json.loads(line)["line"] - before for line in read(f"result.{to}.rejects").splitlines()] == [1, 7]
+
+
+@pytest.mark.parametrize("inner", [0, 2, 40])
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_long_list_is_cut_unread_and_a_wrong_cut_does_no_harm(monkeypatch, inner, indent):
+    monkeypatch.setattr("tidegate.formats.json_file.PART_CHARACTERS", 700)
+    monkeypatch.setattr("tidegate.formats.json_cuts._SEARCHED_BYTES", 150)
+    if not inner:
+        monkeypatch.delattr("tidegate.formats.json_file.JsonFile._copy_parts")
+        monkeypatch.delattr("tidegate.formats.json_file.JsonFile.repair")
+    expected = [{"id": n, "s": 'é},{"id":', "l": [{"id": n}] * inner} for n in range(100)]
+    source = write("in.json", json.dumps(expected, indent=indent, ensure_ascii=False))
+    assert rows("convert", source, to="parquet") == expected
+    assert rows("convert", source) == expected

@@ -110,7 +110,7 @@ def test_reading_arguments_count_alike(monkeypatch, prechecks, arguments):
     assert prechecks[-1]
 
 
-@pytest.mark.parametrize("bad", [record(n="01"), record() + record()])
+@pytest.mark.parametrize("bad", [record(n="01"), record() + "," + record()])
 def test_invalid_json_that_fits_is_named_or_set_aside(prechecks, bad):
     write("in.json", "\n".join([record()] * 6 + [bad, record()]))
     assert "line 7: invalid JSON" in outcome("csv")

@@ -39,7 +39,7 @@ def apply(
     dropped_count = _process(program, given, returned, dropped)
     if dropped_count == count:
         return rows.where(Sql("false"))
-    source = scope.read(returned, ReadOptions(format_in="jsonl")).source
+    source = scope.read(returned, ReadOptions(format_in="jsonl", records=".")).source
     assert source
     source.name = f"the result of {script}"
     # A wrong guess about this file would run the script again, and so make a new file to guess about.

@@ -176,12 +176,15 @@ class DocumentOutline(NamedTuple):
             hint = "its first document has no list of objects; if later ones do, on_error: skip sets it aside"
         return Mistake("unknown-element", f"no records at {shown(path)} in {file}", hint, argument=argument, word=path)
 
-    def undecided(self, file: str) -> Mistake:
-        paths = [spelled_path(route) for route in self.lists]
-        holds = "a list of objects" if len(paths) == 1 else "lists of objects"
-        cause = f"it is one object, with {holds} at {listed(paths)}"
-        hint = f"set {as_setting(paths[0])} for a row for each item, or records: {WHOLE_DOCUMENT} for one row"
-        return bad_data(file, None, cause, hint, "wrapped-records")
+
+def undecided(file: str, lists: Sequence[Route], is_lone: bool) -> Mistake:
+    """The stop at objects that may be rows, or may only wrap the rows in these lists."""
+    paths = [spelled_path(route) for route in lists]
+    holds = f"{'a list' if len(paths) == 1 else 'lists'} at {listed(paths)}"
+    cause = f"it is one object, with {holds}" if is_lone else f"its objects look like pages, with {holds}"
+    whole = "one row" if is_lone else "a row for each page"
+    hint = f"set {as_setting(paths[0])} for a row for each item, or records: {WHOLE_DOCUMENT} for {whole}"
+    return bad_data(file, None, cause, hint, "wrapped-records")
 
 
 def outline_of(stream: JsonStream, enters_lists: bool = False) -> DocumentOutline:

@@ -5,18 +5,20 @@ import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from typing import Any, NamedTuple
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.formats.csv_records import lines_of
 from tidegate.formats.files import DataFile, bad_data
-from tidegate.formats.json_documents import WHOLE_DOCUMENT, JsonDocuments, MissingRecords, outline_of
-from tidegate.formats.json_record import JsonRecord, parse_record
-from tidegate.formats.json_stream import TOO_LONG, JsonStream
+from tidegate.formats.json_cuts import cut_list
+from tidegate.formats.json_documents import WHOLE_DOCUMENT, JsonDocuments, MissingRecords, Route, outline_of, undecided
+from tidegate.formats.json_lines import records_by_line
+from tidegate.formats.json_pages import has_identity, page_lists
+from tidegate.formats.json_record import JsonRecord
+from tidegate.formats.json_stream import JsonStream
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import format_named_by
-from tidegate.formats.source import MAX_RECORD_CHARACTERS, SAMPLE_CHARACTERS, SKIP_HINT, Reject
+from tidegate.formats.source import SAMPLE_CHARACTERS, SKIP_HINT, Reject
 
 LINES = "newline_delimited"
 PART_CHARACTERS = 12_000_000
@@ -60,6 +62,9 @@ class JsonFile:
         self._repaired_path: str | None = None
         self._parts: tuple[str, ...] = ()
         self._longest = 0
+        self._is_lone = False
+        # Those of a lone object, which would stop the run if they held any objects.
+        self._empty_lists: list[Route] = []
         self.path, self.layout = self._find_layout()
         self.sample: list[JsonRecord] = []
         size = 0
@@ -68,6 +73,15 @@ class JsonFile:
             size += len(record.text)
             if size > SAMPLE_CHARACTERS:
                 break
+        if self.path == WHOLE_DOCUMENT and not _given_path(options):
+            self._refuse_pages([record.value for record in self.sample])
+
+    def _refuse_pages(self, objects: list[dict[str, Any]]) -> None:
+        routes = page_lists(objects, self._is_lone)
+        if not routes and self._empty_lists and not any(map(has_identity, objects)):
+            routes = self._empty_lists
+        if routes:
+            raise undecided(self.file.name, routes, self._is_lone)
 
     def _find_layout(self) -> tuple[str, str]:
         path = _given_path(self.options)
@@ -98,8 +112,11 @@ class JsonFile:
             if is_lines and not stream.is_at_line_end():
                 # More follows on the first line: another object, or the rest of a broken record.
                 is_lines = outline.is_whole and stream.peek() != "{" and _are_broken_lines(start, is_named_lines)
-            if outline.lists and may_wrap and not (outline.is_whole and stream.peek()):
-                raise outline.undecided(self.file.name)
+            self._is_lone = not (outline.is_whole and stream.peek())
+            if may_wrap and self._is_lone:
+                if outline.lists:
+                    raise undecided(self.file.name, outline.lists, is_lone=True)
+                self._empty_lists = outline.empty_lists if outline.is_whole else []
         return WHOLE_DOCUMENT, LINES if is_lines else "unstructured"
 
     def records(self) -> Iterator[JsonRecord]:
@@ -108,7 +125,7 @@ class JsonFile:
         skips = self.options.on_error == "skip"
         with self.file.open_text(self.options.encoding) as text:
             if self.layout == LINES:
-                records = self._by_line(text)
+                records = records_by_line(self.file.name, text)
             else:
                 records = JsonDocuments(self.file.name, text, self.path).records(skips)
             try:
@@ -127,13 +144,6 @@ class JsonFile:
             outline = outline_of(JsonStream(self.file.name, text), enters_lists=True)
         return outline.unknown_path(self.file.name, self.path, "records" if self.options.records else "tagname")
 
-    def _by_line(self, stream: IO[str]) -> Iterator[JsonRecord]:
-        for number, line in enumerate(lines_of(stream), 1):
-            if len(line) > MAX_RECORD_CHARACTERS:
-                raise bad_data(self.file.name, number, TOO_LONG, "write one record on each line", "too-large")
-            if text := line.strip():
-                yield parse_record(text, number)
-
     def engine_input(self, is_read_whole: bool = False) -> EngineInput:
         """What the engine is to read. A caller that will read all records gets a long array in parts."""
         if self.rejects or (self.layout == "array" and not self._prepare_array(is_read_whole)):
@@ -149,13 +159,17 @@ class JsonFile:
             return True
         if self.path != WHOLE_DOCUMENT:
             return self._copy_parts()
-        with open(self.file.plain_path(self.options.encoding), "rb") as stream:
+        path = self.file.plain_path(self.options.encoding)
+        with open(path, "rb") as stream:
             size = os.fstat(stream.fileno()).st_size
-            if is_read_whole and size > 4 * PART_CHARACTERS:
-                return self._copy_parts()
             # The engine takes an array that was cut off after a comma for a whole one.
             stream.seek(max(0, size - 1024))
-            return stream.read().rstrip().endswith(b"]")
+            is_closed = stream.read().rstrip().endswith(b"]")
+        if not (is_read_whole and size > 4 * PART_CHARACTERS):
+            return is_closed
+        if is_closed and self.sample and self.sample[0].value:
+            self._parts = cut_list(path, next(iter(self.sample[0].value)), PART_CHARACTERS, self.file.scratch_path)
+        return bool(self._parts) or self._copy_parts()
 
     def _copy_parts(self) -> bool:
         """Copy the records into short arrays. The engine reads each on one core, and holds its rows until it ends."""

@@ -5,7 +5,7 @@ import json
 import math
 import re
 from collections.abc import Generator, Iterator
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.formats.files import bad_data
@@ -23,6 +23,12 @@ _LENIENT_DECODER = json.JSONDecoder(parse_int=len)
 
 _AS_SQUARE = bytes.maketrans(b"{}", b"[]")
 _ALL_BUT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+
+
+class TextReader(Protocol):
+    """Gives some more text at each call, and none at the end."""
+
+    def read(self, size: int, /) -> str: ...
 
 
 class _Nesting(NamedTuple):
@@ -59,10 +65,18 @@ def _nesting_after(text: str, before: _Nesting, deepest: int) -> _Nesting | None
     return _Nesting(before.depth + opened - closed, pending)
 
 
+def stays_in_list(text: str) -> bool:
+    """Whether text that starts between two items of a list ends before that list does."""
+    try:
+        return _nesting_after(text, _Nesting(1), MAX_DEPTH + 1) is not None
+    except RecursionError:
+        return False
+
+
 class JsonStream:
     """A place in JSON text. Each method reads on from there, and names the line of what is not valid."""
 
-    def __init__(self, file: str, stream: IO[str]) -> None:
+    def __init__(self, file: str, stream: TextReader) -> None:
         self.file = file
         self.stream = stream
         self.text = stream.read(_CHUNK)

@@ -67,7 +67,8 @@ def _record_rows(session: Session, source: Source, records: Iterator[Any]) -> Re
                 raise unreadable(source, f"the reader gave a {type(record).__name__} among its records")
             lines.write(encode(record if isinstance(record, dict) else dict(record)) + "\n")
     file = DataFile(source.object, path, session.scratch_path)
-    records_file = FORMATS["jsonl"].source_class()(file.name, "jsonl", [file], ReadOptions(**source.reading), session)
+    options = ReadOptions(**{"records": ".", **source.reading})
+    records_file = FORMATS["jsonl"].source_class()(file.name, "jsonl", [file], options, session)
     # A wrong guess would mean asking the source again.
     records_file.infer_types()
     return records_file.relation()

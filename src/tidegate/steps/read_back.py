@@ -48,6 +48,8 @@ class WrittenFile(NamedTuple):
 
     def reading(self, options: ReadOptions) -> ReadOptions:
         """A step's options, with what need not be guessed of this file."""
+        if (options.format_in or self.format) in _JSON_FORMATS and not options.tagname:
+            options = options._replace(records=options.records or ".")
         return options._replace(
             format_in=options.format_in or self.format,
             delimiter=options.delimiter or self.options.delimiter or DELIMITERS.get(self.format),
