@@ -28,6 +28,7 @@ SLOW = (
     "engine/spark/test_spark_sql.py::test_a_query_that_is_too_long_to_plan",
     "engine/test_memory.py",
     "formats/test_csv.py::test_no_row_is_lost_where_the_engines_threads_meet",
+    "formats/test_odd_records.py",
     "formats/test_public_data.py",
     "formats/test_xml.py::test_deep_nesting_within_the_limit",
     "loads/test_changed_columns.py",

@@ -51,7 +51,8 @@ class TargetFile:
             return None
         if self.entry:
             return self.read_back(self.data.path, self.entry)
-        rows = self.workspace.read_file(self.path, ReadOptions())
+        options = ReadOptions(records=".") if self.codec.format == "jsonl" else ReadOptions()
+        rows = self.workspace.read_file(self.path, options)
         return rows.with_columns(map(self._as_last_written, rows.columns)) if rows.columns else None
 
     def read_back(self, path: str, entry: JournalEntry) -> Relation:
