@@ -1,7 +1,9 @@
 """Commands that spare themselves storing or typing rows must give the answers of those that do."""
 
 import json
+from pathlib import Path
 
+import pytest
 from support import PAST_THE_SAMPLE, column, failure, read, rows, succeed, write
 
 import tidegate
@@ -58,3 +60,14 @@ def test_diff_compares_by_value_where_the_spelling_differs():
     new = table("new.csv", "id,amount,day", ["1,1.5,2026-01-02", "2,2.26,", "3,,2026-01-04"])
     report = json.loads(succeed("diff", input=[old, new], key="id").stdout)
     assert [(change["key"], change["new"]["amount"]) for change in report["changed"]] == [([2], 2.26)]
+
+
+@pytest.mark.slow
+def test_a_large_file_is_stored_whole_and_a_bad_row_in_its_last_stretch_is_found():
+    rows = b"1234567,some words that fill it up\n" * 1_500_000
+    write("large.csv", b"id,text\n" + rows + b"1,last\n")
+    succeed("reverse", input="large.csv", output="out.csv")
+    assert Path("out.csv").read_bytes() == b"id,text\n1,last\n" + rows
+    start = rows.index(b"\n", len(rows) // 6_000_000 * 6_000_000 - len("id,text\n") - 1) + 1
+    write("large.csv", b"id,text\n" + rows[:start] + b"1,too,wide\n" + rows[start:])
+    assert "3 cells" in failure("reverse", "large.csv")

@@ -8,11 +8,10 @@ from tidegate.commands.declaration import Arg, Fields, Rows, command
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
-from tidegate.formats.csv_source import CsvSource
 from tidegate.plan.relation import Relation
 from tidegate.plan.shuffle import scrambled
 from tidegate.plan.sql import Slot, Sql, joined, sql
-from tidegate.plan.stages import Scan, Scannable, Select
+from tidegate.plan.stages import Scan, Scannable, ScanUse, Select, scan_for
 from tidegate.sql.expressions import Where, matching
 
 Limit = Annotated[int, Arg("How many rows to keep.", aliases=("n",), short="n")]
@@ -104,10 +103,7 @@ class _PartialScan:
         )
 
     def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
-        if isinstance(self.source, CsvSource):
-            some = f"SELECT * {self.source.scan(slots, guessed, is_partial=True)} {self.limit}"
-        else:
-            some = f"SELECT * {self.source.scan(slots, guessed)} {self.limit}"
+        some = f"SELECT * {scan_for(ScanUse.PARTIAL, self.source, slots, guessed)} {self.limit}"
         if not guessed:
             return f"FROM ({some})"
         # This branch gives no row, but has to test the guesses on all of them to find that out.

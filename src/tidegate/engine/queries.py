@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tidegate.plan.sql import Guess, Slot, Sql, joined, raise_refusal
-from tidegate.plan.stages import Scan, Select, Stage, Stored
+from tidegate.plan.stages import Scan, ScanUse, Select, Stage, Stored, scan_for
 
 
 class Query(NamedTuple):
@@ -51,7 +51,9 @@ class Program:
         self.counted: set[Stored] = set()
         self.stages = stages = self._find_needs(stage, joined([*outputs, *order]))
         raise_refusal(self.guesses)
+        self._use = ScanUse.STORED
         self.fills = [self.fill(item) for item in stages if isinstance(item, Stored) and item not in filled]
+        self._use = ScanUse.STREAMED
         self.result = self._select(stage, [output.text for output in outputs], order)
 
     def _find_needs(self, last: Stage, wanted: Sql) -> list[Stage]:
@@ -122,7 +124,7 @@ class Program:
             return f"SELECT {''.join(held)}{places} FROM {stage.storage}"
         if isinstance(stage, Scan):
             guessed = {guess.column for guess in self.guesses if guess.source is stage.source}
-            clauses = stage.source.scan(self.needed[stage], guessed)
+            clauses = scan_for(self._use, stage.source, self.needed[stage], guessed)
         else:
             assert isinstance(stage, Select)
             clauses = stage.clauses.text

@@ -10,6 +10,7 @@ from typing import IO
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted, shown
+from tidegate.formats.csv_buffers import USUAL_LONGEST_LINE, buffer_bytes, splits_cleanly
 from tidegate.formats.csv_comments import COMMENT_HINT, refuse_comment_among_rows
 from tidegate.formats.csv_footer import Footer, above_footer
 from tidegate.formats.csv_layout import JUDGED_ROWS, find_layout
@@ -37,9 +38,6 @@ from tidegate.plan.transfers import CsvLines
 
 # Text with no quotes is searched at gigabytes a second, as long as the system has it in memory.
 _QUICKLY_SEARCHED_BYTES = 1 << 28
-# The engine reads fastest with this buffer, which must hold several of the longest lines.
-_BUFFER_BYTES = 16_000_000
-_USUAL_LONGEST_LINE = 2_000_000
 
 
 class CsvFile:
@@ -156,7 +154,7 @@ class CsvFile:
         if has_failed and not has_blank_rows(path, rows, self.splitter):
             return False
         self._trimmed_path = self.file.scratch_path()
-        if self._has_blank_rows or dialect.comment or not 2 < rows.start < _USUAL_LONGEST_LINE:
+        if self._has_blank_rows or dialect.comment or not 2 < rows.start < USUAL_LONGEST_LINE:
             with open(self._trimmed_path, "wb") as table:
                 table.write(f"rows{self._line_end}".encode())
                 self.blank_rows, self.comments = copy_table(path, table, rows, self.splitter, self._has_blank_rows)
@@ -224,11 +222,13 @@ class CsvFile:
             notes.append(f"skipped {counted(self.blank_rows, 'blank row')}")
         return [f"{self.file.name}: {note}" for note in notes]
 
-    def engine_input(self, stops_at_line_breaks: bool = False, is_partial: bool = False) -> tuple[str, str]:
+    def engine_input(
+        self, stops_at_line_breaks: bool = False, is_partial: bool = False, room: int = 0
+    ) -> tuple[str, str]:
         """The path for the engine to read, and its settings.
 
         A scan that stops at a line break inside a cell saves the search for stray quotes. One that `is_partial` reads
-        only the first rows, and so costs less than any search.
+        only the first rows, and so costs less than any search. Stored rows get a larger buffer, if there is `room`.
         """
         if self._has_unseen_rows:
             self._inspect_end()
@@ -241,17 +241,19 @@ class CsvFile:
         if self.needs_repair or self._needs_trimming:
             self.repair()
         dialect = self.layout.dialect
-        longest = max(_USUAL_LONGEST_LINE, self._longest_line * 4)
+        longest = max(USUAL_LONGEST_LINE, self._longest_line * 4)
+        path = self._engine_path
+        buffer = max(buffer_bytes(path, self.sample, room), longest * 2)
         # No new_line here: given that and strict_mode, DuckDB 2.0 reads no rows from a CRLF file.
         settings = (
             f"delim={string(dialect.delimiter)}, quote={string(dialect.quote)}, escape={string(dialect.quote)}, "
             f"skip={self._lines_to_skip}, "
-            f"max_line_size={longest}, buffer_size={max(_BUFFER_BYTES, longest * 2)}"
+            f"max_line_size={longest}, buffer_size={buffer}"
         )
         if self.options.ragged and self.options.padding is None:
             settings += ", null_padding=true"
-        path = self._engine_path
-        return path, f"{settings}, parallel={self._splits_cleanly(path)}"
+        is_usual = not self._has_line_breaks_in_cells and longest == USUAL_LONGEST_LINE
+        return path, f"{settings}, parallel={is_usual and splits_cleanly(path, self.splitter, self.width, buffer)}"
 
     @property
     def lines(self) -> CsvLines | None:
@@ -259,29 +261,6 @@ class CsvFile:
         dialect = self.layout.dialect
         is_plain = not (self._repaired_path or self.options.ragged)
         return CsvLines(self._lines_to_skip, dialect.delimiter, dialect.quote) if is_plain else None
-
-    def _splits_cleanly(self, path: str) -> bool:
-        """Whether threads may share the file.
-
-        Each thread guesses where a row starts in its stretch. DuckDB 2.0 notices a stretch that was skipped for
-        starting with a bad row, unless it is the last: then its rows are lost in silence.
-        """
-        if self._has_line_breaks_in_cells or self._longest_line * 4 > _USUAL_LONGEST_LINE:
-            return False
-        size = os.path.getsize(path)
-        if size <= _USUAL_LONGEST_LINE:
-            return True
-        is_clean = self.splitter.clean_line_test(self.width)
-        with open(path, "rb") as stream:
-            ends_in_return = stream.readline(_USUAL_LONGEST_LINE).endswith(b"\r\n")
-            # Stretches start at multiples of the longest line, and none is longer than the buffer.
-            for start in range(_USUAL_LONGEST_LINE, size, _USUAL_LONGEST_LINE)[-_BUFFER_BYTES // _USUAL_LONGEST_LINE :]:
-                stream.seek(start - 1)
-                _, *lines = (stream.readline(_USUAL_LONGEST_LINE) for _ in range(4))
-                for line in filter(None, lines):
-                    if line.endswith(b"\r\n") != ends_in_return or not is_clean(line.decode(errors="replace")):
-                        return False
-        return True
 
     def repair(self) -> bool:
         """Copy the rows without blank rows, rejects or mixed line ends, or name the first bad row."""

@@ -18,7 +18,7 @@ from tidegate.plan.database import QueryFailed
 from tidegate.plan.names import folded
 from tidegate.plan.relation import Relation
 from tidegate.plan.sql import Guess, Slot, string
-from tidegate.plan.stages import Scan
+from tidegate.plan.stages import Scan, ScanUse
 from tidegate.plan.transfers import FileTable
 
 
@@ -161,7 +161,10 @@ class CsvSource(FileSource):
     def columns_by_file(self) -> list[list[str]]:
         return self.headers
 
-    def scan(self, slots: Collection[Slot], guessed: Collection[str], is_partial: bool = False) -> str:
+    def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
+        return self.scan_for(ScanUse.STREAMED, slots, guessed)
+
+    def scan_for(self, use: ScanUse, slots: Collection[Slot], guessed: Collection[str]) -> str:
         self._refuse_thousands_among_decimals(guessed)
         self._refuse_borrowed_marks(guessed)
         guessed = self.guesses_to_check(self.typers, guessed)
@@ -181,7 +184,7 @@ class CsvSource(FileSource):
         # An engine that reads line by line stops at a line break in any cell.
         sees_all_cells = is_translated or len(read) == len(self.typers)
         stops_at_line_breaks = sees_all_cells and not (self.has_inferred_types or self.options.ragged)
-        clauses = self._clauses(stops_at_line_breaks, is_partial)
+        clauses = self._clauses(stops_at_line_breaks, use)
         if not is_translated and any(part.may_hide_stray_quotes for part in self.parts):
             # The pattern of a checked type already refuses a line break.
             misfits += [self._spans_rows(n) for n in read if not (n in guessed and self.typers[n].reading.patterns)]
@@ -203,10 +206,12 @@ class CsvSource(FileSource):
     def _all_null(self, names: Collection[str]) -> str:
         return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"
 
-    def _clauses(self, stops_at_line_breaks: bool = False, is_partial: bool = False) -> str:
+    def _clauses(self, stops_at_line_breaks: bool = False, use: ScanUse = ScanUse.STREAMED) -> str:
+        is_stored = use is ScanUse.STORED and not self.database.is_translated and len(self.parts) == 1
+        room = self.database.spare_bytes() if is_stored else 0
         inputs = []
         for part, header in zip(self.parts, self.headers, strict=True):
-            path, settings = part.engine_input(stops_at_line_breaks, is_partial)
+            path, settings = part.engine_input(stops_at_line_breaks, use is ScanUse.PARTIAL, room)
             inputs.append((path, (settings, header, part.lines)))
         self._collect_findings()
         if any(part.width > len(header) for part, header in zip(self.parts, self.headers, strict=True)):

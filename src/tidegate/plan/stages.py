@@ -2,7 +2,8 @@
 
 import itertools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any, Protocol
+from enum import Enum
+from typing import Any, Protocol, runtime_checkable
 
 from tidegate.plan.sql import Slot, Sql, fresh_name, sql
 
@@ -14,6 +15,28 @@ class Scannable(Protocol):
 
     def scan(self, slots: Collection[Slot], guessed: Collection[str]) -> str:
         """Clauses that give these slots for every row, and fail on a row that breaks a guess."""
+
+
+class ScanUse(Enum):
+    """What becomes of a scan's rows."""
+
+    STREAMED = "all are passed on"
+    STORED = "all go into a table"
+    PARTIAL = "only the first are read"
+
+
+@runtime_checkable
+class TunableScannable(Protocol):
+    """An input that is read faster if it knows the use."""
+
+    def scan_for(self, use: ScanUse, slots: Collection[Slot], guessed: Collection[str]) -> str:
+        """Like `Scannable.scan`."""
+
+
+def scan_for(use: ScanUse, source: Scannable, slots: Collection[Slot], guessed: Collection[str]) -> str:
+    if isinstance(source, TunableScannable):
+        return source.scan_for(use, slots, guessed)
+    return source.scan(slots, guessed)
 
 
 class Stage:
