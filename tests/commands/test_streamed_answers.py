@@ -70,4 +70,4 @@ def test_a_large_file_is_stored_whole_and_a_bad_row_in_its_last_stretch_is_found
     assert Path("out.csv").read_bytes() == b"id,text\n1,last\n" + rows
     start = rows.index(b"\n", len(rows) // 6_000_000 * 6_000_000 - len("id,text\n") - 1) + 1
     write("large.csv", b"id,text\n" + rows[:start] + b"1,too,wide\n" + rows[start:])
-    assert "3 cells" in failure("reverse", "large.csv")
+    assert "expected 2 cells, found 3" in failure("reverse", "large.csv")
