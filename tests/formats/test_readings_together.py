@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 from spec_support import file_spec
-from support import column, failure, records, rows, run, said, text, write
+from support import column, failure, jsonl, read, records, rows, run, said, steps, succeed, text, write
 
 import tidegate
 from tidegate.formats.source import SAMPLE_ROWS
@@ -121,3 +121,45 @@ def test_one_file_shows_no_decimal_mark_of_money_in_a_file_with_another_separato
     assert column(rows("convert", "in/", types={"v": "money point"}), "v") == [Decimal("1.5"), Decimal("1.204")]
     write("in/b.csv", "k;v\n2;€1204\n")
     assert column(rows("convert", "in/", types={"v": "money"}), "v") == [Decimal("1.5"), 1204]
+
+
+@pytest.mark.parametrize(
+    ("between", "settings", "wanted"),
+    [
+        ("m.csv", {"names": "p,q", "skip_rows": 1}, "p,q\n1,a\n2,b\n"),
+        ("m.csv", {"skip_footer": 1}, "id,v\n1,a\n"),
+        ("m.xlsx", {"range": "A1:A2"}, "id\n1\n"),
+    ],
+)
+@pytest.mark.parametrize("glob", [False, True])
+def test_file_settings_hold_for_an_earlier_steps_output(between, settings, wanted, glob):
+    first = {"input": write("in.csv", "id,v\n1,a\n2,b\n"), "output": between}
+    path = between.replace("m.", "m*.") if glob else between
+    second = {"input": path, "file_settings": [{"path": between, **settings}], "output": "out.csv"}
+    run(steps(("convert", first), ("convert", second)))
+    assert read("out.csv") == wanted
+
+
+def test_names_go_to_the_columns_of_a_range_also_where_those_are_empty():
+    succeed("convert", input=write("in.csv", "x,y,z\n,1,2\n,3,4\n"), output="in.xlsx")
+    found = rows("convert", "in.xlsx", range="A2:D3", names="a,b,c,d")
+    assert found == [{"a": None, "b": 1, "c": 2, "d": None}, {"a": None, "b": 3, "c": 4, "d": None}]
+
+
+@pytest.mark.parametrize("count", [0, SAMPLE_ROWS + 1])
+def test_a_json_string_of_money_has_two_readings_and_a_number_has_one(count):
+    def last(*values, kind="money"):
+        source = jsonl("in.jsonl", [{"v": value} for value in ["5"] * count + list(values)])
+        return column(rows("convert", source, types={"v": kind}), "v")[count:]
+
+    source = jsonl("in.jsonl", [{"v": "5"}] * count + [{"v": "1.234"}])
+    assert "can mean 1.234 or 1234" in failure("convert", source, types={"v": "money"})
+    assert last("1.234", "-1.234", kind="money comma") == [1234, -1234]
+    assert last("1.234", kind="money point") == last(1.234) == [Decimal("1.234")]
+    assert last("1.234", "1.234,50") == [1234, Decimal("1234.5")]
+    assert last("-1.234", "0.5") == [Decimal("-1.234"), Decimal("0.5")]
+
+
+def test_json_money_is_the_same_on_each_engine(engine):
+    source = jsonl("in.jsonl", [{"v": "-1.234"}, {"v": "2.500"}, {"v": "1.234,50"}, {"v": 7}])
+    assert column(rows("convert", source, types={"v": "money"}), "v") == [-1234, 2500, Decimal("1234.5"), 7]

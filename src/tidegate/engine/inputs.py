@@ -14,7 +14,7 @@ from tidegate.connectors.storage.stamps import FileStamp, local_stamp, wait_out_
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, nearest, shown
 from tidegate.engine.session import Session
-from tidegate.formats.file_settings import describes_text, options_of, with_file_options
+from tidegate.formats.file_settings import options_at, options_of, with_file_options
 from tidegate.formats.files import COPY_BUFFER, DataFile, split_compression
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import (
@@ -259,7 +259,7 @@ def _refuse_unknown_files(folder: str, paths: list[str], options: ReadOptions) -
     # An archive among plain files may be a copy of them.
     is_known = names_data if not any(map(format_named_by, paths)) else format_named_by
     unknown = [path for path in paths if not is_known(path)]
-    unknown = [path for path in unknown if not (is_named_as_text(path) and describes_text(path, options))]
+    unknown = [path for path in unknown if not (is_named_as_text(path) and options_at(path, options).describes_text)]
     if not unknown:
         return
     names = listed(os.path.relpath(path, folder) for path in unknown)

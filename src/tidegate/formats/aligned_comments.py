@@ -44,7 +44,7 @@ def leading_comment_lines(file: DataFile, options: ReadOptions) -> int:
 
 def _top_of(file: DataFile, options: ReadOptions) -> tuple[list[tuple[int, str]], list[list[str]]]:
     """The numbered lines at the top that start with `#`, and the words of the two lines below them."""
-    marked = []
+    marked: list[tuple[int, str]] = []
     with file.open_text(options.encoding) as stream:
         filled = ((number, line) for number, line in enumerate(lines_of(stream), 1) if line.strip())
         for number, line in itertools.islice(filled, _MAX_LINES):

@@ -31,12 +31,6 @@ def is_for(entry: Mapping[str, Any], file: DataFile) -> bool:
     return ends_like(file.name, entry["path"]) or ends_like(file.listed_name, entry["path"])
 
 
-def describes_text(path: str, options: ReadOptions) -> bool:
-    """Whether the options, or an entry for this file, say how its lines are cut into cells."""
-    entries = (entry for entry in options.file_settings if ends_like(path, entry["path"]))
-    return options.describes_text or any(ReadOptions(**_settings_in(entry)).describes_text for entry in entries)
-
-
 def unmatched_entries(
     entries: Sequence[Mapping[str, Any]], files: Collection[str]
 ) -> Iterator[tuple[Mistake, Severity]]:
@@ -69,19 +63,28 @@ def _settings_in(entry: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def options_of(file: DataFile, options: ReadOptions, format_name: str | None = None) -> ReadOptions:
-    """A file's options, in which a later entry wins. With a format, refuses a setting that it has no use for."""
-    for entry in options.file_settings:
-        if not is_for(entry, file):
-            continue
-        settings = _settings_in(entry)
-        if format_name and (unused := unused_options(ReadOptions(**settings), [format_name])):
+    """A file's options. With a format, refuses a setting that it has no use for."""
+    entries = [entry for entry in options.file_settings if is_for(entry, file)]
+    for entry in entries:
+        if format_name and (unused := unused_options(ReadOptions(**_settings_in(entry)), [format_name])):
             unused[0].argument = "file_settings"
             raise unused[0]
+    return _with_entries(options, entries)
+
+
+def options_at(path: str, options: ReadOptions) -> ReadOptions:
+    """The options of a file that may not have been written yet."""
+    return _with_entries(options, [entry for entry in options.file_settings if ends_like(path, entry["path"])])
+
+
+def _with_entries(options: ReadOptions, entries: Sequence[Mapping[str, Any]]) -> ReadOptions:
+    """A later entry wins."""
+    for entry in entries:
+        settings = _settings_in(entry)
         own = () if has_wildcard(entry["path"]) else settings
         defaults = {name: ReadOptions._field_defaults[name] for name in displaced_by(settings)}
-        options = options._replace(
-            **defaults, **settings, shared=tuple(name for name in options.shared if name not in own)
-        )
+        shared = tuple(name for name in options.shared if name not in own)
+        options = options._replace(**defaults, **settings, shared=shared)
     return options
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from tidegate.document.wording import shown
 from tidegate.formats import json_tokens
+from tidegate.formats.amounts import as_json_string, json_amount
 from tidegate.formats.json_record import Number
 from tidegate.formats.json_shape import JsonShape
 from tidegate.formats.numbers import is_float_safe
@@ -44,7 +45,14 @@ class JsonKey:
             values = [value for value in values if not (isinstance(value, str) and value in self.null_values)]
         self.shape.learn(values)
         if self.is_typed_as_text:
-            self.typer.learn([str(value) for value in values if isinstance(value, str)])
+            self.typer.learn([self._as_cell(value) for value in values if isinstance(value, str)])
+
+    @property
+    def _is_money(self) -> bool:
+        return (self.declared or "").startswith("money")
+
+    def _as_cell(self, value: str) -> str:
+        return as_json_string(value) if self._is_money and not isinstance(value, Number) else str(value)
 
     @property
     def is_typed_as_text(self) -> bool:
@@ -92,7 +100,8 @@ class JsonKey:
 
     def cell_from(self, parsed: str | None, token: str) -> str:
         if self.is_typed_as_text:
-            return self.typer.without_nulls(parsed or json_tokens.unquoted(Sql(token)).text)
+            cell = self.typer.without_nulls(parsed or json_tokens.unquoted(Sql(token)).text)
+            return json_amount(cell, token) if self._is_money else cell
         structure = json.dumps(self.cell_structure, ensure_ascii=False)
         return parsed or f"json_transform({token}, {string(structure)})"
 

@@ -67,6 +67,10 @@ class SheetCsv:
         self._account_for_formulas(sheet, range(top, bottom))
         columns = list(zip(*sheet.rows[top:bottom], strict=True))
         left = next(index for index, cells in enumerate(columns) if cells.count(None) < len(cells))
+        if options.range and len(named := parse_range(options.range).columns) == len(options.names):
+            # Each of the range's columns has a name, also one that is empty today.
+            left = named.start
+            columns += [(None,) * (bottom - top)] * (named.stop - len(columns))
         self.corner = CellAddress(top, left)
         # For each column, how many of its rows it takes to reach its last value.
         self.depths = [_depth(cells) for cells in columns[left:]]

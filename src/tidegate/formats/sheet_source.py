@@ -89,7 +89,7 @@ class SheetSource(FileSource):
             # A title may stand to the left of its table, above columns that hold nothing else.
             above = sheet.row_at(part.layout.header_line) - sheet.corner.row - 1
             margin = next(index for index, depth in enumerate(sheet.depths) if depth > above)
-            used |= set(names[margin:])
+            used |= set(names if part.options.names else names[margin:])
         needs_mark = self.copy.columns_where(lambda sheet: sheet.needs_mark)
         for column in rows.columns:
             if column.name in self.copy.with_fractions:

@@ -7,6 +7,7 @@ from tidegate.commands.scope import Table
 from tidegate.engine.file_names import with_file_names
 from tidegate.engine.inputs import Inputs
 from tidegate.engine.session import Session
+from tidegate.formats.file_settings import options_at
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.registry import stem_of
 from tidegate.plan.paths import identity
@@ -42,7 +43,7 @@ class OutputReader(StepLowering):
         shared = options._replace(shares_types=True)
         tables = []
         for produced, alike in itertools.groupby(paths, lambda name: self.produced.get(identity(name))):
-            if produced and produced.held:
+            if produced and (produced.held or options.file_settings):
                 tables += [self._read_own(path, [name], produced, shared) for name in alike]
             elif produced:
                 tables.append(self._read_own(path, list(alike), produced, shared))
@@ -56,6 +57,7 @@ class OutputReader(StepLowering):
         return Table(rows._replace(origin=path), (stem_of(path),), path, whole, is_own_output=True)
 
     def _read_own(self, path: str, paths: list[str], produced: WrittenFile, options: ReadOptions) -> Table:
+        options = options_at(paths[0], options)
         produced = produced.as_seen(options)
         if produced.has_lost_columns and produced.columns is not None:
             rows = no_rows(produced.columns, path)

@@ -19,7 +19,7 @@ from tidegate.engine.inputs import Inputs, missing_file
 from tidegate.engine.rehearsal import rehearse
 from tidegate.engine.session import Session
 from tidegate.formats.clean_names import with_clean_names
-from tidegate.formats.file_settings import names_of, unmatched_entries
+from tidegate.formats.file_settings import names_of, options_at, unmatched_entries
 from tidegate.formats.options import ReadOptions, WriteOptions
 from tidegate.formats.read_arguments import unused_options
 from tidegate.formats.registry import FORMATS, format_named_by, stem_of
@@ -171,7 +171,7 @@ class StepValidator(StepLowering):
         if writer and identity(writer.arguments.get("quarantine", STANDARD_STREAM)) == identity(path):
             output = None
         if writer and output and output.format and not output.is_folder and (rows := self.results[writer.name]):
-            options = options or self.options_for(path)
+            options = options_at(path, options or self.options_for(path))
             read_back = _as_read_back(rows, file_for(writer, []), options)
             if options.filename_column:
                 read_back = with_file_names(read_back, options.filename_column, [path])
