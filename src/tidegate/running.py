@@ -197,6 +197,7 @@ def _run_items(session: Session, inputs: Inputs, for_each: ForEach, is_valid: bo
 
 def _run_steps(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     from tidegate.connectors.storage.outputs import Outputs
+    from tidegate.steps.appends import forget_appends
     from tidegate.steps.runner import StepRunner
     from tidegate.steps.validation import StepValidator
 
@@ -204,11 +205,16 @@ def _run_steps(session: Session, inputs: Inputs, plan: Plan, is_valid: bool, opt
     if has_errors(diagnostics) or not is_valid:
         return RunResult(tuple(diagnostics))
     with contextlib.closing(Outputs(session.scratch_path, options.stdout, inputs.s3)) as outputs:
+        if plan.item is None and not options.resume:
+            forget_appends(plan)
         runner = StepRunner(session, inputs, outputs, plan, options.printed_rows)
         if options.on_progress:
             session.track_progress()
         with _reporting(_progress_of(plan, runner), options.on_progress):
             diagnostics += runner.run(options.resume)
+        # Nothing is left to resume, so the next run is a new load. An item's receipts tell that it is not new.
+        if plan.item is None and not has_errors(diagnostics):
+            forget_appends(plan)
         return RunResult(
             tuple(diagnostics),
             tuple(runner.written),

@@ -71,3 +71,8 @@ def test_a_large_file_is_stored_whole_and_a_bad_row_in_its_last_stretch_is_found
     start = rows.index(b"\n", len(rows) // 6_000_000 * 6_000_000 - len("id,text\n") - 1) + 1
     write("large.csv", b"id,text\n" + rows[:start] + b"1,too,wide\n" + rows[start:])
     assert "expected 2 cells, found 3" in failure("reverse", "large.csv")
+
+
+def test_table_tests_declared_types_in_every_row():
+    source = table("late.csv", "id,qty", ["1,2"] * PAST_THE_SAMPLE + ["2,many"])
+    assert "holds 'many'" in failure("table", source, types={"qty": "integer"}, output="refused.txt")

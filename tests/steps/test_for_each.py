@@ -181,9 +181,9 @@ def test_a_listed_value_loses_only_the_extension_of_a_data_file():
     assert sorted(os.listdir("out")) == ["b.csv", "v1.10.csv"]
 
 
-def test_changed_item_needs_for_each():
+def test_changed_item_needs_a_step_file():
     result = tidegate.run_command("db load", input="drops/a.csv", changed_item="skip", **APPEND)
-    assert "without for_each" in said(result)
+    assert "outside a step file" in said(result)
 
 
 def test_the_later_file_wins_an_upsert_even_after_a_resume():

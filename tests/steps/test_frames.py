@@ -102,6 +102,7 @@ def test_an_index_is_kept_unless_it_only_numbers_the_rows(frame, expected):
         (pandas.DataFrame({"code": [1, "a"]}), "column 'code'"),
         (pandas.DataFrame([[1, 2]], columns=["a", "a"]), "column 'a' 2 times"),
         (pandas.DataFrame(), "no columns"),
+        (pyarrow.table({"a": [1], "": [2]}), "column 2 has no name"),
         (polars.LazyFrame({"a": [1]}), "call its collect()"),
     ],
 )

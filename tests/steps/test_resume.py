@@ -133,3 +133,24 @@ def test_a_record_that_was_cut_off_loses_only_its_last_batch(file):
     # The last step takes the first one's rows without a file.
     assert ran(file) == ["s1", "s4"]
     assert ran(file) == []
+
+
+@pytest.mark.parametrize(("second", "choice", "expected"), [(1, "stop", [1]), (2, "append", [1, 2]), (2, "skip", [1])])
+def test_resuming_a_failed_run_appends_nothing_twice(second, choice, expected):
+    def load(choice):
+        arguments = {"input": "in.csv", "db": "duckdb:///a.duckdb", "table": "t", "create_table": True}
+        query = "SELECT CAST(word AS INT) AS n FROM data"
+        last = ("sql", {"input": "later.csv", "query": query, "output": "out.csv"})
+        file = steps(("db load", arguments | {"changed_item": choice}), last)
+        return tidegate.run(file, options=tidegate.RunOptions(resume=True))
+
+    write("in.csv", "n\n1\n")
+    write("later.csv", "word\nseven\n")
+    assert [item.rows for item in load("stop").outputs] == [1]
+    write("in.csv", f"n\n{second}\n")
+    write("later.csv", "word\n7\n")
+    if second != 1:
+        assert "changed_item: append" in said(load("stop"))
+    assert load(choice).ok
+    with duckdb.connect("a.duckdb") as database:
+        assert [n for (n,) in database.sql("FROM t ORDER BY n").fetchall()] == expected

@@ -51,7 +51,7 @@ def load(
     trigger_deletes: Annotated[bool, Arg("The table's triggers are meant to delete its earlier rows.")] = False,
     changed_item: Annotated[
         Literal["stop", "append", "skip"],
-        Arg("For append in a for_each: what --resume does with an appended item whose rows are different now."),
+        Arg("For append in a step file: what --resume does if the step has appended rows that are different now."),
     ] = "stop",
 ) -> Report:
     """Load rows into a database's table, all of them or none.

@@ -113,7 +113,7 @@ def table(
     rows = rows if rows.is_whole else scope.keep(rows)
     is_json = _is_json(scope, wants_json, format_name)
     query = cells_query(scope, rows, as_json if is_json else as_text)
-    if _header_names_all(data.source) and not is_json:
+    if data.source and _header_names_all(data.source) and not (is_json or data.source.options.types):
         # The cells are shown as they are spelt, so the types of later rows would change nothing.
         total = _count(scope, scope.database.query(rows._replace(order=()), [Sql("1")]))
     else:

@@ -44,6 +44,8 @@ def _read(file: DataFile, is_declared: Callable[[str], bool]) -> pyarrow.Table:
         hint = "check that the file is whole, and its format_in"
         raise bad_data(file.name, None, f"cannot read it as Arrow: {error}", hint) from None
     # The engine would rename such columns without a word.
+    if "" in names:
+        raise bad_data(file.name, None, f"its column {names.index('') + 1} has no name", "give it one")
     for name, count in Counter(names).items():
         if count > 1:
             raise bad_data(file.name, None, f"it has the column {shown(name)} {count} times", "rename one")

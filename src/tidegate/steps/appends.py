@@ -1,4 +1,4 @@
-"""Remembers what each item of a `for_each` has appended to a table, so that `--resume` appends nothing twice."""
+"""Remembers what a step file or each of its items has appended to a table, so that `--resume` appends nothing twice."""
 
 import contextlib
 import hashlib
@@ -39,7 +39,7 @@ class _Receipt(NamedTuple):
 
 
 class Appends:
-    """The receipts of one item's appending steps. Unlike a checkpoint, a receipt outlives an edit and an upgrade."""
+    """The receipts of a plan's appending steps. Unlike a checkpoint, a receipt outlives an edit and an upgrade."""
 
     def __init__(self, plan: Plan, inputs: Inputs) -> None:
         self._paths = dict(_receipt_paths(plan))
@@ -55,7 +55,7 @@ class Appends:
         return {name for name, old in self._stored.items() if old and old.origin and old.origin == origins[name]}
 
     def commit(self, step: Step, load: TableLoad, scope: "StepRunner") -> int | None:
-        """Commits a load and gives its number of rows, or None if its item has been appended before."""
+        """Commits a load and gives its number of rows, or None if they have been appended before."""
         from tidegate.steps.databases import commit
 
         if not (path := self._paths.get(step.name)):
@@ -82,7 +82,7 @@ class Appends:
         try:
             _save(path, receipt)
         except Mistake as error:
-            message = f"cannot record this item's append, which --resume relies on: {error.message}"
+            message = f"cannot record this append, which --resume relies on: {error.message}"
             mistake = Mistake("cannot-resume", message, "set XDG_STATE_HOME to a folder that can be written")
             if self._stored:
                 raise mistake from None
@@ -91,22 +91,22 @@ class Appends:
 
 
 def forget_appends(plan: Plan) -> None:
-    """A run without `--resume` appends every item anew, and so does a run that resumes it."""
+    """Has the next run append anew, even if it resumes."""
     for _, path in _receipt_paths(plan):
         with contextlib.suppress(OSError):
             os.remove(path)
 
 
 def _changed(old: _Receipt, load: TableLoad, hint: str) -> Mistake:
-    message = f"an earlier run has appended this item to {load.title}, and its rows are different now"
+    message = f"an earlier run has appended to {load.title} in this step, and the rows are different now"
     if not old.rows:
-        message = f"an earlier run ended while it committed this item to {load.title}, so its rows may be there"
+        message = f"an earlier run ended while this step committed to {load.title}, so its rows may be there"
     return Mistake("cannot-resume", message, hint, argument="changed_item")
 
 
 def _receipt_paths(plan: Plan) -> Iterator[tuple[str, str]]:
     """A receipt is found by its table, since a step may be renamed."""
-    if plan.item is None or not plan.file:
+    if not plan.file:
         return
     seen: Counter[str] = Counter()
     replaced = set()
@@ -121,7 +121,7 @@ def _receipt_paths(plan: Plan) -> Iterator[tuple[str, str]]:
             replaced.add(table)
         elif mode == "append" and table not in replaced:
             seen[table] += 1
-            yield step.name, state_path(plan.file, f"{plan.item}\0{table}\0{seen[table]}")
+            yield step.name, state_path(plan.file, f"{plan.item or ''}\0{table}\0{seen[table]}")
 
 
 def _origin(plan: Plan, name: str, inputs: Inputs) -> str | None:

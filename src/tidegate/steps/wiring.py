@@ -95,8 +95,8 @@ class Wiring:
         step = with_query(step, self.checker, self.substitution, self.read_code)
         step = self._with_required(step._replace(description=description), command)
         self.checker.diagnostics += inputs_read_twice(step)
-        if "changed_item" in arguments and not (self.substitution and self.substitution.has_items):
-            message = "changed_item has no effect without for_each"
+        if "changed_item" in arguments and not self.substitution:
+            message = "changed_item has no effect outside a step file"
             self.checker.error(places["changed_item"], "unused-argument", message, "leave it out")
         try:
             if "output" not in unresolved and "format_out" not in unresolved:
