@@ -58,7 +58,9 @@ class FixedWidthFile(ConvertedFile):
         """The units that these lines leave open. They all cut them alike."""
         if len(units) == 1:
             return units
-        disputed = {number: line for number, line in enumerate(lines, first_line) if not line.isascii()}
+        # What stands in the last cell moves no cut.
+        last = sum(self.options.column_widths[:-1])
+        disputed = {number: line for number, line in enumerate(lines, first_line) if not line[:last].isascii()}
         while disputed := self._disputed(units, disputed):
             likely = likely_units(list(disputed.values())[:_JUDGED_LINES], units, self.options.column_widths, length)
             if len(likely) == len(units):
