@@ -76,6 +76,16 @@ class Change(NamedTuple):
     trigger_deletes: bool = False
 
 
+class SideMark(NamedTuple):
+    """A time to put in a column of some rows of a side table."""
+
+    key: str
+    # The engine's query for those rows' `key` column, which is text.
+    query: str
+    column: str
+    time: datetime
+
+
 class Destination(ABC):
     """One target, held against other runs until it is closed. Nothing but additive DDL shows before `commit`."""
 
@@ -119,6 +129,10 @@ class Destination(ABC):
 
     def add_beside(self, name: str, suffix: str, rows: Relation) -> None:
         """Before `write`: has kept rows added, with the same commit, to the side table of the target of this name."""
+        raise NotImplementedError
+
+    def mark_beside(self, name: str, suffix: str, mark: SideMark) -> None:
+        """Before `add_beside`: has rows of that side table marked, with the same commit."""
         raise NotImplementedError
 
     @abstractmethod

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from tidegate.connectors import deleting, state_rows, statements
 from tidegate.connectors.checksums import checksum
-from tidegate.connectors.connector import STATE_TABLE, Change, Destination, Rows
+from tidegate.connectors.connector import STATE_TABLE, Change, Destination, Rows, SideMark
 from tidegate.connectors.deleting import KeyRemoval, RowMatch
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.references import ForeignKey, ReferredTable
 from tidegate.document.diagnostic import Mistake
+from tidegate.plan import types
 from tidegate.plan.relation import Relation
 from tidegate.plan.set_aside import side_object
 from tidegate.plan.write_mode import Delete, Mark
@@ -31,6 +32,7 @@ class SqlDestination(Destination):
         self.state_key = name[-1]
         self._stages: list[str] = []
         self._sides: list[tuple[SqlDestination, Change]] = []
+        self._marks: list[tuple[SqlDestination, SideMark]] = []
         self._is_open = False
         self._after_commit: list[str] = []
         # Is called before the transaction begins. Whatever it does there, it can have undone `after_rollback`.
@@ -66,12 +68,27 @@ class SqlDestination(Destination):
     def add_beside(self, name: str, suffix: str, rows: Relation) -> None:
         from tidegate.connectors.side_tables import side_change
 
-        # It shares the target's lock and transaction, and changes columns in the same way.
-        connector, side = self.connector, copy.copy(self)
-        side.name = connector.resolve(self.dialect.name_parts(side_object(name, suffix, is_file=False)))
+        connector, side = self.connector, self._side(name, suffix)
         self._sides.append(
             (side, side_change(connector.database, connector.dialect, connector.describe(side.name), rows))
         )
+
+    def mark_beside(self, name: str, suffix: str, mark: SideMark) -> None:
+        self._marks.append((self._side(name, suffix), mark))
+
+    def _side(self, name: str, suffix: str) -> "SqlDestination":
+        """It shares the target's lock and transaction, and changes columns in the same way."""
+        side = copy.copy(self)
+        side.name = self.connector.resolve(self.dialect.name_parts(side_object(name, suffix, is_file=False)))
+        return side
+
+    def mark(self, table: str, mark: SideMark) -> None:
+        """Puts a time in some of a table's rows."""
+        dialect = self.dialect
+        stage = self.stage(Rows(mark.query, (dialect.new_column(mark.key, types.TEXT),)))
+        key, time = dialect.quoted(mark.key), dialect.literal(mark.time, dialect.new_column(mark.column, types.INSTANT))
+        is_marked = f"{key} IN (SELECT {key} FROM {stage})"
+        self.connector.execute(f"UPDATE {table} SET {dialect.quoted(mark.column)} = {time} WHERE {is_marked}")
 
     def stage_copy(self, rows: Rows, key: tuple[str, ...]) -> str:
         """Like `stage`, but always gives a table, whose rows may be deleted."""
@@ -100,6 +117,8 @@ class SqlDestination(Destination):
         self._begin()
         if self.keeps_stamp and not (change.created or change.added or change.retyped or change.dropped):
             self.found_stamp = self._stamp_for_write()
+        for side, mark in self._marks:
+            self.mark(side.table(), mark)
         for side, addition in self._sides:
             connector.copy_in(side.table(), addition.rows)
         count = self._write_rows(change)

@@ -27,6 +27,8 @@ class Screened(NamedTuple):
     rows: Relation
     # With one more column, for the checks that each breaks.
     bad: Relation
+    # As in a Batch, over all the rows.
+    version: Column | None
 
 
 class Batch(NamedTuple):

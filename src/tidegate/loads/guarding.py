@@ -17,6 +17,7 @@ from tidegate.plan.loads import Source, Transform
 
 if TYPE_CHECKING:
     from tidegate.loads.deletes.finding import Deletes
+    from tidegate.loads.quarantine.keeping import Keeper
 
 
 def guarded(load: Preparation) -> Prepared:
@@ -27,6 +28,10 @@ def guarded(load: Preparation) -> Prepared:
     sizes = load.sizes(batch)
     if deletes:
         batch = deletes.completed(batch)
+    keeper = _keeper(load)
+    if keeper and load.has_keys and not load.counts_rows:
+        # Ahead of the guards, which keep a key's older version out.
+        batch = keeper.with_released(batch)
     change = executor.written.change if executor.written else load.change(batch)
     makes_keys = _makes_keys(load, batch, change)
     if any(increment.files for increment in load.increments.values()):
@@ -35,6 +40,9 @@ def guarded(load: Preparation) -> Prepared:
         batch, change = FileGuard(load).settled(batch, change)
     is_partial = bool(start.state.unknown_rows) and (bool(start.backfill) or not executor.has_rows(batch.rows))
     batch, change, versions = _without_what_is_loaded(load, rewind, batch, change)
+    if keeper and (load.counts_rows or not load.has_keys):
+        # After the guards, which may read the batch anew, and know only the rows that the cursors have passed.
+        batch, change = _with_released(keeper, batch, change)
     if deletes:
         batch, change = deletes.applied(batch, change)
     gained.refuse_old_values_in_files(batch)
@@ -46,11 +54,27 @@ def guarded(load: Preparation) -> Prepared:
     if versions:
         record = replace(record, versions=versions[0], versions_from=versions[1])
     prepared = Prepared(batch, change, record, _is_append(load) and is_partial, rewind.notes())
-    if not load.scope.loads.side_objects(load.target):
-        return prepared
+    return keeper.kept(prepared) if keeper else prepared
+
+
+def _keeper(load: Preparation) -> "Keeper | None":
+    loads = load.scope.loads
+    if not (loads.quarantining(load.target) or loads.skipping_sources(load.target)):
+        return None
     from tidegate.loads.quarantine.keeping import Keeper
 
-    return Keeper(load, prepared, is_rewound=bool(rewind.reasons)).kept()
+    return Keeper(load)
+
+
+def _with_released(keeper: "Keeper", batch: Batch, change: Change) -> tuple[Batch, Change]:
+    from tidegate.loads.guards.changed_files import FileGuard
+
+    batch = keeper.with_released(batch, change)
+    if not (keeper.release and keeper.release.rows):
+        return batch, change
+    FileGuard(keeper.load).count_added(batch._replace(rows=keeper.release.rows))
+    replacing = {name: getattr(change, name) for name in ("clears", "replaces", "replaced_groups", "keeps_later")}
+    return batch, keeper.load.change(batch)._replace(**replacing, present=change.present)
 
 
 def _makes_keys(load: Preparation, batch: Batch, change: Change) -> bool:

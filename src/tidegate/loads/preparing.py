@@ -85,6 +85,8 @@ class Preparation:
         self.record = start.record or PipelineState(target.write_mode, [], {})
         # Those of the last batch that was read for the load itself.
         self.increments: dict[str, Increment] = {}
+        # Whether a source was read from its start, in spite of its cursor.
+        self.is_rewound = False
         # What it has set aside, and how many rows each check has kept out.
         self.set_aside: list[SetAside] = []
         self.quarantined: Counter[str] = Counter()
@@ -179,6 +181,29 @@ class Preparation:
             increment.range = Range(includes_nulls=True)
             increment.reads_every_file = True
         return increments
+
+    def loaded_increments(self) -> dict[str, Increment]:
+        """The same, but of files they take those that the batch has seen, as the ledger will say."""
+        increments = self.whole_increments()
+        for name, increment in increments.items():
+            if picking := self.increments[name].files:
+                increment.files = type(picking)(listing=picking.listing)
+        return increments
+
+    @property
+    def reads_only_new_rows(self) -> bool:
+        """Whether the cursors vouch that no row was read before. One that looks like an old one is then another."""
+        start = self.start
+        goes_on = start.has_rows and not (start.rebuilds or start.backfill or start.state.unknown_rows)
+        if not (goes_on and self.counts_rows and self.increments) or self.is_rewound:
+            return False
+        for increment in self.increments.values():
+            files = increment.files
+            if increment.has_lost_columns or increment.changed_rows or not increment.skips_seen:
+                return False
+            if files and (files.doubtful or files.replaceable or files.corrected):
+                return False
+        return True
 
     def sizes(self, batch: Batch) -> dict[str, int]:
         """Says how many of each source's rows the target will stand for. Stops if an empty source would empty it."""

@@ -131,3 +131,15 @@ def delivery_columns(scope: NodeLowering, target: Target, relations: Relations, 
         # Python cannot be traced, so what it calls the column is taken at its word.
         return {name for _, name in of_files if name in columns and name}
     return {name for name, item in traced.items() if item.is_volatile or item.origins & of_files}
+
+
+def lookup_columns_among(traced: Mapping[str, Traced], sources: Iterable[Source]) -> set[str]:
+    """The columns that depend on another input than these incremental sources, if there are any."""
+    incremental, found = {source.id for source in sources}, set()
+    for name, column in traced.items():
+        inputs = {node for node, _ in column.origins}
+        # A copy from both is a join's key, or a column of a union.
+        is_own = column.is_copy and bool(inputs & incremental)
+        if incremental and inputs - incremental and not is_own:
+            found.add(name)
+    return found

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from tidegate.connectors import errors
-from tidegate.connectors.connector import Change, Destination, Rows, Workspace
+from tidegate.connectors.connector import Change, Destination, Rows, SideMark, Workspace
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.connectors.files import journal, side_files
 from tidegate.connectors.files.journal import JournalEntry
@@ -68,8 +68,19 @@ class FileDestination(Destination):
     def add_beside(self, name: str, suffix: str, rows: Relation) -> None:
         from tidegate.connectors.side_tables import side_change
 
-        side = self._sides[suffix] = self._held.enter_context(contextlib.closing(self._open_side(suffix)))
+        side = self._side(suffix)
         side.write(side_change(self.database, self.work.dialect, side.columns(), rows))
+
+    def mark_beside(self, name: str, suffix: str, mark: SideMark) -> None:
+        side = self._side(suffix)
+        side._fill()
+        with explained(self.connection):
+            side.work.mark(side.work.table(), mark)
+
+    def _side(self, suffix: str) -> "FileDestination":
+        if suffix not in self._sides:
+            self._sides[suffix] = self._held.enter_context(contextlib.closing(self._open_side(suffix)))
+        return self._sides[suffix]
 
     def columns(self) -> list[StoredColumn] | None:
         if self.file.entry:

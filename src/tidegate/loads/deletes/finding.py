@@ -172,12 +172,7 @@ class Deletes:
         return is_volatile(self.target.delete_when or "") or (flow.may_drop_rows and not is_steady)
 
     def _whole(self) -> Batch:
-        """Reads all of the input. Of files, it takes those that the batch has seen, as the ledger will say."""
-        increments = self.load.whole_increments()
-        for name, increment in increments.items():
-            if picking := self.load.increments[name].files:
-                increment.files = type(picking)(listing=picking.listing)
-        return self.load.compute(increments)
+        return self.load.compute(self.load.loaded_increments())
 
     def _may_undo_deletes(self, batch: Batch) -> bool:
         """Whether the batch may have an old version of a key, without the later one that deletes it."""

@@ -101,7 +101,13 @@ class FileGuard:
         table = table_of(self.load.executor.session, ("name",), ((name,) for name in files))
         return Rows(f"SELECT name AS {self.load.executor.dialect.quoted(column.name)} FROM {table}", (column,))
 
-    def _count_written(self, batch: Batch, increment: Increment, name: str) -> None:
+    def count_added(self, added: Batch) -> None:
+        """Enters rows in the ledger that have joined a batch after it was `settled`."""
+        for source, _ in self._pickings:
+            if self.target.mode.doubles_rows and (name := self._file_column(added, source)):
+                self._count_written(added, self.load.increments[source.id], name, is_addition=True)
+
+    def _count_written(self, batch: Batch, increment: Increment, name: str, is_addition: bool = False) -> None:
         """Enters in the ledger how many rows the target gets with each file's name."""
         picking, executor = increment.files, self.load.executor
         if not picking or increment.backfill:
@@ -112,7 +118,7 @@ class FileGuard:
         for cell, count in executor.rows(f"SELECT file, count(*) FROM ({cells}) AS t(file) GROUP BY file"):
             counts[_listed_file(cell or "", files)] += count
         for file in (counts.keys() | picking.replaces) & files.keys():
-            earlier = 0 if file in picking.replaces else files[file].written
+            earlier = 0 if file in picking.replaces and not is_addition else files[file].written
             files[file] = files[file]._replace(written=earlier + counts.get(file, 0))
         increment.next_cursor = replace(increment.next_cursor, ledger=picking.ledger.stored())
 

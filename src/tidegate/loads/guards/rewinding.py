@@ -71,7 +71,7 @@ class Rewind:
             raise self._stop("a per_batch transform must not see a row twice", f"restore the source, or {REFRESH}")
         # Rows are compared with the target's, which has those of every source.
         rewound = [source for source in self.tables if load.counts_rows or source.id in self.reasons]
-        load.start = load.start._replace(cursors=self.cursors | fresh_cursors(rewound))
+        load.start, load.is_rewound = load.start._replace(cursors=self.cursors | fresh_cursors(rewound)), True
         return load.read(load.new_increments())
 
     def _doubt(self, source: Source) -> str:

@@ -54,7 +54,7 @@ class VersionGuard:
         if not start.backfill and (self.load.counts_rows or not start.state.pipelines):
             # Such rows are new by definition, and so are those of a first load.
             return batch, change
-        if not (self._may_read_older or self._rereads_nulls):
+        if not (self.may_read_older or self._rereads_nulls):
             return batch, change
         older = (
             self._older_by_carried_watermark(batch, change)
@@ -93,7 +93,7 @@ class VersionGuard:
             batch = load.read(load.whole_increments())
             change = load.change(batch)
             versions = self._versions(batch, change)
-        if not self._may_read_older:
+        if not self.may_read_older:
             return batch, change
         if stored.type != types.TEXT:
             change = change._replace(keeps_later=stored.name, present=self._present(batch.version))
@@ -107,7 +107,7 @@ class VersionGuard:
         older = versions.older_by_state(load.record.versions)
         if older:
             versions = self._versions(batch._replace(rows=versions.without(older)), change)
-        known_from = self._versions_known_from() if self._may_read_older else min(_floors(self.start.cursors))
+        known_from = self._versions_known_from() if self.may_read_older else min(_floors(self.start.cursors))
         return older + versions.older_by_source(
             known_from, lambda: load.compute(load.whole_increments()), self._reads_files, self.start.old_rows
         )
@@ -123,7 +123,7 @@ class VersionGuard:
             return []
         if load.could_carry(batch):
             raise NotPushed(NO_VERSIONS)
-        return versions.all_changed_keys(self.start.old_rows) if self._may_read_older else []
+        return versions.all_changed_keys(self.start.old_rows) if self.may_read_older else []
 
     def _earlier_increments(self) -> dict[str, Increment]:
         """Increments that stop short of the greatest watermark so far."""
@@ -136,7 +136,7 @@ class VersionGuard:
         return increments
 
     @property
-    def _may_read_older(self) -> bool:
+    def may_read_older(self) -> bool:
         """Whether the batch may hold an old version of a key without its latest."""
         return self.start.backfill is not None or self._may_hold_unread_versions
 

@@ -3,22 +3,27 @@
 from collections import Counter
 from datetime import UTC, datetime
 
-from tidegate.connectors.connector import Change
+from tidegate.connectors.connector import Change, SideMark
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.wording import shown
+from tidegate.document.wording import counted, shown
 from tidegate.loads.batch import Batch
 from tidegate.loads.deletes.comparison import KeyComparison
 from tidegate.loads.deletes.held import HeldKeys, key_among
 from tidegate.loads.deletes.keys import KeySets
 from tidegate.loads.preparing import Preparation
+from tidegate.loads.quarantine.releasing import Release
+from tidegate.loads.quarantine.resolving import Resolution
 from tidegate.loads.quarantine.side_rows import (
     CHECK,
+    RESOLVED,
+    ROW_ID,
+    counted_fingerprints,
     held_fingerprints,
-    identity_of,
     not_yet_held,
     refuse_own_columns,
     rows_of_rejects,
     stamped,
+    with_status,
 )
 from tidegate.loads.resuming import Prepared
 from tidegate.plan.relation import Relation
@@ -28,66 +33,77 @@ from tidegate.plan.sql import Sql
 
 
 class Keeper:
-    """Hands the destination a prepared load's bad rows, unless they are too many."""
+    """Has a load take in the held rows that are good now, and hands the destination its bad rows."""
 
-    def __init__(
-        self, load: Preparation, prepared: Prepared, is_rewound: bool = False, repaired_rows: int | None = None
-    ) -> None:
-        """`is_rewound` says that a source was read from its start.
-
-        For a repair, whose batch has only the differences, `repaired_rows` counts the whole input.
-        """
+    def __init__(self, load: Preparation, repaired_rows: int | None = None) -> None:
+        """For a repair, whose batch has only the differences, `repaired_rows` counts the whole input."""
         self.load = load
         self.scope = load.scope
         self.target = load.target
-        self.prepared = prepared
-        self.is_rewound = is_rewound
         self.repaired_rows = repaired_rows
-        self.time = prepared.change.time or datetime.now(UTC).replace(tzinfo=None)
+        self.time = datetime.now(UTC).replace(tzinfo=None)
+        self.resolution = Resolution(load) if self.scope.loads.quarantining(self.target) else None
+        self.release = Release(self.resolution) if self.resolution else None
 
-    def kept(self) -> Prepared:
-        """Gives the load with a change that deletes no key for being bad."""
-        prepared, found = self.prepared, self.load.set_aside
+    def with_released(self, batch: Batch, change: Change | None = None) -> Batch:
+        """The batch with the quarantined rows that have become good, but for those that its `change` replaces."""
+        if not (self.release and self.resolution and self.resolution.held):
+            return batch
         self.scope.at(self.target)
-        if prepared.batch.screened:
-            new, again = self._new_bad_rows(prepared.batch)
-            self.load.quarantined = self._by_check(prepared.batch.screened.bad)
-            self._refuse_excess(prepared.batch, new, again)
-            found.append(self._add(QUARANTINE, new, again))
+        self.resolution.resolve_superseded(batch)
+        if change and (replaced := self.resolution.replaced_by(batch, change)):
+            self.resolution.resolve_missing(batch, replaced)
+        return self.release.applied(batch)
+
+    def kept(self, prepared: Prepared) -> Prepared:
+        """Gives the load with a change that deletes no key for being bad. Raises a Mistake at too many bad rows."""
+        batch, change, notes = prepared.batch, prepared.change, prepared.notes
+        self.time = change.time or self.time
+        self.scope.at(self.target)
+        if self.resolution:
+            self._quarantine(self.resolution, batch, change)
+        if self.release and self.release.count:
+            notes += (f"took {counted(self.release.count, 'row')} that had been quarantined",)
         if rejects := self.scope.rejects_behind(self.target):
             rows = stamped(rows_of_rejects(self.scope, rejects), ("_file", "_text"), self.time)
-            new = self._lacking(rows, REJECTS, counts_copies=True)
-            found.append(self._add(REJECTS, new, len(rejects) - self._count(new)))
-        return prepared._replace(change=self._sparing_keys(prepared.batch, prepared.change))
+            held = held_fingerprints(self.scope, self.target, REJECTS)
+            new = self.scope.keep(not_yet_held(self.scope, rows, held, counts_copies=True))
+            self.load.set_aside.append(self._add(REJECTS, new, len(rejects) - self._count(new)))
+        return prepared._replace(change=self._sparing_keys(batch, change), notes=notes)
 
-    def _new_bad_rows(self, batch: Batch) -> tuple[Relation, int]:
-        """The bad rows that the quarantine lacks, and the number of the others."""
-        assert batch.screened
+    def _quarantine(self, resolution: Resolution, batch: Batch, change: Change) -> None:
+        """Marks the held rows that the load has resolved, and adds its own bad rows."""
+        held = replaced = None
+        if resolution.held:
+            resolution.resolve_loaded(batch)
+            if self.repaired_rows is None and (replaced := resolution.replaced_by(batch, change)):
+                resolution.resolve_missing(batch, replaced)
+            # A bad row of a rewritten file is not the one that another file has too.
+            is_apart = bool(change.replaced_groups) and all(s.load_mode == "new_files" for s in self.load.sources)
+            held = replaced if replaced and is_apart else resolution.unresolved()
+            if self.scope.session.rows(f"FROM {resolution.ids} LIMIT 1"):
+                mark = SideMark(ROW_ID, f"SELECT DISTINCT id AS {ROW_ID} FROM {resolution.ids}", RESOLVED, self.time)
+                self.load.destination.mark_beside(self.target.object, QUARANTINE, mark)
+        if not batch.screened:
+            return
         refuse_own_columns(batch.rows)
-        rows = stamped(batch.screened.bad, identity_of(self.scope, self.target, batch), self.time)
-        if self._reads_only_new_rows:
-            return self.scope.keep(rows), 0
-        new = self._lacking(rows, QUARANTINE, counts_copies=not self.load.has_keys)
-        return new, self._count(rows) - self._count(new)
+        outranked = resolution.outranked(batch)
+        new = rows = stamped(batch.screened.bad, resolution.identity(batch), self.time)
+        if not self.load.reads_only_new_rows:
+            new = not_yet_held(self.scope, rows, self._known(held, outranked), counts_copies=not self.load.has_keys)
+        new = self.scope.keep(with_status(new, outranked))
+        again = self._count(rows) - self._count(new)
+        self.load.quarantined = self._by_check(batch.screened.bad)
+        self._refuse_excess(batch, change, new, again)
+        self.load.set_aside.append(self._add(QUARANTINE, new, again))
 
-    @property
-    def _reads_only_new_rows(self) -> bool:
-        """Whether the cursors vouch that no row was read before. One that looks like an old one is then another."""
-        load, start = self.load, self.load.start
-        goes_on = start.has_rows and not (start.rebuilds or start.backfill or start.state.unknown_rows)
-        if not (goes_on and load.counts_rows and load.increments) or self.is_rewound:
-            return False
-        for increment in load.increments.values():
-            files = increment.files
-            if increment.has_lost_columns or increment.changed_rows or not increment.skips_seen:
-                return False
-            if files and (files.doubtful or files.replaceable or files.corrected):
-                return False
-        return True
-
-    def _lacking(self, rows: Relation, suffix: str, counts_copies: bool) -> Relation:
-        held = held_fingerprints(self.scope, self.target, suffix)
-        return self.scope.keep(not_yet_held(self.scope, rows, held, counts_copies))
+    def _known(self, held: Relation | None, outranked: str) -> str:
+        """Counts the fingerprints that need not be added. A resolved row that is bad again must be held again."""
+        known = counted_fingerprints(self.scope, held)
+        if self.scope.session.rows(f"FROM {outranked} LIMIT 1"):
+            every = held_fingerprints(self.scope, self.target, QUARANTINE)
+            self.scope.session.rows(f"INSERT INTO {known} FROM {every} WHERE print IN (FROM {outranked})")
+        return known
 
     def _add(self, suffix: str, rows: Relation, again: int) -> SetAside:
         if count := self._count(rows):
@@ -105,13 +121,13 @@ class Keeper:
             counts.update(dict.fromkeys(ids.split(", "), count))
         return counts
 
-    def _refuse_excess(self, batch: Batch, new: Relation, again: int) -> None:
+    def _refuse_excess(self, batch: Batch, change: Change, new: Relation, again: int) -> None:
         """Rows that were set aside before count only in a batch that is the whole input.
 
         Otherwise a window that has nothing but an old bad row would stop every run.
         """
         assert batch.screened
-        change, bad = self.prepared.change, batch.screened.bad
+        bad = batch.screened.bad
         total = self.repaired_rows or self._count(batch.screened.rows)
         is_part = bool(self.load.sources or change.replaced_groups) and not (change.created or change.clears)
         if is_part and not self.repaired_rows:

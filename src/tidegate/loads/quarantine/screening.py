@@ -8,7 +8,7 @@ from tidegate.formats.cells import as_text
 from tidegate.loads.batch import Batch, Batches, Screened, with_own_version, with_rows
 from tidegate.loads.checks.queries import Table, check_queries, with_current_versions
 from tidegate.loads.executors.local import Executor
-from tidegate.loads.guards.carrying import without_version
+from tidegate.loads.guards.carrying import version_of, without_version
 from tidegate.loads.quarantine.side_rows import CHECK
 from tidegate.loads.scope import column_named, with_null_columns
 from tidegate.plan import names, types
@@ -55,7 +55,8 @@ class Screen:
         is_bad = sql("{} IN (SELECT n FROM {})", number, Sql(table))
         bad = self.session.keep(rows.where(is_bad).with_columns([*rows.columns, Column(CHECK, types.TEXT, labels)]))
         good = self.session.keep(rows.where(sql("NOT {}", is_bad)))
-        return with_rows(batch, good)._replace(screened=Screened(without_version(rows), without_version(bad)))
+        screened = Screened(without_version(rows), without_version(bad), version_of(rows))
+        return with_rows(batch, good)._replace(screened=screened)
 
     def _offences(self, rows: Relation, number: Sql) -> str:
         """A query for the number `n` of each offending row, with the position `nth` of each check that it breaks."""

@@ -10,10 +10,8 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.files import as_pattern
 from tidegate.formats.source import Reject
-from tidegate.loads.batch import Batch
 from tidegate.loads.cursors.fingerprints import DIGITS, fingerprint
 from tidegate.loads.scope import NodeLowering, column_named
-from tidegate.loads.tracing import delivery_columns
 from tidegate.plan import names, types
 from tidegate.plan.loads import Target
 from tidegate.plan.relation import Column, Relation
@@ -21,6 +19,8 @@ from tidegate.plan.sql import Sql, joined, literal, sql, string
 
 # The ids of the checks that a row breaks, the time of its load, and what it is known by.
 CHECK, TIME, FINGERPRINT = "_check", "_quarantined_at", "_fingerprint"
+# Of a quarantine alone: what tells rows that are alike apart, and when a load was done with the row.
+ROW_ID, RESOLVED = "_row_id", "_resolved_at"
 _REJECT_COLUMNS = {
     "_source": "VARCHAR",
     "_file": "VARCHAR",
@@ -32,23 +32,17 @@ _REJECT_COLUMNS = {
 
 def refuse_own_columns(rows: Relation) -> None:
     """Raises a Mistake if the rows have a column of the quarantine's own."""
-    for name in (CHECK, TIME, FINGERPRINT):
+    for name in (CHECK, TIME, FINGERPRINT, ROW_ID, RESOLVED):
         if names.match(name, rows.names):
             message = f"{rows.origin} has a column {shown(name)}, which the quarantine fills itself"
             raise Mistake("ambiguous-column", message, "rename it or leave it out, in a transform", argument="object")
 
 
-def identity_of(scope: NodeLowering, target: Target, batch: Batch) -> list[str]:
-    """The batch's columns that are the same whenever a row is read."""
-    varying = delivery_columns(scope, target, batch.relations, batch.rows.names)
-    return [name for name in batch.rows.names if name not in varying]
-
-
 def fingerprint_of(rows: Relation, identity: Collection[str]) -> Sql:
     """A hash of the names and values of some columns. A null is left out, so an empty new column changes nothing."""
-    parts = [Sql("''")]
+    parts, wanted = [Sql("''")], set(map(names.folded, identity))
     for column in sorted(rows.columns, key=lambda column: names.folded(column.name)):
-        if column.name in identity:
+        if names.folded(column.name) in wanted:
             cell = fingerprint({column.name: column}, {column.name: column.type})
             name = literal(names.folded(column.name))
             parts.append(sql("CASE WHEN {} IS NOT NULL THEN {} || {} END", column.value, name, cell))
@@ -63,13 +57,31 @@ def stamped(rows: Relation, identity: Collection[str], time: datetime) -> Relati
     return rows.with_columns([*rows.columns, *own])
 
 
+def with_status(rows: Relation, resolved: str) -> Relation:
+    """The `stamped` rows as a quarantine takes them. `resolved` is a table of the fingerprints that need no retry."""
+    *_, time, own_print = rows.columns
+    status = sql("CASE WHEN {} IN (FROM {}) THEN {} END", own_print.value, Sql(resolved), time.value)
+    own = [Column(ROW_ID, types.TEXT, Sql("CAST(uuid() AS VARCHAR)")), Column(RESOLVED, types.INSTANT, status)]
+    return rows.with_columns([*rows.columns, *own])
+
+
+def side_rows(scope: NodeLowering, target: Target, suffix: str, only: str = "") -> Relation | None:
+    """The rows of a side table, if it exists: whole, or with `only` one column."""
+    side = target._replace(object=scope.loads.side_object(target, suffix))
+    connector = scope.connections.connector(target)
+    if rows := connector.waiting_beside(target.object, suffix):
+        return rows
+    columns = [column for column in scope.connections.stored_columns(side) or () if only in ("", column.name)]
+    return connector.read(side.object, columns) if columns else None
+
+
 def held_fingerprints(scope: NodeLowering, target: Target, suffix: str) -> str:
     """Makes a table of each `print` that a side table has, with the number `n` of its rows."""
-    side = target._replace(object=scope.loads.side_object(target, suffix))
-    connector, prints = scope.connections.connector(target), "SELECT '' WHERE false"
-    rows = connector.waiting_beside(target.object, suffix)
-    if not rows and (columns := [c for c in scope.connections.stored_columns(side) or () if c.name == FINGERPRINT]):
-        rows = connector.read(side.object, columns)
+    return counted_fingerprints(scope, side_rows(scope, target, suffix, FINGERPRINT))
+
+
+def counted_fingerprints(scope: NodeLowering, rows: Relation | None) -> str:
+    prints = "SELECT '' WHERE false"
     if rows:
         prints = scope.session.query(rows, [column_named(rows, FINGERPRINT, "object").value])
     return copied(scope.session, f"SELECT print, count(*) AS n FROM ({prints}) AS t(print) GROUP BY print")

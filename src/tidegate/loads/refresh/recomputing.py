@@ -96,9 +96,20 @@ class GroupRecomputation(Preparation):
             return "its SQL changed"
         if not set(self.record.columns) <= {column.name for column in held}:
             return "it has lost a column"
+        if self._has_released_rows(held):
+            return "a row of its quarantine now passes the checks"
         if not last.stamp:
             return "it has no record of its changes"
         return "" if last.stamp == self.destination.stamp(held) else f"it {EDITED}"
+
+    def _has_released_rows(self, stored: Sequence[StoredColumn]) -> bool:
+        if not self.scope.loads.quarantining(self.target):
+            return False
+        from tidegate.loads.quarantine.held_rows import held_rows, may_become_good
+        from tidegate.loads.quarantine.releasing import good_now
+
+        held = held_rows(self.scope, self.target) if may_become_good(self.scope.loads, self.target) else None
+        return bool(held and self.executor.has_rows(good_now(self.scope, self.target, held, stored, {})))
 
     def _nothing(self) -> Batch:
         """Reads no input. The load goes on, so that its checks run."""

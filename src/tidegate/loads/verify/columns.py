@@ -9,7 +9,7 @@ from tidegate.connectors.fitting import fit, without_trailing_zeros
 from tidegate.formats.cells import as_text
 from tidegate.formats.json_tokens import STRING
 from tidegate.loads.planner import may_vary
-from tidegate.loads.tracing import shape_in
+from tidegate.loads.tracing import lookup_columns_among, shape_in
 from tidegate.loads.verify.recomputing import Recomputation
 from tidegate.plan import names, types
 from tidegate.plan.binding import Traced
@@ -168,15 +168,8 @@ def lookup_columns(full: Recomputation, traced: Mapping[str, Traced]) -> set[str
     So does the file's name where exports overlap: a row keeps that of the file which it was loaded from.
     """
     file_names = {(s.id, s.filename_column) for s in full.sources if s.filename_column and s.watermark_column}
-    incremental = {source.id for source in full.sources}
-    found = set()
-    for name, column in traced.items():
-        inputs = {node for node, _ in column.origins}
-        # A copy from both is a join's key, or a column of a union.
-        is_own = column.is_copy and bool(inputs & incremental)
-        if (incremental and inputs - incremental and not is_own) or column.origins & file_names:
-            found.add(name)
-    return found
+    of_files = {name for name, column in traced.items() if column.origins & file_names}
+    return lookup_columns_among(traced, full.sources) | of_files
 
 
 def volatility(full: Recomputation, traced: Mapping[str, Traced], rows: Traced | None) -> Volatility:

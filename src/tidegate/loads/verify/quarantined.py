@@ -7,8 +7,9 @@ from tidegate.loads.batch import Batch, Batches, with_own_version, with_rows
 from tidegate.loads.deletes.held import key_among
 from tidegate.loads.deletes.keys import KeySets
 from tidegate.loads.executors.local import Executor
+from tidegate.loads.quarantine.identity import identity_of
 from tidegate.loads.quarantine.screening import Screen
-from tidegate.loads.quarantine.side_rows import fingerprint_of, held_fingerprints, identity_of
+from tidegate.loads.quarantine.side_rows import fingerprint_of, held_fingerprints
 from tidegate.plan import names
 from tidegate.plan.loads import Target
 from tidegate.plan.relation import Relation

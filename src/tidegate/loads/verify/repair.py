@@ -86,7 +86,7 @@ class Repair(Load):
         if self.scope.loads.side_objects(self.target):
             from tidegate.loads.quarantine.keeping import Keeper
 
-            prepared = Keeper(load, prepared, repaired_rows=(found.rows or 0) + self._quarantined(comparison)).kept()
+            prepared = Keeper(load, repaired_rows=(found.rows or 0) + self._quarantined(comparison)).kept(prepared)
             self.result = self.result._replace(notes=(*self.result.notes, *map(str, load.set_aside)))
         return prepared
 
