@@ -26,6 +26,7 @@ from support import (
 )
 
 import tidegate
+from tidegate.connectors.storage.outputs import Outputs
 from tidegate.plan.summary import summary_as_json, summary_of
 
 RULES = "rules:\n  - {field: n, min: 0}\n  - {name: known, field: id, required: true}\n"
@@ -223,3 +224,28 @@ def test_each_row_ends_in_exactly_one_place(seed):
     found += [("bad", row["id"], row["_file"], row["_line"]) for row in records("bad.jsonl")]
     found += [("reject", int(item["text"].split(",")[0]), item["file"], item["line"]) for item in rejects()]
     assert Counter(found) == expected
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments"), [("convert", SKIP | {"rejects": "bad.jsonl"}), ("validate", {"quarantine": "bad.jsonl"})]
+)
+def test_a_kill_between_two_files_leaves_no_row_missing(command, arguments, monkeypatch):
+    rules = {"rules": write("rules.yml", RULES)} if command == "validate" else {}
+    step = {"name": "s", "command": command, "args": {"input": "in.csv", "output": "good.csv", **arguments, **rules}}
+    file, bad, publish = write("p.json", json.dumps({"steps": [step]})), "-1" if rules else "x", Outputs.publish
+    write("in.csv", f"id,n\nfirst,{bad}\nsecond,1\n")
+    assert tidegate.run(file).ok
+    write("in.csv", f"id,n\nfirst,1\nsecond,{bad}\n")
+
+    def dying(*given):
+        publish(*given)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Outputs, "publish", dying)
+        tidegate.run(file)
+    assert "second" in read("good.csv")
+    assert "first" in read("bad.jsonl.previous")
+    assert tidegate.run(file).ok
+    assert ("first" in read("good.csv"), "second" in read("bad.jsonl")) == (True, True)
+    assert not Path("bad.jsonl.previous").exists()

@@ -30,7 +30,7 @@ from tidegate.steps.lowering import inputs_at, read_options
 from tidegate.steps.own_outputs import OutputReader
 from tidegate.steps.read_back import WrittenFile, with_confirmed_types
 from tidegate.steps.resume import Checkpoints
-from tidegate.steps.writing import file_for, rejects_path, write_rejects, write_rows
+from tidegate.steps.writing import ReplacedSideFiles, file_for, rejects_path, write_rejects, write_rows
 
 if TYPE_CHECKING:
     from tidegate.connectors.connector import Connector
@@ -73,6 +73,7 @@ class StepRunner(OutputReader):
         self._staged: dict[str, Staged] = {}
         self._loads: list[TableLoad] = []
         self._waiting: list[_Finished] = []
+        self._replaced = ReplacedSideFiles()
         self._kept: dict[str, Relation] = {}
         # The cells that SQL copied from files which have since been changed in place.
         self._originals: list[Relation] = []
@@ -268,25 +269,35 @@ class StepRunner(OutputReader):
 
     def _publish(self, finished: _Finished) -> None:
         self.step, produced = finished.step, finished.produced
+        # The rows that were set aside come first, so that a kill leaves no output without them.
+        places = {item.place for item in finished.set_aside} | {self.step.arguments.get("quarantine")}
+        for staged in finished.staged:
+            if staged.path in places:
+                self._replaced.keep(staged.path)
+                self._publish_file(staged, None)
         for load in finished.loads:
             if (count := self.appends.commit(self.step, load, self)) is None:
                 self.skipped += [step.name for step in self.checkpoints.batches[self.step.name]]
             else:
                 self.written.append(Written(self.step.name, load.title, count))
         for staged in finished.staged:
-            for path, temporary in self.outputs.changes(staged).items():
-                if self.inputs.held.get(identity(path)) == (path, temporary):
-                    del self.inputs.held[identity(path)]
-                self.inputs.forget(path)
-            self.outputs.publish(staged)
-            is_main = self.step.output is not None and staged.path == self.step.output.path
-            self.written.append(
-                Written(self.step.name, staged.path, produced.row_count if produced and is_main else None)
-            )
+            if staged.path not in places:
+                is_main = self.step.output is not None and staged.path == self.step.output.path
+                self._publish_file(staged, produced.row_count if produced and is_main else None)
+        if not self._waiting:
+            self._replaced.drop()
         self.set_aside += finished.set_aside
         if not (finished.failure or (produced and produced.has_lost_columns)):
             record = produced.as_record() if produced and _file_written_by(self.step) else None
             self.checkpoints.note_success(self.step.name, [staged.path for staged in finished.staged], record)
+
+    def _publish_file(self, staged: Staged, row_count: int | None) -> None:
+        for path, temporary in self.outputs.changes(staged).items():
+            if self.inputs.held.get(identity(path)) == (path, temporary):
+                del self.inputs.held[identity(path)]
+            self.inputs.forget(path)
+        self.outputs.publish(staged)
+        self.written.append(Written(self.step.name, staged.path, row_count))
 
     def read(self, path: str, options: ReadOptions | None = None) -> Table:
         self.checkpoints.note_read(self.batch[-1].name, path)

@@ -1,8 +1,10 @@
 """Writes a step's rows, and the rows that its readers set aside."""
 
+import contextlib
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterable
 
 from tidegate.commands.columns import note_doubtful_text
@@ -67,3 +69,24 @@ def write_rejects(scope: Scope, path: str, rejects: Iterable[Reject]) -> None:
     if lines or os.path.exists(path):
         with open(scope.stage(path), "w", encoding="utf-8") as file:
             file.writelines(lines)
+
+
+class ReplacedSideFiles:
+    """Keeps an old file of bad rows as `<path>.previous` until the outputs that lack those rows are replaced."""
+
+    def __init__(self) -> None:
+        self._copies: list[str] = []
+
+    def keep(self, path: str) -> None:
+        self._copies.append(copy := f"{path}.previous")
+        # One that a killed run has left still belongs to the outputs.
+        if os.path.isfile(path) and not os.path.exists(copy):
+            try:
+                os.link(os.path.realpath(path), copy)
+            except OSError:
+                shutil.copy(path, copy)
+
+    def drop(self) -> None:
+        while self._copies:
+            with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+                os.remove(self._copies.pop())
