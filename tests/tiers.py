@@ -48,6 +48,7 @@ SLOW = (
     "loads/test_parallel_faults.py",
     "loads/test_preview.py",
     "loads/test_quarantine.py",
+    "loads/test_quarantine_release.py",
     "loads/test_rebuilt_types.py",
     "loads/test_referred_tables.py",
     "loads/test_refresh.py",

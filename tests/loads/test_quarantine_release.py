@@ -154,6 +154,14 @@ def test_only_the_latest_version_comes_from_files_that_are_gone(new_store, sourc
     assert sorted(row["late"] or 0 for row in store.rows("dst")) == [0, 0, 0, 5, 6]
 
 
+def test_rows_beside_a_released_one_keep_their_spelling(new_store):
+    store = new_store("duckdb")
+    file = files_spec(store, "append")
+    deliver(file, store, 0, "id,v,code\n1,a,X\n2,b,\n", "a")
+    deliver(file, store, 1, "id,v,code\n3,a,1.50\n4,a,2.5\n", "ab")
+    assert {row["id"]: row["code"] for row in store.rows("dst")} == {1: "X", 2: None, 3: "1.50", 4: "2.5"}
+
+
 def test_a_late_file_does_not_replace_a_later_version_that_is_held(new_store):
     store = new_store("duckdb")
     file = files_spec(store, "merge", {"watermark_column": "n"}, primary_key=["id"])

@@ -66,6 +66,21 @@ def rejects_of(source: FileSource) -> list[Reject]:
     return sorted(found, key=lambda reject: (files.get(reject.file, 0), reject.line))
 
 
+def misfit_cells(source: FileSource) -> dict[Reject, dict[str, str | None]]:
+    """For each reject that could be parsed: the values of its cells, as text. One that does not fit is None."""
+    rows = source.relation().without_refusals()
+    if not (typed := _misfits(rows)):
+        return {}
+    values = [
+        sql("CASE WHEN {} IS NULL THEN CAST({} AS VARCHAR) END", typed.get(column.name, Sql("NULL")), column.value)
+        for column in rows.columns
+    ]
+    bad = rows.where(sql("coalesce({}) IS NOT NULL", joined(typed.values())))
+    found, names = source.database.rows(source.database.query(bad, values)), source.with_final_names(rows).names
+    rejects = _as_rejects(source, _misfit_rows(source))
+    return {reject: dict(zip(names, cells, strict=True)) for reject, cells in zip(rejects, found, strict=True)}
+
+
 def _as_rejects(source: FileSource, misfits: dict[int, tuple[str, str]]) -> Iterator[Reject]:
     for place, (error, cells) in zip(_at(source.row_places(), list(misfits)), misfits.values(), strict=True):
         yield Reject(place.file, place.line, error, cells if place.text is None else place.text)

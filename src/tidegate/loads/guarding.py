@@ -58,8 +58,7 @@ def guarded(load: Preparation) -> Prepared:
 
 
 def _keeper(load: Preparation) -> "Keeper | None":
-    loads = load.scope.loads
-    if not (loads.quarantining(load.target) or loads.skipping_sources(load.target)):
+    if not load.scope.loads.sets_rows_aside(load.target):
         return None
     from tidegate.loads.quarantine.keeping import Keeper
 

@@ -1,7 +1,6 @@
 """Reads one load's batch, and works out the change that writes it."""
 
 import functools
-import sys
 from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
@@ -13,7 +12,6 @@ from tidegate.connectors.loading import key_columns, prepare_change
 from tidegate.connectors.local_tables import copied
 from tidegate.connectors.registry import FILES
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.wording import counted
 from tidegate.formats.key_spelling import may_be_code
 from tidegate.loads.batch import Batch, Batches
 from tidegate.loads.changes.lost_columns import lost_columns, may_lose_columns
@@ -138,20 +136,6 @@ class Preparation:
         stored = self.destination.columns() or []
         untyped = [column.name for column in stored] if self.start.rebuilds else self.start.state.untyped
         return Screen(self.scope, self.target, stored, untyped)
-
-    @property
-    def has_unreadable_rows(self) -> bool:
-        """Whether a key that the input lacks may be that of a reject. `--allow-deletes` says that it is not."""
-        is_allowed = self.scope.plan is not None and self.scope.plan.options.allow_deletes
-        return not is_allowed and bool(self.scope.rejects_behind(self.target))
-
-    def warn_of_kept_keys(self, keys: Relation) -> None:
-        """Reports keys that the input lacks, and that stay as it `has_unreadable_rows`."""
-        if count := self.executor.count(keys, sys.maxsize):
-            message = f"kept {counted(count, 'key')} that the input lacks, as its rejected rows may have them"
-            hint = "they go once the source has no rejects, or now with --allow-deletes"
-            self.scope.at(self.target)
-            self.scope.report(Mistake("kept-keys", message, hint, argument="write_mode"), "warning")
 
     def _computed_batch(self, increments: dict[str, Increment]) -> Batch:
         # Only the local engine can take the watermark through SQL that does not select it.

@@ -43,6 +43,8 @@ class SharedResults:
         self.opened_files: dict[Hashable, Any] = {}
         # By the id of each source with `on_error: skip`: the rows that any reading of it has left out.
         self.rejects: dict[str, dict[tuple[Reject, int], None]] = {}
+        # By a source's id and a reject that could be parsed: its cells, among which may be a target's key.
+        self.misfit_cells: dict[tuple[str, Reject], dict[str, str | None]] = {}
         self._lock = threading.Lock()
         self._results: dict[str, dict[Hashable, _Result]] = {}
         self._released: list[str] = []

@@ -109,6 +109,8 @@ class Source(NamedTuple):
     on_missing_column: OnMissingColumn | None = None
     # The columns that a project's schemas.yml has for it. Unlike declared ones, they never bear on a run.
     discovered: Mapping[str, str] = _NOTHING
+    # The path of the file for its rejects. With none, each target keeps them in a table.
+    rejects: str | None = None
 
     @property
     def is_incremental(self) -> bool:
@@ -320,12 +322,16 @@ class Loads(NamedTuple):
         """The sources behind a target that have `on_error: skip`."""
         return [node for node in self.feeding(target) if isinstance(node, Source) and node.skips_rows]
 
+    def sets_rows_aside(self, target: Target) -> bool:
+        return bool(self.quarantining(target) or self.skipping_sources(target))
+
     def side_object(self, target: Target, suffix: str) -> str:
         return side_object(target.object, suffix, is_file=self.connections[target.connection].type == "file")
 
     def side_objects(self, target: Target) -> list[str]:
         """The tables or files in which a target's loads keep the rows that they set aside."""
-        askers = {QUARANTINE: self.quarantining(target), REJECTS: self.skipping_sources(target)}
+        in_table = [source for source in self.skipping_sources(target) if not source.rejects]
+        askers = {QUARANTINE: self.quarantining(target), REJECTS: in_table}
         return [self.side_object(target, suffix) for suffix, found in askers.items() if found]
 
     def is_per_batch(self, target: Target) -> bool:

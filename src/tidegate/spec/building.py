@@ -1,5 +1,6 @@
 """Builds the plan's nodes from a linked spec. One that lacks something that it needs is left out."""
 
+import os
 from collections.abc import Collection
 from typing import Any
 
@@ -24,6 +25,7 @@ from tidegate.plan.loads import (
     TargetCheck,
     Transform,
 )
+from tidegate.plan.paths import is_remote
 from tidegate.spec.column_types import engine_type
 from tidegate.spec.fields import Fields
 from tidegate.spec.outline import Spec, has_known_inputs, read_by
@@ -101,6 +103,7 @@ def _source(item: Fields, spec: Spec, checker: Checker) -> Source | None:
     connection, name = item.written("connection_ref"), object_of(item)
     if not (connection and name) or reading is None:
         return None
+    rejects = reading.pop("rejects", None)
     load_mode: LoadMode = _choice(item, "load_mode") or "full"
     kind = item.text("type")
     is_incremental = load_mode == "incremental"
@@ -122,6 +125,7 @@ def _source(item: Fields, spec: Spec, checker: Checker) -> Source | None:
         filename_column=item.written("filename_column"),
         where=item.written("where"),
         query=item.written("query"),
+        rejects=rejects if not rejects or is_remote(rejects) else os.path.join(spec.folder, rejects),
         on_missing_column=_choice(item, "on_missing_column"),
     )
 

@@ -197,9 +197,13 @@ class Deletes:
         keys, found = self._keys_of(change), []
         if self._extra:
             found.append(keys.minus(keys.of(self._extra), keys.of(batch.all_rows)))
-        if found and self.load.has_unreadable_rows and keys.has_any(found[0]):
-            self.load.warn_of_kept_keys(keys.kept(found.pop()))
-            self._is_postponed = True
+        if found and self.load.scope.rejects_behind(self.target) and keys.has_any(found[0]):
+            from tidegate.loads.quarantine.rejected_keys import RejectedKeys
+
+            missing = keys.of(keys.kept(found.pop()))
+            found.append(RejectedKeys(self.load, batch, keys).dropped_among(missing))
+            # A reject's key must be looked for again.
+            self._is_postponed |= keys.has_any(keys.minus(missing, found[0]))
         if self.soft and change.keeps_later and not self.compares:
             # An old delete does not undo a later version, any more than an old update does.
             batch = VersionGuard(self.load).without_passed_over(batch, change)

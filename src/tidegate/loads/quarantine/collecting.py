@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import counted
 from tidegate.engine.file_names import names_within
-from tidegate.formats.rejects import rejects_of
+from tidegate.formats.rejects import misfit_cells, rejects_of
 from tidegate.formats.source import FileSource, Reject
 from tidegate.plan.loads import Source
 
@@ -25,8 +25,12 @@ def collect(scope: "Extraction", source: Source, opened: FileSource) -> None:
         scope.report(Mistake("skipped-rows", message, argument="on_error"), "note")
     files = names_within(opened.name, (reject.file for reject in rejects))
     known = scope.shared.rejects.setdefault(source.id, {})
+    fed = (target for target in scope.loads.targets if target.mode.needs_key and target.mode.when_missing is not None)
+    cells = misfit_cells(opened) if rejects and any(source in scope.loads.feeding(target) for target in fed) else {}
     for reject, file in zip(rejects, files, strict=True):
         # Records that are alike may stand on one line.
         copies[reject] += 1
         known[reject._replace(file=file), copies[reject]] = None
+        if reject in cells:
+            scope.shared.misfit_cells[source.id, reject._replace(file=file)] = cells[reject]
     scope.current = current

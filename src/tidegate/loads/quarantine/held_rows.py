@@ -12,7 +12,7 @@ from tidegate.loads.scope import column_named, with_null_columns
 from tidegate.plan import names, types
 from tidegate.plan.database import Database
 from tidegate.plan.loads import Loads, Target
-from tidegate.plan.relation import Column, Relation
+from tidegate.plan.relation import Column, Relation, Spelling
 from tidegate.plan.set_aside import QUARANTINE
 from tidegate.plan.sql import Sql, cast, joined, sql
 
@@ -70,16 +70,22 @@ def united(database: Database, rows: Relation, more: Relation) -> Relation:
     more = with_null_columns(more, rows.names)
     pairs = [(column, column_named(more, column.name, "object")) for column in rows.columns]
     kinds = [_common_type(database, own.type, other.type) for own, other in pairs]
+    # A target's column of text takes a number as it was written.
+    spelt = [pair for pair, kind in zip(pairs, kinds, strict=True) if _keeps_text(pair[0], kind)]
     sides = []
     for nth, side in enumerate((rows, more)):
         values = [_as_type(pair[nth], kind) for pair, kind in zip(pairs, kinds, strict=True)]
-        sides.append(f"({database.query(side, values)})")
-    both = relation_of(database, f"FROM {copied(database, ' UNION ALL '.join(sides))}", rows.names)
-    columns = (
-        own._replace(value=new.value, text=None) if kind == own.type else new._replace(type=kind)
-        for own, new, kind in zip(rows.columns, both.columns, kinds, strict=True)
-    )
+        sides.append(f"({database.query(side, [*values, *(as_text(pair[nth]) for pair in spelt)])})")
+    both = relation_of(database, f"FROM {copied(database, ' UNION ALL '.join(sides))}")
+    texts, columns = (column.value for column in both.columns[len(pairs) :]), []
+    for own, new, kind in zip(rows.columns, both.columns, kinds, strict=False):
+        column = own._replace(value=new.value) if kind == own.type else Column(own.name, kind, new.value)
+        columns.append(column._replace(text=next(texts) if _keeps_text(own, kind) else None, spelling=Spelling.CSV))
     return both.with_columns(columns)._replace(origin=rows.origin)
+
+
+def _keeps_text(column: Column, kind: str) -> bool:
+    return bool(column.text) and kind not in (types.TEXT, types.JSON) and not types.is_nested(kind)
 
 
 def _common_type(database: Database, own: str, other: str) -> str:

@@ -11,6 +11,8 @@ from tidegate.loads.deletes.comparison import KeyComparison
 from tidegate.loads.deletes.held import HeldKeys, key_among
 from tidegate.loads.deletes.keys import KeySets
 from tidegate.loads.preparing import Preparation
+from tidegate.loads.quarantine.rejected_keys import RejectedKeys
+from tidegate.loads.quarantine.rejects_file import add_rejects
 from tidegate.loads.quarantine.releasing import Release
 from tidegate.loads.quarantine.resolving import Resolution
 from tidegate.loads.quarantine.side_rows import (
@@ -23,6 +25,7 @@ from tidegate.loads.quarantine.side_rows import (
     refuse_own_columns,
     rows_of_rejects,
     stamped,
+    stamped_rejects,
     with_status,
 )
 from tidegate.loads.resuming import Prepared
@@ -64,12 +67,29 @@ class Keeper:
             self._quarantine(self.resolution, batch, change)
         if self.release and self.release.count:
             notes += (f"took {counted(self.release.count, 'row')} that had been quarantined",)
-        if rejects := self.scope.rejects_behind(self.target):
-            rows = stamped(rows_of_rejects(self.scope, rejects), ("_file", "_text"), self.time)
-            held = held_fingerprints(self.scope, self.target, REJECTS)
-            new = self.scope.keep(not_yet_held(self.scope, rows, held, counts_copies=True))
-            self.load.set_aside.append(self._add(REJECTS, new, len(rejects) - self._count(new)))
-        return prepared._replace(change=self._sparing_keys(batch, change), notes=notes)
+        change = self._sparing_keys(batch, change)
+        self._keep_rejects()
+        return prepared._replace(change=change, notes=notes)
+
+    def _keep_rejects(self) -> None:
+        scope, in_table = self.scope, []
+        behind = scope.rejects_behind(self.target)
+        for source in scope.loads.skipping_sources(self.target):
+            rejects = [reject for name, reject in behind if name == source.id]
+            if not source.rejects:
+                in_table += [(source.id, reject) for reject in rejects]
+            elif rejects:
+                # A trial leaves the real file alone.
+                is_trial = scope.is_preview or bool(scope.plan and scope.plan.options.has_sandbox)
+                scope.at(source)
+                added = len(rejects) if is_trial else add_rejects(source.rejects, rejects)
+                self.load.set_aside.append(SetAside(self.target.id, source.rejects, added, len(rejects) - added))
+        scope.at(self.target)
+        if in_table:
+            rows = stamped_rejects(rows_of_rejects(scope, in_table), self.time)
+            held = held_fingerprints(scope, self.target, REJECTS)
+            new = scope.keep(not_yet_held(scope, rows, held, counts_copies=True))
+            self.load.set_aside.append(self._add(REJECTS, new, len(in_table) - self._count(new)))
 
     def _quarantine(self, resolution: Resolution, batch: Batch, change: Change) -> None:
         """Marks the held rows that the load has resolved, and adds its own bad rows."""
@@ -151,17 +171,15 @@ class Keeper:
         load = self.load
         if not (change.is_snapshot and load.start.has_rows) or change.clears:
             return change
-        if not (batch.screened or load.has_unreadable_rows):
+        has_rejects = bool(self.scope.rejects_behind(self.target))
+        if not (batch.screened or has_rejects):
             return change
         keys = KeySets(load.executor, key_among(change.rows.columns, change.key))
         extra = KeyComparison(load, HeldKeys(load)).with_rows(batch.all_rows).extra
         missing = keys.minus(keys.of(extra), keys.of(batch.all_rows))
         self.scope.at(self.target)
         found = [change.deleted.query] if change.deleted else []
-        if load.has_unreadable_rows:
-            load.warn_of_kept_keys(keys.kept(missing))
-        else:
-            found.append(missing)
-        gone = keys.of(keys.kept(keys.minus(keys.union(*found)))) if found else ""
-        deleted = load.executor.batch(gone, keys.columns) if gone and keys.has_any(gone) else None
+        found.append(RejectedKeys(load, batch, keys).dropped_among(missing) if has_rejects else missing)
+        gone = keys.of(keys.kept(keys.minus(keys.union(*found))))
+        deleted = load.executor.batch(gone, keys.columns) if keys.has_any(gone) else None
         return change._replace(is_snapshot=False, deleted=deleted)

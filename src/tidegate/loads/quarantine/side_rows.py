@@ -57,6 +57,11 @@ def stamped(rows: Relation, identity: Collection[str], time: datetime) -> Relati
     return rows.with_columns([*rows.columns, *own])
 
 
+def stamped_rejects(rows: Relation, time: datetime) -> Relation:
+    """A reject is known by its file and its text."""
+    return stamped(rows, ("_file", "_text"), time)
+
+
 def with_status(rows: Relation, resolved: str) -> Relation:
     """The `stamped` rows as a quarantine takes them. `resolved` is a table of the fingerprints that need no retry."""
     *_, time, own_print = rows.columns

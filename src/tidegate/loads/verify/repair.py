@@ -83,7 +83,7 @@ class Repair(Load):
             record = replace(record, sources=comparison.last_run.with_reread_rows_seen())
         self._size, self._removes, self._strays = mending.size, mending.removes, mending.strays
         prepared = Prepared(mending.batch, change, record, leaves_unknown_rows=True)
-        if self.scope.loads.side_objects(self.target):
+        if self.scope.loads.sets_rows_aside(self.target):
             from tidegate.loads.quarantine.keeping import Keeper
 
             prepared = Keeper(load, repaired_rows=(found.rows or 0) + self._quarantined(comparison)).kept(prepared)

@@ -9,6 +9,7 @@ from tidegate.connectors.registry import FILES, backend_of
 from tidegate.document.diagnostic import Diagnostic, Mistake
 from tidegate.document.wording import shown
 from tidegate.plan.loads import Loads, Site, Source, Target, TargetCheck
+from tidegate.plan.paths import is_remote
 from tidegate.plan.set_aside import QUARANTINE, REJECTS
 from tidegate.plan.write_mode import mode_named
 from tidegate.spec.outline import Spec
@@ -21,6 +22,9 @@ _STAR_CHANGES = ("columns", "exclude_list", "qualified_exclude_list", "replace_l
 
 
 def side_tables(spec: Spec, loads: Loads) -> Iterator[Diagnostic]:
+    for node in loads.nodes.values():
+        if isinstance(node, Source) and (mistake := _rejects_mistake(node)):
+            yield node.site.report(mistake)
     checks = [check for check in loads.checks if check.quarantines]
     if not (checks or any(isinstance(node, Source) and node.skips_rows for node in loads.nodes.values())):
         return
@@ -31,9 +35,23 @@ def side_tables(spec: Spec, loads: Loads) -> Iterator[Diagnostic]:
             yield check.site.report(Mistake("bad-quarantine", message, found[1], argument="on_fail"))
     for target in (target for target in loads.targets if target.connection in loads.connections):
         askers = [(check.site, "on_fail", QUARANTINE) for check in loads.quarantining(target)]
-        askers += [(source.site, "on_error", REJECTS) for source in loads.skipping_sources(target)]
+        skipping = loads.skipping_sources(target)
+        askers += [(each.site, "on_error", REJECTS) for each in skipping if target.mode.is_view or not each.rejects]
         for site, key, suffix in askers:
             yield from _place_mistakes(spec, loads, target, suffix, site, key)
+
+
+def _rejects_mistake(source: Source) -> Mistake | None:
+    if not source.rejects:
+        return None
+    if not source.skips_rows:
+        hint = "add 'on_error: skip', or remove it"
+        return Mistake("unused-key", "'rejects' has no effect without 'on_error: skip'", hint, argument="rejects")
+    if is_remote(source.rejects) or not source.rejects.endswith(".rejects"):
+        # No source takes such a file for data, and no target writes one.
+        message = "a source's 'rejects' must be a local file whose name ends in .rejects"
+        return Mistake("bad-value", message, f"write it as {source.id}.rejects", argument="rejects")
+    return None
 
 
 def _why_not_of_one_row(check: TargetCheck, root: tree.Tree | None) -> tuple[str, str] | None:
@@ -89,6 +107,8 @@ def _place_mistakes(
     if reason:
         message = f"{shown(target.id)} cannot keep the rows that are set aside, because {reason}"
         hint = f"load a table or a Parquet file that can, and make that the input of {shown(target.id)}"
+        if suffix == REJECTS and not target.mode.is_view:
+            hint = "give the source a file for them, as in 'rejects: orders.rejects'"
         yield site.report(Mistake("bad-quarantine", message, hint, argument=key))
         return
     books: dict[str, AddressBook] = {}
