@@ -13,7 +13,7 @@ from tidegate.loads.deletes.keys import KeySets
 from tidegate.loads.preparing import Preparation
 from tidegate.loads.quarantine.rejected_keys import RejectedKeys
 from tidegate.loads.quarantine.rejects_file import add_rejects
-from tidegate.loads.quarantine.releasing import Release
+from tidegate.loads.quarantine.releasing import RowRelease
 from tidegate.loads.quarantine.resolving import Resolution
 from tidegate.loads.quarantine.side_rows import (
     CHECK,
@@ -46,7 +46,7 @@ class Keeper:
         self.repaired_rows = repaired_rows
         self.time = datetime.now(UTC).replace(tzinfo=None)
         self.resolution = Resolution(load) if self.scope.loads.quarantining(self.target) else None
-        self.release = Release(self.resolution) if self.resolution else None
+        self.release = RowRelease(self.resolution) if self.resolution else None
 
     def with_released(self, batch: Batch, change: Change | None = None) -> Batch:
         """The batch with the quarantined rows that have become good, but for those that its `change` replaces."""

@@ -27,7 +27,7 @@ def good_now(
     return scope.keep(Screen(scope, target, stored, untyped).applied(Batch(rows, {}, None, None)).rows)
 
 
-class Release:
+class RowRelease:
     """Adds to one load's batch the held rows that a full load would now give.
 
     It takes the quarantine's own copies, as their files may be gone. It asks the sources for a key, which may have
