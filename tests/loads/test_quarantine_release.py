@@ -206,3 +206,19 @@ def test_a_time_that_python_adds_makes_no_row_new(new_store, clock):
     sync.run()
     assert len(sync.target.rows("dst_quarantine")) == 1
     assert tidegate.verify(sync.file()).ok
+
+
+def test_overlapping_exports_bring_a_released_row_once(new_store):
+    store, text = new_store("duckdb"), "id,v,day\n1,b,2026-01-01\n"
+    file = files_spec(store, "append", {"load_mode": "incremental", "watermark_column": "day"})
+    for day, letters in ((2, "a"), (3, "ab"), (4, "ab")):
+        text += f"{day},a,2026-01-0{day}\n"
+        found = deliver(file, store, day, text, letters)
+    assert found == [(1, "b"), (2, "a"), (3, "a"), (4, "a")]
+
+
+def test_a_key_that_was_deleted_while_held_is_not_loaded(new_store):
+    store = new_store("duckdb")
+    file = files_spec(store, "merge", primary_key=["id"], delete_when="gone = 1")
+    deliver(file, store, 0, "id,v,gone\n1,b,0\n2,a,0\n3,b,0\n", "a")
+    assert deliver(file, store, 1, "id,v,gone\n1,b,1\n", "ab") == [(2, "a"), (3, "b")]
