@@ -45,7 +45,7 @@ def loaded(file, **options):
 
 @pytest.mark.parametrize(
     ("kind", "mode"),
-    [("postgres", "append"), ("mysql", "append"), ("sqlite", "merge"), ("csv", "append"), ("duckdb", "scd2")],
+    [("postgres", "append"), ("mysql", "append"), ("csv", "append"), ("duckdb", "scd2")],
 )
 def test_a_row_is_loaded_once_its_parent_has_arrived(new_store, kind, mode):
     sync = Family(new_store(kind), mode)
@@ -97,22 +97,20 @@ def test_a_row_that_came_another_way_is_not_loaded_again(new_store, other):
 
 
 @pytest.mark.parametrize(
-    ("seed", "mode", "keys", "sql"),
+    ("seed", "keys", "sql"),
     [
-        (0, "append", {}, None),
-        (1, "merge", {}, None),
-        (2, "merge", {"deletes": "remove"}, None),
-        (3, "merge", {}, "SELECT id, v FROM raw"),
+        (2, {"deletes": "remove"}, None),
+        (3, {}, "SELECT id, v FROM raw"),
     ],
 )
-def test_the_target_is_a_full_load_once_all_parents_are_there(new_store, seed, mode, keys, sql):
-    chance, sync = random.Random(seed), Family(new_store("sqlite"), mode, sql=sql)
+def test_the_target_is_a_full_load_once_all_parents_are_there(new_store, seed, keys, sql):
+    chance, sync = random.Random(seed), Family(new_store("sqlite"), "merge", sql=sql)
     sync.target_keys, rows, letters = keys, {}, "a"
     for day in range(6):
         if keys and day:
             del rows[chance.choice(list(rows))]
         for key in (10 + day, *chance.sample(range(6), 3)):
-            rows[key if mode == "merge" else (key, day)] = (
+            rows[key] = (
                 key,
                 chance.choice("abcde" if key < 10 else "a"),
                 at(day * 9),

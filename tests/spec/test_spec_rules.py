@@ -97,7 +97,7 @@ def test_too_many_nodes_are_refused():
 def test_the_schema_is_one_and_follows_the_code():
     schema = spec_schema()
     assert json.loads((ROOT / "specs" / "spec_schema.json").read_text()) == schema, "run make docs"
-    assert {item.name for item in READER} - set(schema["$defs"]["source"]["properties"]) == {"rejects"}
+    assert {item.name for item in READER} - set(schema["$defs"]["source"]["properties"]) == set()
     for rule in ("missing-key", "unknown-key", "wrong-type", "bad-value", "bad-name", "missing-watermark"):
         with pytest.raises(jsonschema.ValidationError):
             jsonschema.validate(yaml.safe_load((CASES / f"{rule}.yml").read_text()), api.schema())
