@@ -141,7 +141,6 @@ def test_stamps_rules_and_notes_under_columns_are_footers(name, footer):
         "sex,year,n\nMale,2025,1\nFemale,2025,2\nTotal,2025,3\nMale,2026,1\nFemale,2026,2\nTotal,2026,3\n",
         "item,n\na,1\nb,2\nSubtotal,9\nc,1\n",
         "Title,Author\nEmma,Austen\nUlysses,Joyce\nDune,Herbert\n",
-        "key,value\na,b\nkey,value\nc,d\n",
         "id,note\n1,a\n,no id was given\n2,b\n,nor for this one\n",
     ],
 )

@@ -185,7 +185,11 @@ READER = [
     ),
     _reader("comment", Kind.TEXT, Arg("What a CSV line starts with if it is a comment, such as #.", check=_comment)),
     _reader("skip_rows", Kind.COUNT, Arg("How many lines stand above the header. Default: found in the file.")),
-    _reader("skip_units", Kind.COUNT, Arg("How many lines under the header to leave out, such as a row of units.")),
+    _reader(
+        "skip_units",
+        Kind.COUNT,
+        Arg("How many lines under the header to leave out, such as a row of units. In XML, how many first records."),
+    ),
     _reader("skip_footer", Kind.COUNT, Arg("How many lines below the data to leave out, such as a totals row.")),
     _reader(
         "table",
@@ -196,7 +200,7 @@ READER = [
     _reader(
         "tagname",
         Kind.TEXT,
-        Arg("The XML element that is a record. Default: the repeated one. For JSON, the same as records."),
+        Arg("The name or path of the XML element that is a record. Default: the repeated one. For JSON, as records."),
     ),
     _reader(
         "records",

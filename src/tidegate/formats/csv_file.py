@@ -5,7 +5,7 @@ import itertools
 import os
 import re
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import IO
 
 from tidegate.document.diagnostic import Mistake
@@ -17,7 +17,7 @@ from tidegate.formats.csv_layout import JUDGED_ROWS, find_layout
 from tidegate.formats.csv_places import row_lines
 from tidegate.formats.csv_records import TOO_LONG, UNQUOTED_HINT, CsvRecord, Splitter, fits, lines_of
 from tidegate.formats.csv_sample import first_lines, first_records, is_hard_to_skip, line_ends
-from tidegate.formats.csv_second_table import may_repeat_header, refuse_second_header
+from tidegate.formats.csv_second_table import refuse_second_header
 from tidegate.formats.csv_subtotals import refuse_subtotals
 from tidegate.formats.csv_traps import may_swallow_lines, swallowed_lines
 from tidegate.formats.csv_trimming import (
@@ -68,9 +68,10 @@ class CsvFile:
         header = self.layout.header
         self.width = max([1, *(index + 1 for index, name in enumerate(header) if name), *map(self._extent, records)])
         self._first_records = records
-        self._may_have_comments = options.comment is None and options.skip_rows is None and not options.is_sheet
-        refuse_second_header(file.name, self.layout, options, records, self._records)
-        refuse_subtotals(file.name, records, options)
+        self.may_have_comments = options.comment is None and options.skip_rows is None and not options.is_sheet
+        refuse_second_header(file.name, self.layout, options, records, self.records)
+        refuse_subtotals(file.name, records, iter(records), options)
+        self.has_late_rows = not is_whole
         if is_whole:
             self._inspect_footer(records, self._footer_lines)
         self.sample = [self._padded(record) for record in records if self._is_row(record)]
@@ -81,7 +82,7 @@ class CsvFile:
         self._has_quotes_in_sample = any('"' in record.text for record in records if not record.is_comment)
         # Whether the end of the file has yet to be looked at.
         self._has_unseen_rows = not is_whole
-        self._may_hide_comments = not is_whole and self._may_have_comments and self.layout.comments > 0
+        self._may_hide_comments = not is_whole and self.may_have_comments and self.layout.comments > 0
         self.may_hide_stray_quotes = not is_whole and options.quotechar is None
         endings = line_ends(record.text for record in records)
         self._line_end = min(endings, default="\n")
@@ -114,7 +115,7 @@ class CsvFile:
             # The last lines of a long quoted cell can look like anything.
             if not is_quoted_at(path, first, end.start, self.splitter):
                 raise
-            self._inspect_footer(list(deque(self._records(), len(last) + 1)), end.footer)
+            self._inspect_footer(list(deque(self.records(), len(last) + 1)), end.footer)
         has_blanks = any(record.is_blank and record.text.strip("\r\n") for record in last)
         if has_blanks and self.width > 1 and not self.layout.has_null_rows:
             self._needs_trimming = True
@@ -126,17 +127,11 @@ class CsvFile:
         is_shared = bool(options.skip_footer) and "skip_footer" in options.shared
         if not (options.skip_footer is None or is_shared):
             return
-        footer = Footer(self._first_records, last, self.width, self._records)
+        footer = Footer(self._first_records, last, self.width, self.records)
         keeps_misfits = bool(options.ragged) or options.on_error != "fail"
         if self.width > 1:
             footer.refuse(self.file.name, keeps_misfits, not options.is_sheet, options.skip_footer or 0)
         footer.refuse_data(self.file.name, list(self.splitter.records(iter(left_out))))
-
-    def refuse_repeated_header(self) -> None:
-        """Search the whole file for its header."""
-        path = self.file.plain_path(self.options.encoding)
-        if may_repeat_header(path, offset_of_line(path, self.layout.lines_above), self.layout):
-            refuse_second_header(self.file.name, self.layout, self.options, self._records(), self._records)
 
     def trim(self, has_failed: bool = False) -> bool:
         """Copy the table without what stands above and below it, comments and blank rows. True if it made a copy.
@@ -193,9 +188,11 @@ class CsvFile:
         self.needs_repair |= has_comments(path, offset_of_line(path, self.layout.lines_above))
         self._may_hide_comments = False
 
-    def _records(self) -> Iterator[CsvRecord]:
+    def records(self, is_skipped: Callable[[str], bool] | None = None) -> Iterator[CsvRecord]:
+        """The records below the header, without the lines for which `is_skipped` holds."""
         with self.file.open_text(self.options.encoding) as stream:
-            yield from self.splitter.records(self._lines(stream, self.layout.lines_above), self.layout.lines_above + 1)
+            above = self.layout.lines_above
+            yield from self.splitter.records(self._lines(stream, above), above + 1, is_skipped)
 
     def _lines(self, stream: IO[str], start: int) -> Iterator[str]:
         lines = lines_of(stream)
@@ -287,7 +284,7 @@ class CsvFile:
         if column not in self.names:
             return None
         index, wanted = self.names.index(column), cell.strip(" ")
-        rows = (record for record in self._records() if fits(record, self.width))
+        rows = (record for record in self.records() if fits(record, self.width))
         return next((row.line for row in rows if (row.cells[index] or "").strip(" ") == wanted), None)
 
     def _copy_rows(self, path: str) -> bool:
@@ -342,9 +339,7 @@ class CsvFile:
             return False
         if fits(record, self.width) or (self.options.ragged and not record.fault):
             self._refuse_stray_quotes(record)
-            if self._may_have_comments:
-                others = None if self.layout.comments else self._first_records[:JUDGED_ROWS]
-                refuse_comment_among_rows(self.file.name, record, self.layout.header_line, others)
+            self.refuse_comment(record)
             return True
         cause = record.fault or f"expected {counted(self.width, 'cell')}, found {len(record.cells)}"
         if cause == TOO_LONG:
@@ -355,6 +350,11 @@ class CsvFile:
             raise bad_data(self.file.name, record.line, f"{cause}: {shown(text.strip())}", hint)
         self.rejects.append(Reject(self.file.name, record.line, cause, text.rstrip("\r\n")))
         return False
+
+    def refuse_comment(self, record: CsvRecord) -> None:
+        if self.may_have_comments:
+            others = None if self.layout.comments else self._first_records[:JUDGED_ROWS]
+            refuse_comment_among_rows(self.file.name, record, self.layout.header_line, others)
 
     def _hint_for(self, malformed: str) -> str:
         quote = self.options.quote

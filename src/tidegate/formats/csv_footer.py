@@ -229,12 +229,14 @@ def _has_only_phrases(row: CsvRecord) -> bool:
     return all(len(cell.split()) > 2 and not is_number(cell) for cell in row.filled)
 
 
-def is_sum_of(row: CsvRecord, group: Sequence[CsvRecord]) -> bool:
+def is_sum_of(row: CsvRecord, group: Iterable[CsvRecord]) -> bool:
     """Whether a number in a row is the sum of two or more in these rows."""
-    return any(
-        all(total.add(other.cells[index : index + 1]) for other in group) and total.is_reached and total.count > 1
-        for (index, _), total in _possible_sums(row.cells).items()
-    )
+    sums = _possible_sums(row.cells)
+    for other in group:
+        sums = {way: total for way, total in sums.items() if total.add(other.cells[way[0] : way[0] + 1])}
+        if not sums:
+            return False
+    return any(total.is_reached and total.count > 1 for total in sums.values())
 
 
 def _possible_sums(cells: Cells) -> dict[tuple[int, NumberStyle], _Sum]:

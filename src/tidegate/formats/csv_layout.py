@@ -51,6 +51,8 @@ class CsvLayout(NamedTuple):
     comments: int = 0
     # Whether a row of bare separators is a row of nulls, and not a blank one.
     has_null_rows: bool = False
+    # The header's first name, with any spaces that pad it.
+    first_name: str = ""
 
     def notes(self, later_comments: int) -> list[str]:
         """What to tell of the lines that are skipped, and of the names that are changed."""
@@ -274,6 +276,7 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
         hint += f"; header_rows: {count + 1} joins it to the header"
         raise bad_data(file, rows[1].line, cause, hint, "ambiguous-layout")
     layout = CsvLayout(dialect, unique_names(names), header.line, above + (options.skip_units or 0), titles, names)
+    layout = layout._replace(first_name=next(iter(header.filled), ""))
     return layout._replace(has_null_rows=has_mark(header.text, [cell or "" for cell in header.cells], table.delimiter))
 
 

@@ -8,6 +8,7 @@ from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
 from tidegate.formats.amounts import AmountType
 from tidegate.formats.clean_names import clean_name
+from tidegate.formats.csv_late_rows import LateRows, refuse_late_rows
 from tidegate.formats.files import as_patterns
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource, RowPlace
@@ -181,6 +182,9 @@ class CsvSource(FileSource):
             # A row of bare separators has nothing in a column that is never empty, so one column can stand for all.
             dense = [name for name in (*read, *self.typers) if name not in self.sparse]
             misfits.append(self._all_null(dict.fromkeys([dense[0], *read]) if dense else self.typers))
+        if not self.has_inferred_types:
+            checked = [n for n in guessed if self.typers[n].reading.type != types.TEXT and not self.typers[n].declared]
+            misfits += self._late_row_guards([self.slots[name].name for name in checked])
         # An engine that reads line by line stops at a line break in any cell.
         sees_all_cells = is_translated or len(read) == len(self.typers)
         stops_at_line_breaks = sees_all_cells and not (self.has_inferred_types or self.options.ragged)
@@ -188,7 +192,28 @@ class CsvSource(FileSource):
         if not is_translated and any(part.may_hide_stray_quotes for part in self.parts):
             # The pattern of a checked type already refuses a line break.
             misfits += [self._spans_rows(n) for n in read if not (n in guessed and self.typers[n].reading.patterns)]
-        return self.guarded(f"FROM (SELECT *{values} {clauses})", sorted(slot.name for slot in slots), misfits)
+        return self.guarded(
+            f"FROM (SELECT *{values} {clauses})", sorted(slot.name for slot in slots), dict.fromkeys(misfits)
+        )
+
+    def _late_rows(self) -> list[LateRows]:
+        """The tests for the files that are longer than their samples. One stands for all with its header."""
+        firsts: dict[object, LateRows] = {}
+        for part, header in zip(self.parts, self.headers, strict=True):
+            options = part.options
+            settings = options.header_rows, options.skip_footer == 0, options.on_error, part.may_have_comments
+            key = *header, *part.layout.headings, part.layout.first_name, settings
+            if part.has_late_rows and key not in firsts:
+                firsts[key] = LateRows(part, [self.slots[name].name for name in header])
+        return list(firsts.values())
+
+    def _late_row_guards(self, checked: Collection[str] = ()) -> list[str]:
+        return list(dict.fromkeys(test for late in self._late_rows() for test in late.guards(checked)))
+
+    def _has_row(self, tests: Collection[str]) -> bool:
+        """Whether any test holds for a row. It reads every row, and so fails at a malformed one."""
+        query = f"SELECT count(*) {self._clauses()} WHERE {' OR '.join(tests)}"
+        return bool(tests and self.database.rows(query)[0][0])
 
     def _spans_rows(self, name: str) -> str:
         """SQL that is true for a cell that could be several rows between stray quotes."""
@@ -204,7 +229,8 @@ class CsvSource(FileSource):
         return len(self.typers) > 1 and not all(part.layout.has_null_rows for part in self.parts)
 
     def _all_null(self, names: Collection[str]) -> str:
-        return f"coalesce({', '.join(self.slots[name].name for name in names)}) IS NULL"
+        cells = ", ".join(self.slots[name].name for name in names)
+        return f"coalesce({cells}) IS NULL" if len(names) > 1 else f"{cells} IS NULL"
 
     def _clauses(self, stops_at_line_breaks: bool = False, use: ScanUse = ScanUse.STREAMED) -> str:
         is_stored = use is ScanUse.STORED and not self.database.is_translated and len(self.parts) == 1
@@ -237,17 +263,16 @@ class CsvSource(FileSource):
         for part in self.parts:
             part.engine_input()
         self._gather()
-        blank = f"{self._clauses()} WHERE {self._all_null(self.typers)}"
-        # The count also fails at a malformed row, in a table whose types leave nothing else to check.
-        if self.database.rows(f"SELECT count(*) {blank}")[0][0] and self._may_have_blank_rows:
-            self._repair()
+        blank = self._all_null(self.typers)
+        # This also fails at a malformed row, in a table whose types leave nothing else to check.
+        if self._has_row([blank, *self._late_row_guards()]):
+            if self._may_have_blank_rows and self._has_row([blank]):
+                self._repair()
+            if self._has_row([test for late in self._late_rows() for test in late.candidates()]):
+                for part in self.parts:
+                    refuse_late_rows(part)
         typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
-        typed = [typer for typer in typers.values() if typer.reading.type != types.TEXT]
         learn_from_all_rows(self.database, self._clauses(), typers)
-        # A header among the rows turns columns of numbers into text.
-        if any(typer.reading.type == types.TEXT for typer in typed):
-            for part in self.parts:
-                part.refuse_repeated_header()
         while self._share_decimal_mark():
             learn_from_all_rows(self.database, self._clauses(), typers)
         # Even if no guess changed, the scan no longer stops at a row that only looks blank.

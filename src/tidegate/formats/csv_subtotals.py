@@ -1,7 +1,7 @@
 """Notices subtotals among the rows, which would double every sum."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator
 
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import shown
@@ -11,36 +11,66 @@ from tidegate.formats.csv_records import CsvRecord
 from tidegate.formats.files import bad_data
 from tidegate.formats.options import ReadOptions
 
-_TOTAL = re.compile(r"(?i)\b(?:(?P<sub>sub[- ]?total|zwischensumme|sous-total)|total|summe)\b").search
+# Python, the engine and Spark all read these patterns.
+SUBTOTAL_WORDS = r"(?i)\b(?:sub[- ]?total|zwischensumme|sous-total)\b"
+TOTAL_WORDS = r"(?i)\b(?:sub[- ]?total|zwischensumme|sous-total|total|summe)\b"
+_TOTAL = re.compile(TOTAL_WORDS).search
 
 
-def refuse_subtotals(file: str, records: Sequence[CsvRecord], options: ReadOptions) -> None:
-    """Stop at a row that is labelled as a total, is the sum of its group, and has data below it."""
+def may_be_total(text: str) -> bool:
+    """A quick test for the letters of a label, which few rows have."""
+    text = text.lower()
+    return "total" in text or "summe" in text
+
+
+def refuse_subtotals(file: str, judged: Iterable[CsvRecord], rows: Iterator[CsvRecord], options: ReadOptions) -> None:
+    """Stop at a row that is labelled as a total, is the sum of its group, and has data below it.
+
+    `judged` needs only the rows that `may_be_total`. All `rows` are read no further than a sum needs, and none is kept.
+    """
     if options.skip_footer == 0:
         return
-    group: list[CsvRecord] = []
-    found: tuple[CsvRecord, str] | None = None
-    for row in records:
-        if row.is_blank:
+    last_total = 0
+    for row in judged:
+        if not (label := _label(row)):
             continue
-        # Few rows have the word, so the quicker test for its letters comes first.
-        text = row.text.lower()
-        if ("total" in text or "summe" in text) and (label := next(filter(_TOTAL, row.filled), None)):
-            if not found and _is_subtotal(row, label, group):
-                found = row, label
-            group = []
-        elif found and len(row.filled) > 1:
-            raise _refusal(file, *found, options)
-        else:
-            group.append(row)
+        if _is_subtotal(row, label, _between(rows, last_total, row.line)):
+            if any(len(below.filled) > 1 and not _label(below) for below in rows):
+                raise _refusal(file, row, label, options)
+            return
+        last_total = row.line
 
 
-def _is_subtotal(row: CsvRecord, label: str, group: Sequence[CsvRecord]) -> bool:
+def _label(row: CsvRecord) -> str | None:
+    return next(filter(_TOTAL, row.filled), None) if may_be_total(row.text) else None
+
+
+def _between(rows: Iterator[CsvRecord], above: int, below: int) -> Iterator[CsvRecord]:
+    for row in rows:
+        if row.line >= below:
+            return
+        if row.line > above and not row.is_blank:
+            yield row
+
+
+def _is_subtotal(row: CsvRecord, label: str, group: Iterable[CsvRecord]) -> bool:
     """`Total` beside `Male` and `Female` is a category. A subtotal says that it is one, or leaves a label out."""
-    columns = zip(row.cells, *(other.cells for other in group if len(other.filled) > 1), strict=False)
-    has_gap = any(not cell and above and all(map(is_word, above)) for cell, *above in columns)
-    match = _TOTAL(label)
-    return bool(has_gap or (match and match["sub"])) and is_sum_of(row, group)
+    if re.search(SUBTOTAL_WORDS, label):
+        return is_sum_of(row, group)
+    gaps = [index for index, cell in enumerate(row.cells) if not cell]
+    has_words = False
+
+    def while_labelled() -> Iterator[CsvRecord]:
+        nonlocal gaps, has_words
+        for other in group:
+            if len(other.filled) > 1:
+                gaps = [index for index in gaps if any(map(is_word, other.cells[index : index + 1]))]
+                has_words = True
+            if not gaps:
+                return
+            yield other
+
+    return bool(gaps) and is_sum_of(row, while_labelled()) and bool(gaps) and has_words
 
 
 def _refusal(file: str, row: CsvRecord, label: str, options: ReadOptions) -> Mistake:

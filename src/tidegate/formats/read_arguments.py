@@ -13,7 +13,8 @@ _WORKBOOKS = ("xlsx", "xls")
 _FORMATS_USING = {
     **dict.fromkeys(("delimiter", "quotechar", "escapechar", "widths", "width_unit", "line_pattern"), _CSV),
     "names": (*_CSV, *_WORKBOOKS),
-    **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_units", "skip_footer"), (*_CSV, *_WORKBOOKS)),
+    **dict.fromkeys(("header", "header_rows", "skip_rows", "skip_footer"), (*_CSV, *_WORKBOOKS)),
+    "skip_units": (*_CSV, *_WORKBOOKS, "xml"),
     "encoding": (*_CSV, *_JSON, "xml"),
     "comment": _CSV,
     "table": _WORKBOOKS,

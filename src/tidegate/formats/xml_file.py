@@ -1,6 +1,7 @@
 """Finds the records in one XML file, without holding more of it than a few records."""
 
 import codecs
+import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -13,9 +14,9 @@ from tidegate.formats.files import DataFile, bad_data
 from tidegate.formats.json_record import MAX_DEPTH
 from tidegate.formats.options import ReadOptions
 from tidegate.formats.source import MAX_RECORD_CHARACTERS
+from tidegate.formats.xml_paths import ElementPath, is_named
 from tidegate.formats.xml_templates import Irregular, RecordTemplates, plain_text
 from tidegate.formats.xml_tree import GrowingTree
-from tidegate.plan.names import folded
 
 # Small, so that elements are dropped before the garbage collector has to look at them twice.
 _CHUNK = 1 << 14
@@ -38,9 +39,11 @@ class XmlFile:
         self._tag = ""
         self._outside: Counter[tuple[int, str]] = Counter()
         self._left_out: dict[str, None] = {}
-        self._is_named: dict[str, bool] = {}
+        self._is_named: dict[ElementPath, bool] = {}
+        self.skipped_records = options.skip_units
         # How many were read since an element was last taken out of the tree.
         self._open_chunks = 0
+        self._to_skip = 0
 
     @property
     def notes(self) -> list[str]:
@@ -49,8 +52,14 @@ class XmlFile:
         read = f"read the <{self._found[1]}> elements, and left out {listed(self._left_out)}"
         return [f"{self.file.name}: {read}; tagname can choose others"]
 
+    @property
+    def named_paths(self) -> list[ElementPath]:
+        """The paths at which `tagname` has found records."""
+        return [path for path, is_record in self._is_named.items() if is_record]
+
     def records(self, templates: RecordTemplates | None = None) -> Iterator[Element | str]:
         """Each record. With `templates`, a run of regular ones comes as its lines of JSON instead."""
+        self._to_skip = self.skipped_records or 0
         if not (self.tagname or self._found):
             self._found = self._repeated_element(self._start())
         self._outside.clear()
@@ -59,7 +68,7 @@ class XmlFile:
         # A file whose records are not regular is tried less and less often.
         pause = next_try = 0
         for number, piece in enumerate(self._pieces()):
-            if templates and number >= next_try:
+            if templates and number >= next_try and not self._to_skip:
                 try:
                     yield from self._regular_records(tree, piece, templates)
                     pause = 0
@@ -72,36 +81,41 @@ class XmlFile:
             if self._open_chunks * _CHUNK > 4 * MAX_RECORD_CHARACTERS:
                 cause = f"a record is longer than {MAX_RECORD_CHARACTERS:,} characters"
                 raise bad_data(self.file.name, None, cause, "choose a smaller element with tagname", "too-large")
-            yield from self._take_records(tree.document, False, 1)
+            yield from self._take_records(tree.document, False, ())
         tree.feed(b"", is_last=True)
-        yield from self._take_records(tree.document, True, 1)
+        yield from self._take_records(tree.document, True, ())
         if self._found:
             # Another kind of record may start beyond the part that was judged.
             rivals = [tag for (depth, tag), count in self._outside.items() if count > 1 and depth <= self._found[0]]
             if rivals:
                 raise self._ask_for_tagname([self._found[1], *rivals])
         elif self.tagname and not any(self._is_named.values()):
-            hint = suggestion(self.tagname, self._is_named, "elements")
+            known = ("/" + "/".join(path) if "/" in self.tagname else path[-1] for path in self._is_named)
+            hint = suggestion(self.tagname, dict.fromkeys(known), "elements")
             message = f"no element {shown(self.tagname)} in {self.file.name}"
             raise Mistake("unknown-element", message, hint, argument="tagname", word=self.tagname)
 
     def record_lines(self) -> Iterator[int]:
         """The line on which each record starts. The records have been read, so the file is known to be sound."""
+        return itertools.islice(self._start_lines(), self.skipped_records, None)
+
+    def _start_lines(self) -> Iterator[int]:
         parser, lines = expat.ParserCreate("utf-8" if self.encoding else None), []
-        depth, record_depth = 0, 0
+        path: list[str] = []
+        record_depth = 0
 
         def start(tag: str, _: object) -> None:
-            nonlocal depth, record_depth
-            depth += 1
-            if not record_depth and self._is_record(tag, depth):
-                record_depth = depth
+            nonlocal record_depth
+            path.append(tag)
+            if not record_depth and self._is_record(tuple(path)):
+                record_depth = len(path)
                 lines.append(parser.CurrentLineNumber)
 
         def end(_: str) -> None:
-            nonlocal depth, record_depth
-            if depth == record_depth:
+            nonlocal record_depth
+            if len(path) == record_depth:
                 record_depth = 0
-            depth -= 1
+            path.pop()
 
         parser.StartElementHandler, parser.EndElementHandler = start, end
         for piece in self._pieces():
@@ -126,8 +140,8 @@ class XmlFile:
         if not (self._tag and tree.may_skip and _starts_element(piece, 0, self._tag)):
             raise Irregular
         with tree.path_to_next(self._tag) as path:
-            yield from self._take_records(tree.document, False, 1)
-        are_records = (self._is_record(element.tag, depth) for depth, element in enumerate(path, 1))
+            yield from self._take_records(tree.document, False, ())
+        are_records = map(self._is_record, itertools.accumulate((element.tag,) for element in path))
         # It must be a record, below the root and within no other.
         if len(path) == 1 or next((n for n, is_record in enumerate(are_records, 1) if is_record), 0) != len(path):
             raise Irregular
@@ -139,8 +153,9 @@ class XmlFile:
     def too_deep(self) -> Mistake:
         return bad_data(self.file.name, None, f"elements are nested more than {MAX_DEPTH} deep", "flatten them")
 
-    def _take_records(self, parent: Element, is_whole: bool, depth: int) -> Iterator[Element]:
+    def _take_records(self, parent: Element, is_whole: bool, above: ElementPath) -> Iterator[Element]:
         """Remove what has been parsed to its end. In an element that has not, that is all but the last child."""
+        depth = len(above) + 1
         if depth > MAX_DEPTH:
             raise self.too_deep()
         finished = parent[:] if is_whole else parent[:-1]
@@ -148,23 +163,27 @@ class XmlFile:
         if finished:
             self._open_chunks = 0
         for child in finished:
-            if self._is_record(child.tag, depth):
+            path = (*above, child.tag)
+            if self._is_record(path):
                 self._tag = self._tag or child.tag
-                yield child
+                if self._to_skip:
+                    self._to_skip -= 1
+                else:
+                    yield child
                 continue
             self._outside[depth, child.tag] += 1
             if (child.text or "").strip() or (depth > 1 and child.attrib):
                 self._left_out[f"<{child.tag}>"] = None
-            yield from self._take_records(child, True, depth + 1)
-        if len(parent) and not self._is_record(parent[0].tag, depth):
-            yield from self._take_records(parent[0], False, depth + 1)
+            yield from self._take_records(child, True, path)
+        if len(parent) and not self._is_record(path := (*above, parent[0].tag)):
+            yield from self._take_records(parent[0], False, path)
 
-    def _is_record(self, tag: str, depth: int) -> bool:
+    def _is_record(self, path: ElementPath) -> bool:
         if not self.tagname:
-            return (depth, tag) == self._found
-        if tag not in self._is_named:
-            self._is_named[tag] = folded(self.tagname) in (folded(tag), folded(tag.rpartition(":")[2]))
-        return self._is_named[tag]
+            return (len(path), path[-1]) == self._found
+        if path not in self._is_named:
+            self._is_named[path] = is_named(path, self.tagname)
+        return self._is_named[path]
 
     def _repeated_element(self, document: Element) -> tuple[int, str]:
         """The outermost element that stands beside its like, or else the root's only child."""

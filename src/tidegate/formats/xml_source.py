@@ -13,6 +13,8 @@ from tidegate.formats.parquet import TypedSource
 from tidegate.formats.source import FILE_NUMBER, MAX_RECORD_CHARACTERS, SAMPLE_ROWS, RowPlace
 from tidegate.formats.typer import Typer, learn_from_all_rows, share_decimal_mark, shown_marks
 from tidegate.formats.xml_file import XmlFile
+from tidegate.formats.xml_labels import JUDGED_RECORDS, refuse_labels
+from tidegate.formats.xml_paths import ElementPath, ask_for_level, is_named
 from tidegate.formats.xml_templates import RecordTemplates
 from tidegate.plan import types
 from tidegate.plan.names import refuse_case_twins
@@ -48,6 +50,13 @@ class XmlShape:
         members = ", ".join(f"{quoted(name)} {field.type}" for name, field in self.fields.items())
         item = f"STRUCT({members})" if self.fields else types.TEXT
         return f"{item}[]" if self.is_repeated else item
+
+    def paths_of_parts(self, above: ElementPath) -> Iterator[ElementPath]:
+        """The path of each object and list within it."""
+        for tag, field in self.fields.items():
+            if not field.is_plain:
+                yield (*above, tag)
+                yield from field.paths_of_parts((*above, tag))
 
     def members_of(self, element: Element) -> dict[str, Any]:
         members: dict[str, Any] = {}
@@ -173,11 +182,23 @@ class XmlSource(TypedSource):
                 as_line, self.shape, {FILE_NUMBER: number} if self.options.numbers_files else {}
             )
             templates = RecordTemplates(line_of, lambda: self.shape.outgrowths)
+            first: list[str] = []
             try:
                 for record in part.records(templates):
-                    yield record if isinstance(record, str) else line_of(record)
+                    lines = record if isinstance(record, str) else line_of(record)
+                    if len(first) < JUDGED_RECORDS:
+                        first += lines.split("\n")[:-1]
+                    yield lines
             except TooDeep:
                 raise part.too_deep() from None
+            self._refuse_nested_records(part)
+            refuse_labels(part, first[:JUDGED_RECORDS], self.options.null_values)
+
+    def _refuse_nested_records(self, part: XmlFile) -> None:
+        """Stop if `tagname` also names an element within a record. One with only text is a value of the record."""
+        for path in part.named_paths:
+            if inner := [found for found in self.shape.paths_of_parts(path) if is_named(found, part.tagname or "")]:
+                raise ask_for_level(part.file.name, [path, *inner])
 
     def _copy(self, path: str) -> None:
         """Writes the records until a pass has ended with the shape that it began with."""

@@ -54,6 +54,7 @@ class WrittenFile(NamedTuple):
             format_in=options.format_in or self.format,
             delimiter=options.delimiter or self.options.delimiter or DELIMITERS.get(self.format),
             quotechar='"' if options.quotechar is None else options.quotechar,
+            header_rows=options.header_rows or (1 if options.header else None),
             skip_rows=options.skip_rows or 0,
             skip_units=options.skip_units or 0,
             skip_footer=options.skip_footer or 0,
