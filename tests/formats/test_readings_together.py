@@ -163,3 +163,15 @@ def test_a_json_string_of_money_has_two_readings_and_a_number_has_one(count):
 def test_json_money_is_the_same_on_each_engine(engine):
     source = jsonl("in.jsonl", [{"v": "-1.234"}, {"v": "2.500"}, {"v": "1.234,50"}, {"v": 7}])
     assert column(rows("convert", source, types={"v": "money"}), "v") == [-1234, 2500, Decimal("1234.5"), 7]
+
+
+ALIGNED = [{"delimiter": "whitespace"}, {"widths": [8, 6]}]
+
+
+@pytest.mark.parametrize("layout", ALIGNED)
+@pytest.mark.parametrize("count", [1, SAMPLE_ROWS + 1])
+def test_a_comment_that_would_pass_for_a_row_is_named(layout, count):
+    source = write("in.txt", "a       b\n" + "x       y\n" * count + "#       note\nz       w\n")
+    assert f"line {count + 2}: this line could be a comment" in failure("convert", source, **layout)
+    assert column(rows("convert", source, comment="#", **layout), "a") == ["x"] * count + ["z"]
+    assert column(rows("convert", source, skip_rows=0, **layout), "a")[-2:] == ["#", "z"]

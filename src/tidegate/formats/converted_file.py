@@ -7,6 +7,7 @@ comments and line numbers hold for these files too.
 import contextlib
 import io
 import itertools
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
 from typing import IO, Any
@@ -21,6 +22,7 @@ SEPARATOR = "\x1f"
 COMMENT = "\x1e"
 
 _FIRST_BLOCK = 1 << 17
+_LIKE_COMMENT = re.compile(rf"(?m)^#[ {SEPARATOR}].*".encode())
 
 
 class ConvertedFile(DataFile, ABC):
@@ -38,6 +40,8 @@ class ConvertedFile(DataFile, ABC):
         self.reserved = SEPARATOR + (COMMENT if options.comment else "")
         # How many of the first lines are no rows, and are copied as they are.
         self.verbatim_lines = options.skip_rows or 0
+        # Whether a line such as `# note` could pass for a row, and so is left uncut for the CSV reader to refuse.
+        self.doubts_comments = False
         self._copy: str | None = None
         self._lines: Iterator[str] = iter(())
         self._lines_read: int | None = None
@@ -74,7 +78,21 @@ class ConvertedFile(DataFile, ABC):
     def _converted(self) -> Generator[bytes, None, None]:
         with self.original.open_text(self.options.encoding) as stream:
             yield "".join(itertools.islice(lines_of(stream), self.verbatim_lines)).encode()
-            yield from self.convert(self._blocks(stream))
+            for block in self.convert(self._blocks(stream)):
+                if self.doubts_comments and b"#" in block:
+                    yield _LIKE_COMMENT.sub(lambda line: line[0].replace(SEPARATOR.encode(), b" "), block)
+                else:
+                    yield block
+
+    def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
+        if self.doubts_comments and re.match(r"\s*#\s", text):
+            hint = 'use comment: "#" if such lines are comments; otherwise skip_rows: 0, or the number above the table'
+            return "this line could be a comment or a row of data", hint
+        return self.explain_row(text, cause, hint)
+
+    def explain_row(self, text: str, cause: str, hint: str) -> tuple[str, str]:
+        """Like `explain`, for a line that is no comment."""
+        return cause, hint
 
     def _blocks(self, stream: IO[str]) -> Iterator[bytes]:
         size = _FIRST_BLOCK

@@ -50,7 +50,7 @@ class DelimitedFile(ConvertedFile):
         quotechar = self.options.quotechar if self.options.quote else self._copy_quote
         return super().csv_options._replace(delimiter=self._separator, quotechar=quotechar)
 
-    def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
+    def explain_row(self, text: str, cause: str, hint: str) -> tuple[str, str]:
         if "quote" in cause and not self._spans_lines:
             return cause, f"{UNQUOTED_HINT}, or quotechar: '\"' if a cell may take several lines; otherwise {SKIP_HINT}"
         if self._is_aligned and hint == SKIP_HINT:

@@ -109,7 +109,7 @@ class FixedWidthFile(ConvertedFile):
         # What lies past the widths is a cell only where it is not blank.
         return text.replace(separator + end, end) if has_long_line else text
 
-    def explain(self, text: str, cause: str, hint: str) -> tuple[str, str]:
+    def explain_row(self, text: str, cause: str, hint: str) -> tuple[str, str]:
         length, total = len(text.rstrip(" \r\n")), sum(self.options.column_widths)
         if length <= total and not (text.isascii() or starts_as_footer(text)):
             return (

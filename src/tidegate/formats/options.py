@@ -74,8 +74,6 @@ class ReadOptions(NamedTuple):
     padding: str | None = None
     # Whether the text is a sheet's copy, in which `skip_footer` counts rows and no line is a comment.
     is_sheet: bool = False
-    # Whether the text is the copy of one that is cut at spaces or by widths, where a comment can pass for any row.
-    is_aligned: bool = False
     # Whether the reader's `file_number` will be used.
     numbers_files: bool = False
 

@@ -66,7 +66,7 @@ def _as_csv(file: DataFile, options: ReadOptions, usual: str, database: Database
         converted = DelimitedFile(file, options, options.delimiter or _separator_among_escapes(file, options, usual))
     if options.widths or options.delimiter == WHITESPACE:
         converted.verbatim_lines += leading_comment_lines(file, options)
-        return converted, converted.csv_options._replace(is_aligned=True)
+        converted.doubts_comments = options.comment is None and options.skip_rows is None
     return converted, converted.csv_options
 
 
