@@ -764,6 +764,48 @@ def test_files_that_share_most_rows_but_differ_in_others_stop(new_store, runs_be
     assert inbox.ids() == [1, 2, 3, 4]
 
 
+@pytest.mark.parametrize("runs_between", [True, False])
+@pytest.mark.parametrize("answer", [{"load_mode": "new_files"}, {"object": "in/b*"}])
+def test_a_filter_on_the_names_of_files_that_share_rows_stops(new_store, runs_between, answer):
+    inbox = Inbox(new_store, watermark="at", sql="WITH t AS (FROM raw WHERE file <> 'a.csv') FROM t")
+    inbox.source_keys |= NAMED
+    inbox.send("a.csv", *_sales(1, 2))
+    if runs_between:
+        inbox.run()
+    inbox.send("b.csv", *_sales(1, 2, 3))
+    assert "'b.csv' and 'a.csv' have 2 rows" in inbox.fail("repeated-rows", old_rows="keep")
+    inbox.source_keys |= answer
+    inbox.run(full_refresh=True)
+    assert inbox.ids() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(("value", "stops"), [("upper(file)", True), ("file", False)])
+def test_a_value_from_the_file_name_stops_only_at_shared_rows(new_store, memory, value, stops):
+    inbox = Inbox(new_store, watermark="at", sql=f'SELECT id, v, "at", {value} AS branch FROM raw')
+    inbox.source_keys |= NAMED
+    inbox.send("a.csv", (1, "x", 0), (2, "x", 100))
+    inbox.send("b.csv", (3, "x", 200))
+    assert inbox.run() == 3
+    inbox.send("b.csv", (3, "x", 200), (4, "x", 300))
+    assert inbox.run() == 1
+    inbox.send("c.csv", (1, "x", 0), (2, "x", 100))
+    if stops:
+        assert "uses 'file'" in inbox.fail("repeated-rows")
+    else:
+        assert inbox.run() == 0
+
+
+def test_python_that_names_the_filename_column_stops_at_shared_rows(new_store):
+    inbox = Inbox(new_store, watermark="at", sql="unused")
+    code = write("t.py", "def transform(raw):\n    return raw.append_column('branch', raw['file'])\n")
+    inbox.transform_keys = {"type": "python", "code_ref": code, "per_batch": True}
+    inbox.source_keys |= NAMED
+    inbox.send("a.csv", *_sales(1, 2))
+    assert inbox.run() == 2
+    inbox.send("b.csv", *_sales(1, 2, 3))
+    assert "uses 'file'" in inbox.fail("repeated-rows")
+
+
 def test_an_export_in_which_most_rows_have_moved_on_doubles_nothing(new_store):
     inbox = Inbox(new_store, watermark="at")
     inbox.send("a.csv", *_sales(0, 1, 2, 3, 4))

@@ -1,5 +1,6 @@
 """Asks the analyser what a load must know of its transforms: where the watermark goes, and where a key comes from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -131,6 +132,18 @@ def delivery_columns(scope: NodeLowering, target: Target, relations: Relations, 
         # Python cannot be traced, so what it calls the column is taken at its word.
         return {name for _, name in of_files if name in columns and name}
     return {name for name, item in traced.items() if item.is_volatile or item.origins & of_files}
+
+
+def uses_file_names(scope: NodeLowering, target: Target, relations: Relations, source: Source) -> bool:
+    """Whether a target's transforms do more with a source's `filename_column` than copy it."""
+    if not (column := source.filename_column):
+        return False
+    if shape := shape_in(scope, target, relations):
+        computed = [shape.rows, *(field.traced for field in shape.fields if not field.traced.is_copy)]
+        return any((source.id, column) in item.origins for item in computed)
+    # Code that cannot be traced is taken to use each column that it names.
+    codes = [node.code for node in scope.loads.feeding(target) if isinstance(node, Transform) and node.code]
+    return any(re.search(rf"(?i)(?<!\w){re.escape(column)}(?!\w)", code.text) for code in codes)
 
 
 def lookup_columns_among(traced: Mapping[str, Traced], sources: Iterable[Source]) -> set[str]:

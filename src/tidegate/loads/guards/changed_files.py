@@ -69,7 +69,9 @@ class FileGuard:
                     batch = load.read(self._again(source))
                     change = load.change(batch)
         for source, picking in self._pickings:
-            SharedRowsGuard(load, source, picking).refuse_conflicts(batch, change)
+            guard = SharedRowsGuard(load, source, picking)
+            guard.refuse_used_names(batch)
+            guard.refuse_conflicts(batch, change)
         for source, picking in self._pickings:
             if picking.doubtful:
                 batch, change = self._without_loaded(batch, change, source, picking)
@@ -225,6 +227,8 @@ class FileGuard:
                 doubtful = load.compute(self._again(source, only_doubtful=True, other_files=strangers)).rows
                 comparison = TargetMatch(overlap, doubtful, identity, window)
                 held, total = comparison.held(), load.executor.count(doubtful, sys.maxsize)
+        if not picking.rereads_files:
+            SharedRowsGuard(load, source, picking).refuse_used_names(batch, held.rows)
         alike = held.rows
         if held.rows < total and may_differ and stored:
             alike = TargetMatch(overlap, doubtful, [stored.name], window).held(None if has_old_logic else among).rows

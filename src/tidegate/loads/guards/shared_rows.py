@@ -12,18 +12,36 @@ from tidegate.loads.ledger.picking import FilePicking, SharedRows
 from tidegate.loads.ledger.record import Ledger
 from tidegate.loads.preparing import Preparation
 from tidegate.loads.state import Cursor
+from tidegate.loads.tracing import uses_file_names
 from tidegate.plan import types
 from tidegate.plan.loads import Source
 
 
 class SharedRowsGuard:
-    """Looks at one source's files in one load. `--old-rows keep` lets them all pass."""
+    """Looks at one source's files in one load. `--old-rows keep` lets them pass, unless their names are used."""
 
     def __init__(self, load: Preparation, source: Source, picking: FilePicking) -> None:
         self.load = load
         self.source = source
         self.picking = picking
         self.is_waived = load.start.old_rows == "keep"
+
+    def refuse_used_names(self, batch: Batch, old_repeats: int = 0) -> None:
+        """Stops if a transform goes by the file's name, of which a shared row has only the first.
+
+        `old_repeats` counts the shared rows that the ledger has forgotten, and the target has.
+        """
+        load, source, repeat = self.load, self.source, self.picking.repeat
+        if not ((repeat or old_repeats) and uses_file_names(load.scope, load.target, batch.relations, source)):
+            return
+        file = shown(repeat.file) if repeat else "a new file"
+        other = shown(repeat.other) if repeat and repeat.other else "an earlier file"
+        message = f"{file} and {other} have {counted(repeat.rows if repeat else old_repeats, 'row')} in common"
+        message += f", and a transform uses {shown(source.filename_column or '')}, which would name only the first file"
+        hint = "write 'load_mode: new_files' if each file's rows count by themselves, or narrow the glob in 'object'"
+        hint += " to the files that are wanted; then pass --full-refresh if the target has been loaded"
+        load.scope.at(source)
+        raise Mistake("repeated-rows", message, hint, argument="filename_column", summary=message)
 
     def refuse_conflicts(self, batch: Batch, change: Change) -> None:
         """Stops at the conflicts that the reading has found, unless a key says that equal rows are one."""

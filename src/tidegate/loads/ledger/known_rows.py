@@ -96,6 +96,8 @@ class KnownRows:
         if not backfill:
             self._find_conflicts(overlaps, replaced)
             self._find_late(marked, is_doubtful, spans)
+        if self.increment.source.filename_column:
+            self._find_repeat(marked, replaced)
         left_out = f"SELECT number FROM {marked} WHERE {is_repeat}"
         left_out += " OR number < added_from" + (f" OR {is_doubtful}" if picking.skips_doubtful else "")
         rows, choice = self.read.without(self.session, left_out + counted)
@@ -117,6 +119,14 @@ class KnownRows:
         found = overlaps.conflicts(is_open)
         names = {_tag(name): name for name in self.ledger.files} if found else {}
         self.picking.conflicts = [SharedRows(self.read.names[file], names.get(tag), n) for file, tag, n in found]
+
+    def _find_repeat(self, marked: str, replaced: str) -> None:
+        """Finds a file with rows that another one brought first."""
+        is_lent = f"owner NOT IN (tag, '-') AND NOT (is_known AND owner IN ({replaced}))"
+        query = f"SELECT file, owner, count(*) FROM {marked} WHERE {is_lent} GROUP BY file, owner ORDER BY file, owner"
+        for file, owner, count in self.session.rows(f"{query} LIMIT 1"):
+            other = next((name for name in self.ledger.files if _tag(name) == owner), None)
+            self.picking.repeat = SharedRows(self.read.names[file], other, count)
 
     def _find_late(self, marked: str, is_doubtful: str, spans: Mapping[int, tuple[float, float]]) -> None:
         """Finds where a row that is not known may have the watermark of another file's row."""

@@ -47,6 +47,8 @@ class FilePicking:
     corrected: list[str] = field(default_factory=list)
     # The pairs of files that share rows, and do not look like exports of one table.
     conflicts: list[SharedRows] = field(default_factory=list)
+    # A file that has rows which another file brought first, if there is one.
+    repeat: SharedRows | None = None
     # The span of the new rows that are no later than a loaded one, and whether two of the files' spans meet.
     late: Range | None = None
     spans_meet: bool = False

@@ -65,7 +65,7 @@ class FileReading:
         """
         picking, attempts = self.picking, _ATTEMPTS
         picking.selection, picking.replaceable, picking.corrected, picking.doubtful = (), [], [], None
-        picking.conflicts, picking.late, picking.spans_meet = [], None, False
+        picking.conflicts, picking.repeat, picking.late, picking.spans_meet = [], None, None, False
         while True:
             picking.grown, picking.torn = set(), set()
             self.ledger = ledger_of(self.increment.cursor, self.source.load_mode)
