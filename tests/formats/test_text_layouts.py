@@ -297,6 +297,13 @@ def test_an_escape_before_an_ordinary_letter_stays():
     assert rows("convert", source, escapechar="\\", null_values=["\\N"]) == [{"a": "C:\\temp", "b": None}]
 
 
+@pytest.mark.parametrize("before", [0, 30_000])
+def test_an_escaped_escape_makes_no_null(before):
+    lines = [r"k,\\N", *["1,2"] * before, r"\N,\N", r"1,\\N", r'1,"\\N"', r"1,a \\N b"]
+    found = rows("convert", write("in.csv", "\n".join(lines)), escapechar="\\", null_values=[r"\N"])
+    assert [row[r"\N"] for row in found[before:]] == [None, r"\N", r"\N", r"a \N b"]
+
+
 CELLS = st.text(st.sampled_from([*'ab\\\\""\n\r,;\t #', "é", "\x1f"]), max_size=6)
 
 

@@ -9,6 +9,7 @@ from tidegate.document.wording import shown
 from tidegate.formats.amounts import AmountType
 from tidegate.formats.clean_names import clean_name
 from tidegate.formats.csv_late_rows import LateRows, refuse_late_rows
+from tidegate.formats.escaped_nulls import NOT_NULL, nulls_with_escape, unmarked
 from tidegate.formats.files import as_patterns
 from tidegate.formats.numbers import DecimalMark
 from tidegate.formats.source import SAMPLE_FILES, SAMPLE_ROWS, FileSource, RowPlace
@@ -49,7 +50,7 @@ class CsvSource(FileSource):
         united: dict[tuple[str, ...], list[str]] = {}
         known: dict[str, str] = {}
         key = clean_name if self.options.clean_names else folded
-        owns = [tuple(part.names) for part in self.parts]
+        owns = [tuple(name.replace(NOT_NULL, "") for name in part.names) for part in self.parts]
         for own in dict.fromkeys(owns):
             spellings = set(known.values())
             header = [name if name in spellings else known.get(key(name), name) for name in own]
@@ -232,7 +233,11 @@ class CsvSource(FileSource):
         cells = ", ".join(self.slots[name].name for name in names)
         return f"coalesce({cells}) IS NULL" if len(names) > 1 else f"{cells} IS NULL"
 
-    def _clauses(self, stops_at_line_breaks: bool = False, use: ScanUse = ScanUse.STREAMED) -> str:
+    def _clauses(
+        self, stops_at_line_breaks: bool = False, use: ScanUse = ScanUse.STREAMED, for_typers: bool = False
+    ) -> str:
+        # A typer tells nulls from text by itself, so it needs the marks.
+        drops_marks = not for_typers and any(nulls_with_escape(part.options) for part in self.parts)
         is_stored = use is ScanUse.STORED and not self.database.is_translated and len(self.parts) == 1
         room = self.database.spare_bytes() if is_stored else 0
         inputs = []
@@ -245,9 +250,9 @@ class CsvSource(FileSource):
         selects = []
         for paths, (settings, header, lines), number in self.scans_by_file(inputs):
             positions = {name: f"c{index}" for index, name in enumerate(header)}
+            texts = {n: typer.without_nulls(positions.get(n, "NULL::VARCHAR")) for n, typer in self.typers.items()}
             cells = ", ".join(
-                f"{typer.without_nulls(positions.get(name, 'NULL::VARCHAR'))} AS {self.slots[name].name}"
-                for name, typer in self.typers.items()
+                f"{unmarked(text) if drops_marks else text} AS {self.slots[name].name}" for name, text in texts.items()
             )
             if self.options.numbers_files:
                 cells += f", {number} AS {self.file_number.name}"
@@ -272,7 +277,7 @@ class CsvSource(FileSource):
                 for part in self.parts:
                     refuse_late_rows(part)
         typers = {self.slots[name].name: typer for name, typer in self.typers.items()}
-        learn_from_all_rows(self.database, self._clauses(), typers)
+        learn_from_all_rows(self.database, self._clauses(for_typers=True), typers)
         while self._share_decimal_mark():
             learn_from_all_rows(self.database, self._clauses(), typers)
         # Even if no guess changed, the scan no longer stops at a row that only looks blank.

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 
 from tidegate.formats.converted_file import COMMENT, SEPARATOR, ConvertedFile
 from tidegate.formats.csv_records import UNQUOTED_HINT
+from tidegate.formats.escaped_nulls import NOT_NULL, nulls_with_escape
 from tidegate.formats.files import DataFile
 from tidegate.formats.options import WHITESPACE, ReadOptions
 from tidegate.formats.source import MAX_RECORD_CHARACTERS, SKIP_HINT
@@ -44,6 +45,10 @@ class DelimitedFile(ConvertedFile):
         # The CSV reader tells a cell of several lines from stray quotes by the separators in it, which it must know.
         self._spans_lines = keeps_delimiter or options.quotechar is not None
         self._opening, self._quoted_cell = self._quote_patterns()
+        # Those that a file can spell as they are. The others can only be meant as unescaped text.
+        self._nulls = [word for word in map(str.encode, nulls_with_escape(options)) if self._hidden(word) == word]
+        if self._nulls:
+            self.reserved += NOT_NULL
 
     @property
     def csv_options(self) -> ReadOptions:
@@ -81,7 +86,7 @@ class DelimitedFile(ConvertedFile):
                     unfinished += _take_last_row(parts)
                 else:
                     parts = self._split(b"".join([*parts[:-2], self._broken_quote, parts[-2][1:]]))
-            yield self._shown(self._joined(parts))[1:]
+            yield self._shown(self._with_null_lookalikes_marked(self._joined(parts)))[1:]
 
     @property
     def _broken_quote(self) -> bytes:
@@ -126,6 +131,16 @@ class DelimitedFile(ConvertedFile):
     def _quoted(self, cell: re.Match[bytes]) -> bytes:
         quote = self._copy_quote.encode()
         return cell[0] if cell[0].startswith(quote) else quote + cell[0].replace(quote, quote * 2) + quote
+
+    def _with_null_lookalikes_marked(self, text: bytes) -> bytes:
+        """Marks the cells that equal one of the `null_values` only once they are unescaped."""
+        escape = (self.options.escapechar or "").encode()
+        edges = re.escape(f"{self._separator}{self._copy_quote} \r\n".encode())
+        for word in self._nulls:
+            if (hidden := word.replace(escape, _ESCAPE)) in text:
+                cell = rb"(?<=[%s])%s(?=[%s])" % (edges, re.escape(hidden), edges)
+                text = re.sub(cell, rb"\g<0>" + NOT_NULL.encode(), text)
+        return text
 
     def _shown(self, text: bytes) -> bytes:
         escape = (self.options.escapechar or "").encode()

@@ -71,7 +71,8 @@ def _as_csv(file: DataFile, options: ReadOptions, usual: str, database: Database
 
 
 def _separator_among_escapes(file: DataFile, options: ReadOptions, usual: str) -> str:
-    escaped = re.compile(re.escape(options.escapechar or "") + ".")
+    # An escape before a letter stays, as in \N.
+    escaped = re.compile(re.escape(options.escapechar or "") + r"[^\w\n]")
     with file.open_text(options.encoding) as stream:
         head = itertools.islice(lines_of(stream), (options.skip_rows or 0) + _JUDGED_LINES)
         lines = [escaped.sub(lambda found: f"u{ord(found[0][1])}", line) for line in head]

@@ -16,6 +16,7 @@ from tidegate.formats.amounts import (
 )
 from tidegate.formats.cell_reading import TEXT, Reading, by_cast, compiled, first_unreadable
 from tidegate.formats.dates import by_format, read_dates
+from tidegate.formats.escaped_nulls import NOT_NULL
 from tidegate.formats.misfits import fitting_cells
 from tidegate.formats.numbers import (
     FLOAT_SAFE_DIGITS,
@@ -125,6 +126,8 @@ class Typer:
     def learn(self, cells: Iterable[str | None]) -> bool:
         """Whether these cells changed the reading."""
         new = [c for c in cells if c is not None and c.strip(" ") not in self.null_values]
+        if self.null_values:
+            new = [cell.replace(NOT_NULL, "") for cell in new]
         if self.skips_misfits:
             new = fitting_cells(
                 list(self.cells), [c for c in dict.fromkeys(new) if c not in self.cells], self._reading_of
