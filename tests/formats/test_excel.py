@@ -1,4 +1,5 @@
 import datetime
+import json
 import struct
 import sys
 import zipfile
@@ -393,3 +394,11 @@ def test_round_trip(records):
     pyarrow.parquet.write_table(pyarrow.Table.from_pylist(records), "in.parquet")
     succeed("convert", input="in.parquet", output="out.xlsx")
     assert rows("convert", "out.xlsx", "parquet", skip_rows=0, types={"t": "text", "at": "timestamp"}) == records
+
+
+@pytest.mark.parametrize("names", ["a", "ab", "abc"])
+def test_rows_of_nulls_and_of_empty_strings_read_back_exactly(names):
+    nulls = dict.fromkeys(names)
+    written = [nulls, dict.fromkeys(names, "x"), nulls, nulls | {"a": ""}, dict.fromkeys(names, "y"), nulls, nulls]
+    succeed("convert", input=write("in.jsonl", "\n".join(map(json.dumps, written))), output="out.xlsx")
+    assert rows("convert", "out.xlsx") == written

@@ -251,7 +251,7 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
     titles = table.records[: table.start]
     if not options.header:
         numbered = list(options.names) or [f"column_{index + 1}" for index in range(len(header.cells))]
-        return CsvLayout(dialect, numbered, header.line, header.line - 1, titles)
+        return CsvLayout(dialect, numbered, header.line, header.line - 1, titles, has_null_rows=options.has_null_rows)
     count = options.header_rows or 1
     if len(rows) < count or any(row.fault for row in rows[:count]):
         raise bad_data(file, header.line, f"the header does not have {count} whole rows", "check header_rows")
@@ -277,7 +277,8 @@ def _layout(file: str, table: _Candidate, options: ReadOptions) -> CsvLayout:
         raise bad_data(file, rows[1].line, cause, hint, "ambiguous-layout")
     layout = CsvLayout(dialect, unique_names(names), header.line, above + (options.skip_units or 0), titles, names)
     layout = layout._replace(first_name=next(iter(header.filled), ""))
-    return layout._replace(has_null_rows=has_mark(header.text, [cell or "" for cell in header.cells], table.delimiter))
+    is_marked = has_mark(header.text, [cell or "" for cell in header.cells], table.delimiter)
+    return layout._replace(has_null_rows=is_marked or options.has_null_rows)
 
 
 def _is_row_of_numbers(names: list[str]) -> bool:

@@ -74,6 +74,8 @@ class ReadOptions(NamedTuple):
     padding: str | None = None
     # Whether the text is a sheet's copy, in which `skip_footer` counts rows and no line is a comment.
     is_sheet: bool = False
+    # Whether a row of bare separators in a sheet's copy is a row of nulls.
+    has_null_rows: bool = False
     # Whether the reader's `file_number` will be used.
     numbers_files: bool = False
 

@@ -74,6 +74,9 @@ class SheetCsv:
         self.corner = CellAddress(top, left)
         # For each column, how many of its rows it takes to reach its last value.
         self.depths = [_depth(cells) for cells in columns[left:]]
+        self.has_null_rows = bool(sheet.null_rows)
+        if self.has_null_rows:
+            columns[0] = tuple(None if row in sheet.null_rows else cell for row, cell in enumerate(columns[0], top))
         self.has_fractions: list[bool] = []
         # For each column, whether its text cells are numbers that leave their decimal mark open.
         self.needs_mark: list[bool] = []

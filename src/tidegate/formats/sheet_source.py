@@ -69,7 +69,10 @@ class SheetSource(FileSource):
     def _sample(self) -> None:
         own = [self.options.for_file(file.name) for file in self.files]
         self.sheets = list(map(SheetCsv, self.files, own))
-        by_copy = {sheet.file.name: _for_copy(options) for sheet, options in zip(self.sheets, own, strict=True)}
+        by_copy = {
+            sheet.file.name: _for_copy(options)._replace(has_null_rows=sheet.has_null_rows)
+            for sheet, options in zip(self.sheets, own, strict=True)
+        }
         options = _for_copy(self.options)._replace(by_file=by_copy)
         with self._speaking_of_sheets():
             self.copy = _Copies(self.name, self.sheets, options, self.database)

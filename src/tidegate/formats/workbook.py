@@ -57,6 +57,8 @@ class Sheet(NamedTuple):
     notes: list[str]
     # The columns with a number that is not formatted as a percentage. None unless it was asked for, and is known.
     plain_number_columns: set[int] | None = None
+    # The rows whose one empty string stands for a null.
+    null_rows: frozenset[int] = frozenset()
 
 
 def read_sheet(file: DataFile, wanted: str | None, reads_formats: bool = False) -> Sheet:
@@ -110,13 +112,19 @@ class _Workbook:
 
     def sheet(self, wanted: str | None) -> Sheet:
         if wanted is not None:
-            return self._read(self._named(wanted))
+            name = self._named(wanted)
+            return self._with_null_rows(name, self._read(name))
         first, *others = self._with_data()
         sheet = self._read(first)
         if others:
             self._refuse_cover(first, sheet.rows, others)
             choices = listed(map(shown, others))
             self.notes.append(f"{self.name}: read the sheet {shown(first)}; table can choose {choices} instead")
+        return self._with_null_rows(first, sheet)
+
+    def _with_null_rows(self, name: str, sheet: Sheet) -> Sheet:
+        if self.archive and any(row and row[0] == "" for row in sheet.rows):
+            return sheet._replace(null_rows=self.archive.null_rows(name))
         return sheet
 
     def _refuse_cover(self, first: str, rows: list[list[Any]], others: list[str]) -> None:

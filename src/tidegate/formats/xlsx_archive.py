@@ -15,6 +15,10 @@ MAX_UNPACKED_BYTES = 2_000_000_000
 # Calamine holds every cell of the rectangle around a sheet's values, even the empty ones.
 MAX_CELLS = 50_000_000
 
+# The empty string that keeps a row of nulls in a sheet. Only its spelling tells it from any other.
+NULL_ROW_CELL = ' t="inlineStr"><is><t xml:space="default"></t></is></c>'
+
+_NULL_ROW = re.compile(rb'<c r="A(\d{1,7})"' + re.escape(NULL_ROW_CELL.encode()) + rb"</(?:row>|\Z)")
 _TAG = rb"<(?:\w+:)?"
 _CELL = _TAG + rb"c\b(?P<attributes>[^>]*+)(?<!/)>\s*"
 _FORMULA = _TAG + rb"f\b[^>]*+(?:(?<=/)>|>[^<]*+</[^>]*+>)\s*"
@@ -160,6 +164,10 @@ class XlsxArchive:
                     return None
                 columns.add(_place_of(cell).column)
         return columns
+
+    def null_rows(self, sheet: str) -> frozenset[int]:
+        """The rows of nulls that were written with `NULL_ROW_CELL` in their first column."""
+        return frozenset(int(row) - 1 for piece in self._pieces(sheet) for row in _NULL_ROW.findall(piece))
 
     def negative_numbers(self, sheet: str) -> dict[CellAddress, float]:
         pieces = (piece for piece in self._pieces(sheet) if b"v>-" in piece)

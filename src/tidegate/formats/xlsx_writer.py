@@ -16,7 +16,7 @@ from tidegate.formats.files import COPY_BUFFER
 from tidegate.formats.numbers import FLOAT_SAFE_DIGITS
 from tidegate.formats.options import WriteOptions
 from tidegate.formats.text_writers import require_columns
-from tidegate.formats.xlsx_archive import column_letters
+from tidegate.formats.xlsx_archive import NULL_ROW_CELL, column_letters
 from tidegate.plan import types
 from tidegate.plan.database import Database, QueryFailed
 from tidegate.plan.relation import Column, Relation
@@ -199,9 +199,10 @@ def _copy_rows(database: Database, relation: Relation, path: str) -> int:
     cells = database.query(relation, [cell_xml(column) for column in relation.columns])
     numbered = f"SELECT CAST(row_number() OVER () + 1 AS VARCHAR) AS n, * FROM ({cells}) t({', '.join(names)})"
     # Readers skip a row with no cells. Outside a text column, an empty string is null too, and keeps the row.
+    # If all columns are text, its spelling says that it stands for a null.
     kinds = [types.kind_of(column.type) for column in relation.columns]
     index = next((index for index, kind in enumerate(kinds) if kind not in ("text", "empty")), 0)
-    filler = f"CASE WHEN coalesce({', '.join(names)}) IS NULL THEN {text_xml(literal('')).text} END"
+    filler = f"CASE WHEN coalesce({', '.join(names)}) IS NULL THEN {literal(NULL_ROW_CELL).text} END"
     names[index] = f"coalesce({names[index]}, {filler})"
     query = f"SELECT {_row_xml(names)} FROM ({numbered}) LIMIT {MAX_ROWS + 1}"
     try:
