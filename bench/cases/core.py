@@ -102,9 +102,9 @@ CASES = [
         "validate with a quarantine",
         "validate events.csv --rules small.yml --quarantine bad.csv --output out.csv",
         """CREATE TABLE e AS FROM read_csv('events.csv', all_varchar=true);
-        COPY (FROM e WHERE id::BIGINT >= 1000) TO 'out.csv';
-        COPY (SELECT *, rowid + 2 AS _line FROM e WHERE id::BIGINT < 1000) TO 'bad.csv'""",
-        setup="open('small.yml', 'w').write('rules: [{field: id, min: 1000}]')",
+        COPY (FROM e WHERE id::BIGINT >= 50) TO 'out.csv';
+        COPY (SELECT *, rowid + 2 AS _line FROM e WHERE id::BIGINT < 50) TO 'bad.csv'""",
+        setup="open('small.yml', 'w').write('rules: [{field: id, min: 50}]')",
     ),
     Case(
         "validate with a schema",

@@ -156,7 +156,7 @@ def test_json_schema_agrees_with_the_reference_library(cells, part):
     is_valid = jsonschema.Draft202012Validator(schema).is_valid
     expected = [row for row, cell in enumerate(cells, 1) if not is_valid({"v": cell})]
     source = jsonl("in.jsonl", [{"v": cell} for cell in cells])
-    assert offending_rows(source, schema=write("s.json", json.dumps(schema))) == expected
+    assert offending_rows(source, records=".", schema=write("s.json", json.dumps(schema))) == expected
 
 
 def gated(rule, checked=None):

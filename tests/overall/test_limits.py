@@ -81,7 +81,7 @@ CASES = {
         "100",
     ),
     "xml nesting": (lambda: data("in.xml", "<a>" * 200_000 + "</a>" * 200_000), "100"),
-    "csv columns": (lambda: data("in.csv", (numbered("c{}", 200_000, ",") + "\n") * 2), "10,000"),
+    "csv columns": (lambda: data("in.csv", numbered("c{}", 200_000, ",") + "\n" + "1," * 199_999 + "1\n"), "10,000"),
     "json columns": (lambda: data("in.jsonl", "{" + numbered('"c{}":1', 200_000, ",") + "}"), "10,000"),
     "partitions": (lambda: many_parts("convert", "--partition-by", "a", "--format-out", "csv", "-o", "out"), "10,000"),
     "split": (lambda: many_parts("split", "--fields", "a", "--dirname", "out"), "10,000"),

@@ -32,7 +32,7 @@ class Stamped(WriteMode):
     when_new = Insert(stamps=("loaded_at",))
 """
 # Where a mode's name may be written: `db load` has these words as its own, and names the modes that they stand for.
-VOCABULARY = {"commands/db.py"}
+VOCABULARY = {"commands/db.py", "steps/appends.py"}
 
 
 @pytest.fixture(scope="module")

@@ -13,7 +13,7 @@ from tidegate.connectors.connector import Change
 from tidegate.connectors.deleting import RowMatch, any_of
 from tidegate.connectors.dialect import StoredColumn
 from tidegate.document.diagnostic import Mistake
-from tidegate.document.hints import worded
+from tidegate.document.hints import upstream, worded
 from tidegate.document.wording import counted, listed, shown
 from tidegate.plan import names
 from tidegate.plan.write_mode import Delete, End
@@ -214,8 +214,8 @@ class GivenRows:
         if changed := [column.name for column, count in zip(compared, counts, strict=True) if count]:
             mistake = values_changed(self.target, changed)
             if keeps_versions:
-                mistake.hint = "a history must hold what it is given: compute the trigger's values in a transform"
-                mistake.hint += ", leave those columns out, or drop the trigger"
+                remedy = "a history must hold what it is given: compute the trigger's values"
+                mistake.hint = upstream(remedy, ", leave those columns out, or drop the trigger")
             raise mistake
         key = ", ".join(f"{s}.{dialect.quoted(name)}" for name in change.key)
         [(held,)] = self.target.rows(f"SELECT COUNT(*) FROM (SELECT DISTINCT {key} FROM {both}) AS k")

@@ -11,7 +11,7 @@ from tidegate.document.wording import shown
 from tidegate.plan.loads import Loads, Site, Source, Target, TargetCheck
 from tidegate.plan.paths import is_remote
 from tidegate.plan.set_aside import QUARANTINE, REJECTS
-from tidegate.plan.write_mode import mode_named
+from tidegate.plan.write_mode import WriteMode
 from tidegate.spec.outline import Spec
 from tidegate.spec.rules.shared_objects import addresses_of
 from tidegate.sql import tree
@@ -127,9 +127,9 @@ def _place_mistakes(
 def _why_no_name(backend: Backend, own: str, side: str) -> str:
     """Why a name that is fine for a target is not once it has a suffix."""
     # Another rule reports the target's own.
-    backend.reader_class().check_object(own, mode_named("append"))
+    backend.reader_class().check_object(own, WriteMode())
     try:
-        backend.reader_class().check_object(side, mode_named("append"))
+        backend.reader_class().check_object(side, WriteMode())
     except Mistake as mistake:
         return mistake.message
     return ""
