@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, get_args
@@ -13,6 +14,7 @@ from tidegate.engine.inputs import Inputs, LocalInputs
 from tidegate.engine.instance import Instance
 from tidegate.engine.session import Session
 from tidegate.formats.extras import require_extra
+from tidegate.formats.quote_search import LARGE_BYTES
 from tidegate.plan.binding import Binding, columns_of
 from tidegate.plan.graph import ForEach, Header, Plan
 from tidegate.plan.results import Engine, Progress, RunOptions, RunResult
@@ -166,13 +168,19 @@ def run(plan: Plan, is_valid: bool, options: RunOptions) -> RunResult:
     """Checks the plan, and runs it if neither that nor the caller found an error."""
     with contextlib.closing(_session(options, will_run=True)) as session:
         session.allow_spilling()
-        if not plan.loads:
+        # The other core is better spent on searching a large CSV file, which begins once it has been sampled.
+        if not plan.loads and not _starts_with_a_large_file(plan):
             session.instance.preconnect()
         inputs = _inputs(session, options)
         if plan.for_each:
             return _run_items(session, inputs, plan.for_each, is_valid, options)
         runner = _run_spec if plan.loads else _run_steps
         return runner(session, inputs, plan, is_valid, options)
+
+
+def _starts_with_a_large_file(plan: Plan) -> bool:
+    paths = (item.path for step in plan.steps[:1] for item in step.inputs if item.path)
+    return any(os.path.isfile(path) and os.path.getsize(path) >= LARGE_BYTES for path in paths)
 
 
 def _inputs(session: Session, options: RunOptions) -> Inputs:

@@ -189,7 +189,9 @@ class CsvSource(FileSource):
         # An engine that reads line by line stops at a line break in any cell.
         sees_all_cells = is_translated or len(read) == len(self.typers)
         stops_at_line_breaks = sees_all_cells and not (self.has_inferred_types or self.options.ragged)
-        clauses = self._clauses(stops_at_line_breaks, use)
+        # Copying a few narrow columns twice costs less than the larger buffer that would spare it.
+        is_narrow = use is ScanUse.STORED and len(read) * 2 < len(self.typers)
+        clauses = self._clauses(stops_at_line_breaks, ScanUse.STREAMED if is_narrow else use)
         if not is_translated and any(part.may_hide_stray_quotes for part in self.parts):
             # The pattern of a checked type already refuses a line break.
             misfits += [self._spans_rows(n) for n in read if not (n in guessed and self.typers[n].reading.patterns)]

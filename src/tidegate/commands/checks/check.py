@@ -117,7 +117,7 @@ def _is_complete(columns: Sequence[Column]) -> Sql:
     return sql(conditions.is_key(["{}"] * len(columns)), *(column.value for column in columns))
 
 
-def _is_read_from_files(stored: Stage) -> bool:
+def is_read_from_files(stored: Stage) -> bool:
     """Whether its rows can be had twice, with no table that would have to be filled twice."""
     [stage] = stored.parents
     while isinstance(stage, Select) and len(stage.parents) == 1:
@@ -129,19 +129,20 @@ def count_violations(
     scope: Scope, rows: Relation, checks: Sequence[Check], examples: int = EXAMPLES
 ) -> tuple[int, list[CheckOutcome]]:
     """The number of rows and each check's outcome, for stored rows."""
-    if any(check.looks_into for check in checks) or not _is_read_from_files(rows.stage):
-        return _tally(scope, rows, checks, examples)
+    if any(check.looks_into for check in checks) or not is_read_from_files(rows.stage):
+        return tally(scope, rows, checks, examples)
     # Only examples need positions, so the rows are checked as they stream by, and stored for violated checks alone.
     [unstored] = rows.stage.parents
     totals = [Sql("count(*)"), *(check.any_offends or sql("bool_or({})", check.offends) for check in checks)]
     [(row_count, *found)] = scope.database.rows(scope.database.query(rows._replace(stage=unstored), totals))
     violated = list(itertools.compress(checks, found))
-    tallied = iter(_tally(scope, rows, violated, examples)[1] if violated else ())
+    tallied = iter(tally(scope, rows, violated, examples)[1] if violated else ())
     pairs = zip(checks, found, strict=True)
     return row_count, [next(tallied) if is_violated else CheckOutcome(check, 0, []) for check, is_violated in pairs]
 
 
-def _tally(scope: Scope, rows: Relation, checks: Sequence[Check], examples: int) -> tuple[int, list[CheckOutcome]]:
+def tally(scope: Scope, rows: Relation, checks: Sequence[Check], examples: int) -> tuple[int, list[CheckOutcome]]:
+    """Like `count_violations`, but always from the stored rows."""
     _, position = rows.numbered()
     flags = {Slot(): check.offends for check in checks}
     parents = (rows.stage, *(check.looks_into for check in checks if check.looks_into))

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tidegate.commands.checks.check import Check, CheckOutcome, count_violations
+from tidegate.commands.checks.check import Check, CheckOutcome, is_read_from_files, tally
 from tidegate.commands.scope import Scope
 from tidegate.document.diagnostic import Mistake
 from tidegate.document.wording import listed, shown
@@ -15,7 +15,7 @@ from tidegate.plan.paths import is_stream, with_home
 from tidegate.plan.relation import Column, Relation
 from tidegate.plan.set_aside import excess, excess_hint
 from tidegate.plan.sql import Slot, Sql, cast, joined, literal, sql, string
-from tidegate.plan.stages import Select
+from tidegate.plan.stages import Select, Stage, Stored
 
 FILE, LINE, ERRORS = "_file", "_line", "_errors"
 
@@ -47,9 +47,16 @@ class RowParting:
         self.checks = checks
         self.severities = ("error", "warning") if strict else ("error",)
         flags = {Slot(): sql("({}) IS TRUE", check.offends) for check in checks}
-        parents = (rows.stage, *(check.looks_into for check in checks if check.looks_into))
-        _, position = rows.numbered()
-        self.rows = rows._replace(stage=Select(parents, sql("FROM {}", rows.stage.table), flags), order=(position,))
+        assert isinstance(rows.stage, Stored)
+        looks_at_others = any(check.looks_into or check.any_offends for check in checks)
+        source: Stage
+        if looks_at_others or isinstance(given.stage, Stored) or not is_read_from_files(rows.stage):
+            source, order = rows.stage, rows.numbered()[0].order
+        else:
+            # The rows are kept with their flags, so they need not be stored before that as well.
+            source, order = rows.stage.parents[0], rows.stage.order
+        parents = (source, *(check.looks_into for check in checks if check.looks_into))
+        self.rows = rows._replace(stage=Select(parents, sql("FROM {}", source.table), flags), order=order)
         self.flags = [flag.sql for flag in flags]
 
     @property
@@ -73,7 +80,7 @@ class RowParting:
             for c, flag in zip(self.checks, self.flags, strict=True)
         ]
         self.rows = kept._replace(columns=kept.columns[: len(own)])
-        return count_violations(self.scope, self.rows, self.checks, examples)
+        return tally(self.scope, self.rows, self.checks, examples)
 
     def write_bad_rows(self, path: str, total: int, max_percent: float | None, first_fault: str) -> None:
         """Stages the file, also with no rows, or an old one would pass for this run's. Stops at too many."""
