@@ -76,3 +76,10 @@ def test_a_large_file_is_stored_whole_and_a_bad_row_in_its_last_stretch_is_found
 def test_table_tests_declared_types_in_every_row():
     source = table("late.csv", "id,qty", ["1,2"] * PAST_THE_SAMPLE + ["2,many"])
     assert "holds 'many'" in failure("table", source, types={"qty": "integer"}, output="refused.txt")
+
+
+@pytest.mark.parametrize("keys", [["1", "1", "2"], ["1", "", "1"], ["2", "1", "2"]])
+def test_diff_pairs_repeated_keys_in_order_however_they_are_sorted(keys):
+    old = table("old.csv", "id,n", (f"{key},{n}" for n, key in enumerate(keys)))
+    report = json.loads(succeed("diff", input=[old, old], key="id").stdout)
+    assert (report["summary"]["file1_count"], report["changed"]) == (3, [])

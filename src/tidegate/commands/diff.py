@@ -1,4 +1,5 @@
 import json
+from collections.abc import Sequence
 from typing import Annotated
 
 from tidegate.commands.combining.equality import comparable, is_same
@@ -58,7 +59,7 @@ def diff(
         old, new = _typed_late(old), _typed_late(new)
     if not scope.is_running:
         return Report("")
-    findings = scope.keep(_findings(old, new, keys, summary_only))
+    findings = scope.keep(_findings(scope, old, new, keys, summary_only))
     kept = scope.database.rows(scope.database.query(findings, [column.value for column in findings.columns]))
     if not kept:
         # A rehearsal keeps no rows.
@@ -104,11 +105,11 @@ def _past_limit(kind: str, count: int, limit: int | None) -> Mistake | None:
     return Mistake("check-failed", message, "see the report", argument=f"max_{kind}_rows", summary=message)
 
 
-def _findings(old: Side, new: Side, keys: list[JoinKey], summary_only: bool) -> Relation:
+def _findings(scope: Scope, old: Side, new: Side, keys: list[JoinKey], summary_only: bool) -> Relation:
     """One row with the counts, and each kind's entries as JSON text."""
     same = joined([Sql("true"), *(_is_unchanged(*pair) for pair in by_name([old.rows, new.rows]))], " AND ")
     has_changed = Slot()
-    pairs = _pairs(old, new, keys)
+    pairs = _pairs(scope, old, new, keys)
     pairs = Select((pairs,), sql("FROM {}", pairs.table), {has_changed: sql("NOT ({})", same)})
     tests = {
         "added": sql("{} IS NULL", old.position),
@@ -128,26 +129,32 @@ def _findings(old: Side, new: Side, keys: list[JoinKey], summary_only: bool) -> 
     return Relation(stage, tuple(Column(name, totals[name][0], slot.sql) for name, slot in slots.items()))
 
 
-def _pairs(old: Side, new: Side, keys: list[JoinKey]) -> Select:
+def _pairs(scope: Scope, old: Side, new: Side, keys: list[JoinKey]) -> Select:
     if not keys:
         return joined_stage(old, new, "FULL", sql("{} = {}", old.position, new.position))
     old_values, new_values = zip(*(comparable(*key) for key in keys), strict=True)
     (old, old_number), (new, new_number) = (
-        _with_occurrence(old, joined(old_values)),
-        _with_occurrence(new, joined(new_values)),
+        _with_occurrence(scope, old, old_values),
+        _with_occurrence(scope, new, new_values),
     )
     return joined_stage(old, new, "FULL", sql("{} AND {} = {}", keys_match(keys), old_number, new_number))
 
 
-def _with_occurrence(side: Side, key: Sql) -> tuple[Side, Sql]:
+def _with_occurrence(scope: Scope, side: Side, values: Sequence[Sql]) -> tuple[Side, Sql]:
     """Numbers the rows that share a key. Only those go through a window, which is slow."""
-    table, occurrence = side.rows.stage.table, Slot()
+    table, occurrence, key = side.rows.stage.table, Slot(), joined(values)
+    may_repeat = Sql("true")
+    if len(values) == 1 and not scope.database.is_translated:
+        # Keys that rise after the first row cannot repeat. Exports often have such keys, and that is quick to see.
+        rising = "(SELECT count(*) > 1 FROM (SELECT {0} > lag({0}) OVER () AS rises FROM {1}) WHERE rises IS NOT TRUE)"
+        may_repeat = sql(rising, key, table)
     clauses = sql(
         "FROM {0} LEFT JOIN (SELECT {1} AS place, row_number() OVER (PARTITION BY {2} ORDER BY {1}) AS nth FROM {0}"
-        " WHERE hash({2}) IN (SELECT hash({2}) FROM {0} GROUP BY 1 HAVING count(*) > 1)) ON {1} = place",
+        " WHERE hash({2}) IN (SELECT hash({2}) FROM {0} WHERE {3} GROUP BY 1 HAVING count(*) > 1)) ON {1} = place",
         table,
         side.position,
         key,
+        may_repeat,
     )
     stage = Select((side.rows.stage,), clauses, {occurrence: Sql("coalesce(nth, 1)")})
     return side._replace(rows=side.rows._replace(stage=stage)), occurrence.sql
