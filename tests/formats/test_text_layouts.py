@@ -163,6 +163,7 @@ def test_a_very_long_line_is_cut():
         ({"names": ["a", "b"], "header": True}, "names is for a file with no header"),
         ({"names": ["a", "b", "c"]}, "expected 3 cells, found 2"),
         ({"escapechar": '"'}, "is the quote"),
+        ({"escapechar": "\\", "quotechar": "^", "delimiter": "^"}, "both the quote and the delimiter"),
         ({"delimiter": r"\s+"}, "write whitespace"),
     ],
 )
@@ -302,6 +303,21 @@ def test_an_escaped_escape_makes_no_null(before):
     lines = [r"k,\\N", *["1,2"] * before, r"\N,\N", r"1,\\N", r'1,"\\N"', r"1,a \\N b"]
     found = rows("convert", write("in.csv", "\n".join(lines)), escapechar="\\", null_values=[r"\N"])
     assert [row[r"\N"] for row in found[before:]] == [None, r"\N", r"\N", r"a \N b"]
+
+
+@pytest.mark.usefixtures("small_blocks")
+def test_blocks_with_only_escaped_quotes_stand_among_others():
+    cells = {
+        r'"a \"b\""': 'a "b"',
+        r'"\"""\""': '"""',
+        r'"a\\"': "a\\",
+        r"5\" nail": '5" nail',
+        r'"C:\temp"': r"C:\temp",
+        '"one\n""two"",\nthree\\""': 'one\n"two",\nthree"',
+        "one\\\nsecond line": "one\nsecond line",
+    }
+    source = write("in.csv", "number,cell\n" + "".join(f"1000000,{cell}\n" for cell in cells))
+    assert column(rows("convert", source, escapechar="\\", quotechar='"'), "cell") == list(cells.values())
 
 
 CELLS = st.text(st.sampled_from([*'ab\\\\""\n\r,;\t #', "é", "\x1f"]), max_size=6)

@@ -8,6 +8,8 @@ import itertools
 import re
 from collections.abc import Iterator
 
+from tidegate.document.diagnostic import Mistake
+from tidegate.document.wording import shown
 from tidegate.formats.converted_file import COMMENT, SEPARATOR, ConvertedFile
 from tidegate.formats.csv_records import UNQUOTED_HINT
 from tidegate.formats.escaped_nulls import NOT_NULL, nulls_with_escape
@@ -20,6 +22,12 @@ _LINE_ENDS = (b"\n", b"\r")
 _NEED_QUOTES = (_QUOTE, _DELIMITER, _NEWLINE, _RETURN)
 # The copy of a file that has no quotes needs some for the cells with an escaped separator.
 _OWN_QUOTE = "\x1d"
+_OTHER_ESCAPE = rb"%(escape)s[^%(quote)s]"
+_WHOLE_CELLS = (
+    rb"[^%(quote)s]*+(?:(?<![^%(edges)s])%(quote)s"
+    rb"[^%(quote)s%(escape)s]*+(?:[%(quote)s%(escape)s]%(quote)s[^%(quote)s%(escape)s]*+)*+"
+    rb"%(quote)s(?=[%(edges)s])[^%(quote)s]*+)*+"
+)
 
 
 def is_one_byte(delimiter: str) -> bool:
@@ -42,6 +50,9 @@ class DelimitedFile(ConvertedFile):
         self._quote = options.quote.encode()
         self._delimiter = b" " if self._is_aligned else delimiter.encode()
         self._gap = b" \t" if self._is_aligned else self._delimiter if keeps_delimiter else _GAP
+        if self._quote and self._quote in self._gap:
+            message = f"{shown(options.quote)} is both the quote and the delimiter"
+            raise Mistake("bad-value", message, 'use quotechar: "" if no cell is quoted', argument="quotechar")
         # The CSV reader tells a cell of several lines from stray quotes by the separators in it, which it must know.
         self._spans_lines = keeps_delimiter or options.quotechar is not None
         self._opening, self._quoted_cell = self._quote_patterns()
@@ -74,8 +85,11 @@ class DelimitedFile(ConvertedFile):
     def convert(self, blocks: Iterator[bytes]) -> Iterator[bytes]:
         # Each text starts with the line end above it, so that its first line is like any other.
         unfinished = b"\n"
-        for block in itertools.chain(map(self._hidden, blocks), [b""]):
-            text, unfinished = unfinished + block, b"\n"
+        for block in itertools.chain(blocks, [b""]):
+            if unfinished == b"\n" and (copy := self._in_one_replacement(block)):
+                yield copy
+                continue
+            text, unfinished = unfinished + self._hidden(block), b"\n"
             has_more = bool(block) and len(text) <= MAX_RECORD_CHARACTERS
             if not (has_more or text.endswith(_LINE_ENDS)):
                 text += b"\n"
@@ -87,6 +101,28 @@ class DelimitedFile(ConvertedFile):
                 else:
                     parts = self._split(b"".join([*parts[:-2], self._broken_quote, parts[-2][1:]]))
             yield self._shown(self._with_null_lookalikes_marked(self._joined(parts)))[1:]
+
+    def _in_one_replacement(self, block: bytes) -> bytes | None:
+        """The copy of a block that starts a row, if only its separators or only its escaped quotes need respelling."""
+        escape, comment = (self.options.escapechar or "").encode(), (self.options.comment or "").encode()
+        if self._is_aligned or not block.endswith(_LINE_ENDS) or (comment and comment in block):
+            return None
+        if self._gap == _GAP:
+            has_marks = any(mark and mark in block for mark in (self._quote, escape))
+            return None if has_marks else block.replace(self._delimiter, self._separator.encode())
+        if self._escapes_only_quotes_in_cells(block, escape):
+            return block.replace(escape, self._quote)
+        return None
+
+    def _escapes_only_quotes_in_cells(self, block: bytes, escape: bytes) -> bool:
+        """Whether each escape stands before a quote, and each quote is part of a whole quoted cell."""
+        edges = self._delimiter + b"\r\n"
+        if len(escape) != 1 or len(self._quote) != 1 or escape in edges + self._quote:
+            return False
+        signs = {b"quote": re.escape(self._quote), b"escape": re.escape(escape), b"edges": re.escape(edges)}
+        if escape in block and re.search(_OTHER_ESCAPE % signs, block):
+            return False
+        return self._quote not in block or bool(re.fullmatch(_WHOLE_CELLS % signs, block))
 
     @property
     def _broken_quote(self) -> bytes:
