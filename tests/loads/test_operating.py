@@ -108,18 +108,25 @@ class Flaky:
         self.store, self.waits = store, []
         monkeypatch.setattr(retrying, "time", type("Clock", (), {"sleep": self.waits.append}))
         name = store.object
-        trigger = (
-            "CONSTRAINT TRIGGER t AFTER INSERT ON {} INITIALLY DEFERRED"
-            if at_commit
-            else "TRIGGER t BEFORE INSERT ON {}"
-        )
+        triggers = [f"CREATE TRIGGER t BEFORE INSERT ON {name('first')} FOR EACH ROW EXECUTE FUNCTION {name('f')}()"]
+        if at_commit:
+            # A load fires deferred triggers early, so one of those has to defer another until the commit itself.
+            triggers = [
+                f"CREATE TABLE {name('relay')} (id int)",
+                f"CREATE CONSTRAINT TRIGGER late AFTER INSERT ON {name('relay')} INITIALLY DEFERRED"
+                f" FOR EACH ROW EXECUTE FUNCTION {name('f')}()",
+                f"CREATE FUNCTION {name('g')}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
+                f" SET CONSTRAINTS ALL DEFERRED; INSERT INTO {name('relay')} VALUES (1); RETURN NEW; END $$",
+                f"CREATE CONSTRAINT TRIGGER t AFTER INSERT ON {name('first')} INITIALLY DEFERRED"
+                f" FOR EACH ROW EXECUTE FUNCTION {name('g')}()",
+            ]
         for statement in (
             f"CREATE TABLE {name('raw')} AS SELECT 1 AS id",
             f"CREATE TABLE {name('first')} (id int)",
             f"CREATE SEQUENCE {name('tries')}",
             f"CREATE FUNCTION {name('f')}() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN"
             f" IF nextval('{name('tries')}') <= {times} THEN {action}; END IF; RETURN NEW; END $$",
-            f"CREATE {trigger.format(name('first'))} FOR EACH ROW EXECUTE FUNCTION {name('f')}()",
+            *triggers,
         ):
             store.sql(statement)
         self.file = spec(
