@@ -221,6 +221,7 @@ def test_a_row_that_gives_way_to_a_later_one_is_not_taken_for_changed(new_store,
         ("on update", "merge", "mark"),
     ],
 )
+@pytest.mark.server
 def test_ending_or_marking_a_row_changes_none_of_its_values(new_store, kind, mode, deletes):
     sync = Sync(new_store("duckdb"), new_store(kind.replace("on update", "mysql")), mode, None)
     sync.target_keys = {"deletes": deletes}
