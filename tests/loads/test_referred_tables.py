@@ -4,8 +4,10 @@ import random
 
 import pytest
 from servers import PASSWORD
-from support import cli, write
+from support import cli, said, write
 from syncing import Sync, at
+
+import tidegate
 
 KINDS = ["postgres", "postgres-apart", "mysql", "sqlite", "duckdb"]
 ROWS = [(1, "a", at(1)), (2, "b", at(2)), (3, "c", at(3))]
@@ -301,3 +303,22 @@ def test_a_referred_column_that_the_input_has_lost_is_not_nulled(new_store):
     sync.put((1, at(9)))
     sync.fail("row-is-referred-to")
     assert orders(db) == ["a", "b"]
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_merge_does_not_change_a_generated_value_that_is_referred_to(new_store, kind):
+    store = new_store(kind)
+    items, uses = store.object("items"), store.object("uses")
+    generated = "label text GENERATED ALWAYS AS (upper(code)) STORED UNIQUE"
+    store.sql(f"CREATE TABLE {items} (id bigint PRIMARY KEY, code text, {generated})")
+    store.sql(f"CREATE TABLE {uses} (label text REFERENCES {items} (label) ON UPDATE CASCADE)")
+    store.sql(f"INSERT INTO {items} (id, code) VALUES (1, 'a'), (2, 'b')")
+    store.sql(f"INSERT INTO {uses} VALUES ('A')")
+
+    def merge(row):
+        source = write("in.csv", f"id,code\n{row}\n")
+        return tidegate.run_command("db load", input=source, db=store.url, table=items, mode="upsert", upsert_key="id")
+
+    assert "not generated" in said(merge("1,x"))
+    assert merge("2,y").ok
+    assert sorted(row["code"] for row in store.rows("items")) == ["a", "y"]

@@ -92,13 +92,28 @@ class ReferredTable:
             names = set(reference.referred) - set(change.key)
             columns = tuple(column for column in change.rows.columns if column.name in names)
             nulled = [f"{t}.{dialect.quoted(name)} IS NOT NULL" for name in change.nulled if name in names]
-            if not (columns or nulled) or not reference.stops_updates or reference.table == self.target.name:
+            if not reference.stops_updates or reference.table == self.target.name:
+                continue
+            is_updated = f"{statements.matching(dialect, change)} AND {statements.changed(dialect, change)}"
+            if self._has_generated(names - self.given):
+                may_change = f"EXISTS (SELECT 1 FROM {stage} AS {s} WHERE {is_updated})"
+                if row := self._referred_row(reference, may_change):
+                    remedy = "have the foreign key refer to columns that are not generated"
+                    raise self._refusal(reference, f"update the row with {row}", remedy)
+            if not (columns or nulled):
                 continue
             differs = " OR ".join([statements.changed(dialect, change._replace(keeps_later=None), columns), *nulled])
-            is_updated = f"{statements.matching(dialect, change)} AND {statements.changed(dialect, change)}"
             would_change = f"EXISTS (SELECT 1 FROM {stage} AS {s} WHERE {is_updated} AND ({differs}))"
             if row := self._referred_row(reference, would_change):
                 raise self._refusal(reference, f"change {row}", "keep that value as it is")
+
+    def _has_generated(self, names: set[str]) -> bool:
+        """Whether the database computes one of these columns, so that any update of a row may change it."""
+        if not names:
+            return False
+        # SQLite does not list such a column at all.
+        stored = {column.name.lower() for column in self.target.columns() or () if not column.is_generated}
+        return any(name.lower() not in stored for name in names)
 
     def refuse_removal(self, removal: KeyRemoval) -> None:
         """Stop if a row that is referred to would be deleted with its key."""
